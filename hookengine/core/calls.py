@@ -1,0 +1,125 @@
+"""A call, the decision on it, and its result."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hookengine.core.limits import MAX_NESTING
+from hookengine.core.text import digest
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class ToolCall:
+    """A request to run a tool.
+
+    `arguments` is a mapping or the model's JSON text. Bad text never raises: `arguments`
+    is then empty, `problem` says why, and the gate refuses the call.
+    """
+
+    name: str
+    arguments: dict[str, Any]
+    id: str
+    problem: str | None
+
+    def __init__(
+        self, name: str, arguments: Mapping[str, Any] | str | None = None, id: str | None = None
+    ) -> None:
+        try:
+            parsed, problem = _as_object(arguments), None
+        except ValueError as error:
+            parsed, problem = {}, str(error)
+        object.__setattr__(self, "name", name if isinstance(name, str) else repr(name))
+        object.__setattr__(self, "arguments", parsed)
+        object.__setattr__(self, "id", f"call_{os.urandom(8).hex()}" if id is None else id)
+        object.__setattr__(self, "problem", problem)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The gate's answer, true when the call may run.
+
+    `rule` names what decided, `message` tells the model what to do next, and `reply` is
+    the result of a tool that the engine performed itself.
+    """
+
+    allowed: bool
+    code: str
+    rule: str
+    message: str = ""
+    reply: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """What goes back to the model for one call.
+
+    `outside_scope` lists the files that a shell command changed but had no right to.
+    """
+
+    call_id: str
+    content: str
+    is_error: bool
+    decision: Decision
+    outside_scope: tuple[str, ...] = ()
+
+
+def refuse(code: str, rule: str, message: str) -> Decision:
+    return Decision(False, code, rule, message)
+
+
+def signature(call: ToolCall) -> str:
+    """Equal for calls that ask for the same thing, whatever their ids."""
+    return digest([call.name, call.arguments, call.problem])
+
+
+def with_arguments(call: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
+    return ToolCall(call.name, arguments, call.id)
+
+
+def _as_object(arguments: object) -> dict[str, Any]:
+    if isinstance(arguments, str | bytes):
+        arguments = _decode(arguments) if arguments.strip() else {}
+    elif arguments is None:
+        return {}
+    if not isinstance(arguments, Mapping) or not all(isinstance(key, str) for key in arguments):
+        raise ValueError("the arguments must be a JSON object")
+    # A copy, so that what was checked cannot be changed from outside before it runs.
+    return {key: _copy(value, 1) for key, value in arguments.items()}
+
+
+def _decode(text: str | bytes) -> object:
+    try:
+        return json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_no_constant)
+    except RecursionError:
+        raise ValueError(f"the arguments have nesting over {MAX_NESTING}") from None
+    except ValueError as error:
+        raise ValueError(f"the arguments are not valid JSON: {error}") from None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Parsers disagree on which duplicate wins, so the host might run what was not checked.
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError("a key appears twice")
+    return mapping
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _copy(value: Any, depth: int) -> Any:
+    if depth > MAX_NESTING:
+        raise ValueError(f"the arguments have nesting over {MAX_NESTING}")
+    if type(value) is dict:
+        return {key: _copy(item, depth + 1) for key, item in value.items()}
+    if type(value) is list:
+        return [_copy(item, depth + 1) for item in value]
+    return value

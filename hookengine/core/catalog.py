@@ -1,0 +1,203 @@
+"""The catalog: every registered tool under one policy. Immutable, so engines can share it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from hookengine.core.builtins import handshake_tool
+from hookengine.core.entries import Entry
+from hookengine.core.errors import ConfigError
+from hookengine.core.globs import Globs
+from hookengine.core.policy import Policy
+from hookengine.core.states import ToolClassification
+from hookengine.core.text import misspelling_of, nearest, suggest
+from hookengine.core.tools import Tool, Toolset, as_tools
+from hookengine.core.traits import HANDSHAKE, Traits
+
+ToolsLike: TypeAlias = "Tool | Toolset | Mapping[str, Any] | Iterable[ToolsLike]"
+
+
+class Catalog:
+    """Iterates over its toolsets, so `[*engine.tools, another]` is a valid `tools=`."""
+
+    def __init__(
+        self,
+        members: list[tuple[Toolset, Tool]],
+        policy: Policy,
+        allow_manual: frozenset[str] = frozenset(),
+        from_plugins: tuple[Toolset, ...] = (),
+    ) -> None:
+        self.policy = policy
+        self.allow_manual = allow_manual
+        self.from_plugins = from_plugins
+        self.warnings: list[str] = []
+        self.reported = False
+        # Shown tools for each combination of filters, filled in by `Grant`.
+        self.views: dict[Hashable, Any] = {}
+        self._members = members
+        self.entries = self._compile([*members, *read_tools(from_plugins)])
+        self.manual = frozenset(name for name, entry in self.entries.items() if entry.manual)
+        self.protected = Globs((each for each in policy.protected if each[0] != "!"), deny=True)
+        self.unprotected = Globs(each[1:] for each in policy.protected if each[0] == "!")
+        self.forbidden_commands = [
+            shlex.split(command)
+            for name in self.manual
+            for command in self.entries[name].shell_equivalents
+        ]
+
+    def __iter__(self) -> Iterator[Toolset]:
+        return iter({id(toolset): toolset for toolset, _ in self._registered}.values())
+
+    def derive(
+        self, policy: Policy, allow_manual: frozenset[str], from_plugins: tuple[Toolset, ...]
+    ) -> Catalog:
+        """The same tools under other settings; this very catalog when nothing differs."""
+        settings = (policy, allow_manual, from_plugins)
+        if settings == (self.policy, self.allow_manual, self.from_plugins):
+            return self
+        return Catalog(self._members, *settings)
+
+    @cached_property
+    def host_names(self) -> frozenset[str]:
+        """Every name but that of the handshake tool which the engine added."""
+        return frozenset(tool.name for _, tool in self._registered)
+
+    def redact(self, prose: str) -> str:
+        """Take the names of manual-only tools out of text that is meant for the model."""
+        return self._manual_names.sub("[unavailable]", prose) if self.manual else prose
+
+    @cached_property
+    def _manual_names(self) -> re.Pattern[str]:
+        names = "|".join(map(re.escape, sorted(self.manual, key=len, reverse=True)))
+        return re.compile(rf"(?<!\w)(?:{names})(?!\w)")
+
+    def _compile(self, members: list[tuple[Toolset, Tool]]) -> dict[str, Entry]:
+        self._registered = members
+        homes: dict[str, Toolset] = {}
+        for toolset, tool in members:
+            if tool.name in homes:
+                raise ConfigError(
+                    f"two tools are named {tool.name!r}, "
+                    f"in toolsets {homes[tool.name].name!r} and {toolset.name!r}",
+                    remedy="Rename or remove one.",
+                )
+            homes[tool.name] = toolset
+        for name in self.allow_manual - set(homes):
+            raise ConfigError(f"allow_manual names no tool: {name!r}", remedy=suggest(name, homes))
+
+        marked = {id(toolset): set(toolset.get_manual_only_tools()) for toolset in self}
+        withheld = self._report_strays(marked)
+        entries = {}
+        for toolset, tool in members:
+            traits = tool._traits.said()
+            if tool.name in marked[id(toolset)]:
+                traits["manual"] = True
+            for overrides in self._sections(toolset):
+                for name in reversed(_names(tool)):
+                    if name in overrides:
+                        traits = _override(traits, overrides[name])
+            if tool.name in withheld:
+                traits["manual"] = True
+            entry = Entry(tool, toolset, traits)
+            if entry.manual and tool.name in self.allow_manual:
+                ordinary = {"manual": False, "classification": ToolClassification.DESTRUCTIVE}
+                entry = Entry(tool, toolset, {**traits, **ordinary, "safe_when": False})
+            entries[tool.name] = entry
+        entries[HANDSHAKE] = _handshake_entry(entries.get(HANDSHAKE))
+        return entries
+
+    def _sections(self, toolset: Toolset) -> list[Mapping[str, Traits]]:
+        # A subclass may have left out `super().__init__`.
+        return [getattr(toolset, "_overrides", {}), self.policy.toolsets.get(toolset.name, {})]
+
+    def _report_strays(self, marked: Mapping[int, set[str]]) -> set[str]:
+        """Warn of settings for tools that do not exist.
+
+        Returns the tools that a restricting one was probably meant for. They are kept from
+        the model until the name is corrected, because a typo must not open the gate.
+        """
+        settings = [
+            (home, name, traits)
+            for home, overrides in self.policy.toolsets.items()
+            for name, traits in overrides.items()
+        ]
+        for toolset in self:
+            settings += [(toolset.name, *item) for item in self._sections(toolset)[0].items()]
+            settings += [(toolset.name, name, Traits(manual=True)) for name in marked[id(toolset)]]
+        homes = {name: toolset.name for toolset, tool in self._registered for name in _names(tool)}
+        settled = {name for home, name, _ in settings if homes.get(name) == home}
+        withheld = set()
+        for home, name, traits in settings:
+            if homes.get(name) == home:
+                continue
+            warning = f"toolsets.{home}.{name} names no registered tool."
+            if near := nearest(name, homes):
+                warning += f" The nearest is {near!r}, in toolset {homes[near]!r}."
+            meant = misspelling_of(name, homes)
+            if meant and meant not in settled and _restricts(traits):
+                withheld.add(meant)
+                warning += f" Until this is corrected, {meant!r} is manual-only."
+            self.warnings.append(warning)
+        return withheld
+
+
+def read_tools(tools: ToolsLike) -> list[tuple[Toolset, Tool]]:
+    """Each tool with its toolset, in the order given."""
+    loose: dict[str, Toolset] = {}
+    members: list[tuple[Toolset, Tool]] = []
+    for item in _flatten(tools):
+        if isinstance(item, Toolset):
+            members += [(item, tool) for each in item.get_tools() for tool in as_tools(each)]
+            continue
+        for tool in as_tools(item):
+            toolset = loose.setdefault(tool._home, Toolset(tool._home))
+            toolset._tools.append(tool)
+            members.append((toolset, tool))
+    return members
+
+
+def as_toolsets(tools: ToolsLike) -> list[Toolset]:
+    return list({id(toolset): toolset for toolset, _ in read_tools(tools)}.values())
+
+
+def _flatten(tools: object) -> Iterator[object]:
+    if isinstance(tools, Toolset | Mapping | str) or not isinstance(tools, Iterable):
+        yield tools
+    else:
+        for item in tools:
+            yield from _flatten(item)
+
+
+def _names(tool: Tool) -> list[str]:
+    """A provider's own tool can also be addressed by its type."""
+    return [tool.name, tool._wire.kind] if tool._wire and tool._wire.kind else [tool.name]
+
+
+def _override(traits: dict[str, Any], override: Traits) -> dict[str, Any]:
+    merged = traits | override.said()
+    if override.arguments:
+        merged["arguments"] = traits.get("arguments", {}) | override.arguments
+    return merged
+
+
+def _restricts(traits: Traits) -> bool:
+    destructive = traits.classification is ToolClassification.DESTRUCTIVE
+    bounded = traits.arguments or traits.writes or traits.command or traits.patch
+    return bool(traits.manual or traits.approval or destructive or bounded)
+
+
+def _handshake_entry(given: Entry | None) -> Entry:
+    """The engine's own tool. A host may bring its definition, but not its behaviour."""
+    tool = handshake_tool()
+    if given is not None:
+        if given.tool._wire is None or "intent_id" not in given.properties:
+            raise ConfigError(
+                f"two tools are named {HANDSHAKE!r}", remedy="Remove yours: the engine adds it."
+            )
+        tool = Tool(HANDSHAKE, given.tool.description, tool.parameters)
+        tool._wire = given.tool._wire
+    return Entry(tool, Toolset("engine", [tool]), {})

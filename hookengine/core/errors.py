@@ -1,0 +1,43 @@
+"""Errors for developers. A model's mistakes become refusals instead."""
+
+from __future__ import annotations
+
+import os
+
+
+class HookEngineError(Exception):
+    """Base of every error that hookengine raises."""
+
+
+class HandshakeError(HookEngineError):
+    """The intent cannot be selected. The text says why, and what can be."""
+
+
+class ConfigError(HookEngineError):
+    """A bad file or setting.
+
+    `file`, `line` and `remedy` are None where they do not apply.
+    """
+
+    def __init__(
+        self,
+        problem: str,
+        *,
+        file: str | os.PathLike[str] | None = None,
+        line: int | None = None,
+        remedy: str | None = None,
+    ) -> None:
+        self.problem = problem
+        self.file = None if file is None else os.fspath(file)
+        self.line = line
+        self.remedy = remedy
+        place = "" if file is None else f"{self.file}:{line}: " if line else f"{self.file}: "
+        super().__init__(f"{place}{problem}" + (f". {remedy}" if remedy else ""))
+
+
+class SettingError(ConfigError):
+    """A bad value at `keys` inside a setting. A file reader turns the keys into a line."""
+
+    def __init__(self, problem: str, *keys: str | int, remedy: str | None = None) -> None:
+        super().__init__(problem, remedy=remedy)
+        self.keys = keys

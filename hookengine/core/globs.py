@@ -1,0 +1,169 @@
+"""Scope globs, matched against workspace-relative paths written with `/`."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
+
+from hookengine.core.errors import ConfigError
+from hookengine.core.limits import MAX_GLOB_EXPANSIONS, MAX_PATH_LENGTH
+from hookengine.core.text import quoted
+
+_WILDCARD = re.compile(r"[*?]")
+_ENGINE_FOLDER = re.compile(r"(?:^|/)(?:\.git|\.orchestration|git~\d|orches~\d)[. ]*(?:[/:]|\Z)")
+# HFS+ ignores these code points when it compares names.
+_IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+_ANY_NAME = "\x01"
+
+
+def fold(path: str) -> str:
+    """One spelling for all the names that a case-blind file system takes as the same."""
+    if path.isascii():
+        return path.lower()
+    return unicodedata.normalize("NFC", _IGNORABLE.sub("", path).casefold())
+
+
+def in_engine_folder(path: str) -> bool:
+    """Inside `.git` or `.orchestration` at any depth, in any spelling macOS or Windows accepts."""
+    folded = fold(path)
+    return ("git" in folded or "orches" in folded) and bool(_ENGINE_FOLDER.search(folded))
+
+
+class Globs:
+    """Patterns that all include, or all exclude.
+
+    Those that `deny` are read broadly: in any letter case, and with all that lies below a
+    folder they match. Erring that way can only refuse.
+    """
+
+    def __init__(self, patterns: Iterable[str], *, deny: bool = False) -> None:
+        self._deny = deny
+        self.patterns = tuple(each for pattern in patterns for each in _expand(pattern))
+        self._folders: tuple[str, ...] = ()
+        self._wild: list[str] = []
+        for pattern in map(fold, self.patterns) if deny else self.patterns:
+            stem = "" if pattern == "**" else pattern.removesuffix("/**")
+            if not _WILDCARD.search(stem):
+                self._folders += (f"{stem}/" if stem else "",)
+            elif deny:
+                self._wild += _broaden(pattern)
+            else:
+                self._wild += {pattern, stem} if not stem.endswith("*") else {pattern}
+
+    def match(self, path: str) -> bool:
+        if self._deny:
+            path = fold(path)
+        return f"{path}/".startswith(self._folders) or (bool(self._wild) and self._match(path))
+
+    @cached_property
+    def _match(self) -> Callable[[str], bool]:
+        return _compile(tuple(self._wild))
+
+    def reach_into(self, folder: str) -> bool:
+        """Whether something below `folder` could match."""
+        depth = folder.count("/") + 1
+        for pattern in self.patterns:
+            head = pattern.split("/")[:depth]
+            if "**" in head:
+                head = head[: head.index("**") + 1]
+            elif pattern.count("/") < depth:
+                continue
+            if _compile(("/".join(head),))(folder):
+                return True
+        return False
+
+
+class Scope:
+    """A set of paths: what any pattern includes, less what any `!pattern` excludes."""
+
+    def __init__(self, patterns: tuple[str, ...]) -> None:
+        self.patterns = patterns
+        self.included = Globs(each for each in patterns if not each.startswith("!"))
+        self.excluded = Globs((each[1:] for each in patterns if each.startswith("!")), deny=True)
+
+    def contains(self, path: str) -> bool:
+        return self.included.match(path) and not self._excludes(path)
+
+    def owns_folder(self, folder: str) -> bool:
+        """Whether the folder, or any name directly in it, is in scope."""
+        child = f"{folder}/{_ANY_NAME}" if folder else _ANY_NAME
+        return self.contains(folder) or (self.contains(child) and not self._excludes(folder))
+
+    def needs_folder(self, folder: str) -> bool:
+        """Whether the folder is in scope or on the way to something that is."""
+        reached = self.included.match(folder) or self.included.reach_into(folder)
+        return reached and not self._excludes(folder)
+
+    def _excludes(self, path: str) -> bool:
+        return bool(self.excluded.patterns) and self.excluded.match(path)
+
+
+@lru_cache(maxsize=4096)
+def compile_scope(patterns: tuple[str, ...]) -> Scope:
+    return Scope(patterns)
+
+
+def literal_prefix(pattern: str) -> tuple[str, bool]:
+    """The part of an expanded pattern before any wildcard, and whether that is all of it."""
+    segments = pattern.split("/")
+    for index, segment in enumerate(segments):
+        if _WILDCARD.search(segment):
+            return "/".join(segments[:index]), False
+    return pattern, True
+
+
+def _expand(pattern: str) -> list[str]:
+    pattern = pattern.strip()
+    if len(pattern) > MAX_PATH_LENGTH:
+        raise ConfigError(f"a glob is over {MAX_PATH_LENGTH:,} characters")
+    if "/" in pattern:
+        pattern = re.sub(r"\\(?=[\[\]()])", "", pattern)
+    pattern = pattern.replace("\\", "/")
+    return [_tidy(each) for each in _expand_braces(pattern) if each]
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    if "{" not in pattern:
+        return [pattern]
+    import bracex
+
+    try:
+        # People write {ts, tsx}; the space is never meant as part of the name.
+        pattern = re.sub(r"\{[^{}]*\}", lambda group: re.sub(r"\s*,\s*", ",", group[0]), pattern)
+        return bracex.expand(pattern, limit=MAX_GLOB_EXPANSIONS)
+    except (bracex.ExpansionLimitException, RecursionError):
+        raise ConfigError(
+            f"the glob {quoted(pattern)} has over {MAX_GLOB_EXPANSIONS:,} expansions",
+            remedy="Use * in place of some braces.",
+        ) from None
+
+
+def _tidy(pattern: str) -> str:
+    segments = [segment for segment in pattern.split("/") if segment not in ("", ".")]
+    if ".." in segments:
+        raise ConfigError(
+            f"the glob {quoted(pattern)} contains '..'",
+            remedy="Write it from the workspace root.",
+        )
+    if not segments or (pattern.endswith("/") and segments[-1] != "**"):
+        segments.append("**")
+    return "/".join(segments)
+
+
+def _broaden(pattern: str) -> set[str]:
+    forms = {pattern, re.sub(r"\*\*(?=[^/])", "**/*", re.sub(r"(?<=[^/])\*\*", "*/**", pattern))}
+    forms |= {form.removesuffix("/**") for form in forms if not form.endswith("*/**")}
+    # `dir/*` is how one says "only what is directly in it".
+    return forms | {f"{form}/**" for form in forms if form.rpartition("/")[2] not in ("*", "**")}
+
+
+@lru_cache(maxsize=4096)
+def _compile(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    # Imported late: most scopes are plain folders, and a hook process pays for each import.
+    from wcmatch import glob
+
+    literal_brackets = [re.sub(r"[\[\]]", r"\\\g<0>", pattern) for pattern in patterns]
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | glob.CASE
+    return glob.compile(literal_brackets, flags=flags, limit=0).match

@@ -1,0 +1,189 @@
+"""Restrictions, and the grant that is their intersection.
+
+Mode, phase, the lock, the intent and a delegation each produce one `Restriction`. A call
+passes only if none of them objects, so adding one can never widen a grant. `Grant.barrier`
+is the one predicate behind both what is shown and what is refused.
+"""
+
+from __future__ import annotations
+
+import marshal
+import shlex
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
+
+from hookengine.core.catalog import Catalog
+from hookengine.core.entries import Entry
+from hookengine.core.globs import Scope, compile_scope
+from hookengine.core.intents import Intent
+from hookengine.core.phases import Phase
+from hookengine.core.policy import Policy, find_mode
+from hookengine.core.rules import ArgumentRule
+from hookengine.core.wire import CHAT, GEMINI, Definition, Wire, assemble, define
+
+_MAX_VIEWS = 256
+
+
+class Restriction(NamedTuple):
+    """One source of limits. A field that is None limits nothing."""
+
+    # The refusal code when it bars a tool.
+    code: str
+    rule: str
+    groups: frozenset[str] | None = None
+    names: frozenset[str] | None = None
+    # The tools that may make DESTRUCTIVE calls.
+    unlocks: frozenset[str] | None = None
+    scope: Scope | None = None
+    commands: tuple[list[str], ...] | None = None
+    arguments: Mapping[str, Mapping[str, ArgumentRule]] = MappingProxyType({})
+
+
+LOCKED = Restriction("handshake_required", "state", unlocks=frozenset())
+_UNNAMED_HOSTED = Restriction("intent_tools", "hosted")
+_MANUAL = Restriction("manual_only", "manual")
+
+
+def budget_lock(intent_id: str) -> Restriction:
+    return Restriction("budget", f"budget:{intent_id}", unlocks=frozenset())
+
+
+def mode_restriction(policy: Policy, name: str) -> Restriction:
+    mode = find_mode(policy, name)
+    return Restriction("mode", f"mode:{name}", _set(mode.groups), scope=_scope(mode.write_scope))
+
+
+def phase_restriction(phase: Phase) -> Restriction:
+    return Restriction(
+        "phase",
+        f"phase:{phase.name}",
+        names=_set(phase.tools or None),
+        unlocks=frozenset() if phase.read_only else None,
+    )
+
+
+def intent_restriction(intent: Intent) -> Restriction:
+    return Restriction(
+        "intent_tools",
+        f"intent:{intent.id}",
+        unlocks=_set(intent.tools),
+        scope=_scope(intent.owned_scope),
+        commands=None if intent.commands is None else tuple(map(shlex.split, intent.commands)),
+        arguments=intent.arguments,
+    )
+
+
+def delegation_restriction(scope: list[str] | None, tools: list[str] | None) -> Restriction:
+    return Restriction("intent_tools", "delegation", unlocks=_set(tools), scope=_scope(scope))
+
+
+class View:
+    """The tools that are shown, with their definitions ready to be copied."""
+
+    def __init__(self, entries: Mapping[str, Entry], names: frozenset[str]) -> None:
+        self._entries = entries
+        self.names = names
+
+    def definitions(self) -> list[Definition]:
+        # Decoding bytes is several times as fast as a deep copy.
+        fresh: list[Definition] = marshal.loads(self._encoded)
+        return fresh
+
+    @cached_property
+    def _encoded(self) -> bytes:
+        entries = self._entries.values()
+        given = [entry.tool._wire for entry in entries if entry.tool._wire]
+        model = next((wire for wire in given if not wire.hosted), next(iter(given), None))
+        wires = [(wire_like(entry, model), entry.name in self.names) for entry in entries]
+        # Version 2 writes no back-references, so no two definitions share an object.
+        return marshal.dumps(assemble(wires), 2)
+
+
+class Grant:
+    """All that the model may do at one moment."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        restrictions: Iterable[Restriction],
+        intent: Intent | None,
+        *,
+        unlocked: bool,
+    ) -> None:
+        self.catalog = catalog
+        # In the order of their refusal codes.
+        self.restrictions = tuple(sorted(restrictions, key=lambda each: _rank(each.code)))
+        self.intent = intent
+        self.unlocked = unlocked
+        self.scopes = [(each.rule, each.scope) for each in self.restrictions if each.scope]
+        self.has_rules = any(each.arguments for each in self.restrictions)
+        self._filters = tuple(each for each in self.restrictions if each[2:5] != (None,) * 3)
+        self._named = frozenset(intent.tools or ()) if intent else frozenset()
+
+    def barrier(self, entry: Entry, safe: bool) -> Restriction | None:
+        """The first restriction that bars a SAFE, or a DESTRUCTIVE, call of this tool."""
+        if entry.manual:
+            return _MANUAL
+        if entry.is_handshake and not self.unlocked:
+            return None
+        for each in self._filters:
+            if (
+                each.groups is not None
+                and (entry.safe_group if safe else entry.group) not in each.groups
+                and not (safe and entry.group in each.groups)
+                and not (entry.is_handshake or entry.is_completion)
+            ):
+                return each
+            if each.names is not None and entry.name not in each.names:
+                return each
+            if not safe and each.unlocks is not None and entry.name not in each.unlocks:
+                return each
+        if entry.hosted and not safe and entry.name not in self._named:
+            return _UNNAMED_HOSTED
+        return None
+
+    def hidden_by(self, entry: Entry) -> Restriction | None:
+        """A tool is shown when at least some call of it is not barred."""
+        return self.barrier(entry, entry.can_be_safe)
+
+    @cached_property
+    def view(self) -> View:
+        key = (self.unlocked, self._named, *(each[2:5] for each in self._filters))
+        views = self.catalog.views
+        view: View | None = views.get(key)
+        if view is None:
+            entries = self.catalog.entries
+            shown = frozenset(name for name, entry in entries.items() if not self.hidden_by(entry))
+            if len(views) >= _MAX_VIEWS:
+                views.clear()
+            view = views[key] = View(entries, shown)
+        return view
+
+
+def wire_like(entry: Entry, model: Wire | None) -> Wire:
+    """The entry's own definition, or one in the shape of `model`."""
+    tool = entry.tool
+    if tool._wire is not None:
+        return tool._wire
+    shape = model.shape if model else CHAT
+    definition = define(tool.name, tool.description, tool.parameters, shape)
+    if model and "parameters" in model.definition and "parameters_json_schema" in definition:
+        definition["parameters"] = definition.pop("parameters_json_schema")
+    group = None
+    if model and shape == GEMINI and (model.group or model.hosted):
+        group = model.group or ({}, "function_declarations")
+    return Wire(shape, definition, group=group)
+
+
+def _rank(code: str) -> int:
+    return ("mode", "phase", "handshake_required", "budget", "intent_tools").index(code)
+
+
+def _set(names: Iterable[str] | None) -> frozenset[str] | None:
+    return None if names is None else frozenset(names)
+
+
+def _scope(patterns: Iterable[str] | None) -> Scope | None:
+    return None if patterns is None else compile_scope(tuple(patterns))

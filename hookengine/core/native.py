@@ -1,0 +1,71 @@
+"""`build_native_tools`: the definitions that a model is sent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from hookengine.core.builtins import make_builtins
+from hookengine.core.catalog import Catalog, ToolsLike, read_tools
+from hookengine.core.errors import ConfigError
+from hookengine.core.grants import (
+    LOCKED,
+    Grant,
+    intent_restriction,
+    mode_restriction,
+    phase_restriction,
+)
+from hookengine.core.intents import Intent
+from hookengine.core.phases import Phase
+from hookengine.core.policy import Policy, default_policy
+from hookengine.core.states import ExecutionState
+from hookengine.core.text import quoted, suggest
+
+
+def build_native_tools(
+    mode: str,
+    state: ExecutionState | str | Callable[[], ExecutionState | str],
+    *,
+    tools: ToolsLike | None = None,
+    policy: Policy | None = None,
+    phase: Phase | None = None,
+    intent: Intent | None = None,
+) -> list[dict[str, Any]]:
+    """The tool definitions that the model may see, as fresh dicts in the order given.
+
+    Provider dicts come back in their own shape, and other tools in that same shape, or as
+    OpenAI chat functions if no dict came. An unknown mode or state raises `ConfigError`.
+    """
+    unlocked = _read_state(state() if callable(state) else state) is ExecutionState.ACTION
+    source = _default_catalog() if tools is None else tools
+    if isinstance(source, Catalog):
+        catalog = source.derive(policy or source.policy, source.allow_manual, source.from_plugins)
+    else:
+        catalog = Catalog(read_tools(source), policy or default_policy())
+    return grant_for(catalog, mode, phase, intent, unlocked=unlocked).view.definitions()
+
+
+def grant_for(
+    catalog: Catalog, mode: str, phase: Phase | None, intent: Intent | None, *, unlocked: bool
+) -> Grant:
+    restrictions = [mode_restriction(catalog.policy, mode)]
+    if phase is not None:
+        restrictions.append(phase_restriction(phase))
+    if not unlocked:
+        restrictions.append(LOCKED)
+    elif intent is not None:
+        restrictions.append(intent_restriction(intent))
+    return Grant(catalog, restrictions, intent, unlocked=unlocked)
+
+
+def _read_state(state: object) -> ExecutionState:
+    if not isinstance(state, str) or state not in ExecutionState.__members__:
+        remedy = suggest(str(state), ExecutionState.__members__)
+        raise ConfigError(f"unknown state {quoted(state)}", remedy=remedy)
+    return ExecutionState(state)
+
+
+@cache
+def _default_catalog() -> Catalog:
+    return Catalog(read_tools(make_builtins({})), default_policy())

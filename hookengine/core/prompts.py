@@ -1,0 +1,109 @@
+"""The text that the engine composes for the model. None of it names a manual-only tool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from hookengine.core.catalog import Catalog
+from hookengine.core.grants import Grant
+from hookengine.core.intents import Intent
+from hookengine.core.phases import Phase
+from hookengine.core.text import printable, shorten
+from hookengine.core.traits import HANDSHAKE
+
+_MOST_INTENTS = 50
+
+INSTRUCTIONS = f"""\
+Your tools are gated. Tools that only read are available from the start: use them to \
+understand the task. Tools that change anything stay locked until you call {HANDSHAKE} with \
+the id of the intent that covers the work. Send that call alone and read its reply, which \
+gives the scope you may write in, the constraints and the acceptance criteria.
+A refused call did not run, and its result says what to do next. Never work around a refusal. \
+If no intent fits, or the scope is too narrow, tell the user."""
+
+
+@dataclass(frozen=True)
+class IntentContext:
+    """The result of a handshake. `str()` gives the `<intent_context>` block for the model."""
+
+    intent: Intent
+    _text: str
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def intent_context(grant: Grant, intent: Intent, notes: Iterable[str]) -> IntentContext:
+    catalog = grant.catalog
+    goal = ": ".join(dict.fromkeys(filter(None, (intent.name, intent.description))))
+    lines = [_element("id", intent.id), _element("goal", catalog.redact(goal))]
+    lines += _group("owned_scope", "path", intent.owned_scope)
+    for rule, scope in grant.scopes:
+        if not rule.startswith("intent:"):
+            lines += _group("narrowed_to", "path", scope.patterns)
+    lines += _group("constraints", "constraint", map(catalog.redact, intent.constraints))
+    criteria = map(catalog.redact, intent.acceptance_criteria)
+    lines += _group("acceptance_criteria", "criterion", criteria)
+    if intent.tools is not None:
+        lines += _group("tools", "tool", nameable(catalog, intent.tools))
+    if intent.commands is not None:
+        lines += _group("commands", "command", map(catalog.redact, intent.commands))
+    rules = [
+        f"{tool}.{name} {rule.describe()}"
+        for tool in nameable(catalog, intent.arguments)
+        for name, rule in intent.arguments[tool].items()
+    ]
+    if rules:
+        lines += _group("argument_rules", "rule", map(catalog.redact, rules))
+    limits = intent.budget.model_dump(exclude_none=True) if intent.budget else {}
+    lines += [_element(name, f"{limit:.15g}") for name, limit in limits.items()]
+    lines += [_element("note", catalog.redact(note)) for note in notes]
+    return IntentContext(intent, _block("intent_context", lines))
+
+
+def status(
+    grant: Grant, selectable: Sequence[Intent], workflow: Sequence[Phase], phase: Phase | None
+) -> str:
+    catalog = grant.catalog
+    if grant.intent is not None:
+        lines = [_element("active_intent", _headline(catalog, grant.intent))]
+        lines += _group("owned_scope", "path", grant.intent.owned_scope)
+    else:
+        lines = [_element("active_intent", "none: tools that change things are locked")]
+        headlines = [_headline(catalog, intent) for intent in selectable[:_MOST_INTENTS]]
+        if len(selectable) > _MOST_INTENTS:
+            headlines.append(f"and {len(selectable) - _MOST_INTENTS} more; ask the user for the id")
+        lines += _group("selectable_intents", "intent", headlines)
+    if phase is not None:
+        place = f"{workflow.index(phase) + 1}/{len(workflow)}"
+        lines.append(_element("phase", f"{phase.name} ({place})"))
+        for text in filter(None, (phase.description, phase.instructions)):
+            lines.append(_element("phase_instructions", catalog.redact(text)))
+        if required := nameable(catalog, phase.requires):
+            lines += _group("must_succeed_first", "tool", required)
+        lines.append(_element("when_phase_is_done", "answer without calling a tool"))
+    return _block("gate_status", lines)
+
+
+def nameable(catalog: Catalog, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name in catalog.entries and name not in catalog.manual]
+
+
+def _headline(catalog: Catalog, intent: Intent) -> str:
+    title = shorten(catalog.redact(intent.name or intent.description))
+    return f"{intent.id}: {title}" if title else intent.id
+
+
+def _element(tag: str, text: str) -> str:
+    escaped = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return f"<{tag}>{escaped}</{tag}>"
+
+
+def _group(tag: str, item_tag: str, items: Iterable[str]) -> list[str]:
+    lines = [f"  {_element(item_tag, item)}" for item in items]
+    return [f"<{tag}>", *lines, f"</{tag}>"] if lines else [f"<{tag}/>"]
+
+
+def _block(tag: str, lines: Iterable[str]) -> str:
+    return "\n".join([f"<{tag}>", *(f"  {line}" for line in lines), f"</{tag}>"])

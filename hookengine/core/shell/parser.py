@@ -1,0 +1,219 @@
+"""Words to a syntax tree: lists, pipelines, subshells, groups, `if` and loops."""
+
+from __future__ import annotations
+
+import re
+
+from hookengine.core.shell.lexer import Heredoc, Lexer
+from hookengine.core.shell.syntax import (
+    ANYTHING,
+    Block,
+    Chain,
+    Node,
+    Redirect,
+    Simple,
+    Unsupported,
+    Word,
+)
+from hookengine.core.shell.words import is_assignment, to_word, to_words, unquote
+
+_RESERVED = re.compile(
+    r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|select|function|coproc|time"
+    r"|in|[{}!])(?=[ \t\n;&|()<>]|\Z)"
+)
+_CLOSERS = ("then", "elif", "else", "fi", "do", "done", "}")
+_REDIRECTION = re.compile(r"([0-9]*)(<<<|<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|(&>>?)")
+_AND_OR = re.compile(r"&&|\|\|")
+_PIPE = re.compile(r"\|(?!\|)&?")
+_TIME_FLAG = re.compile(r"[ \t]+-p(?=[ \t])")
+_LOOP_VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)[ \t]+in(?=[ \t\n;])")
+# Bash joins continued lines before it looks for operators, keywords and descriptors.
+_CONTINUED_TOKEN = re.compile(r"(?:\\\n)+[<>&|(;]")
+
+
+def parse(text: str, depth: int = 0) -> Node:
+    """Raises `Unsupported` for whatever lies outside the subset."""
+    try:
+        return Parser(text, depth).commands_until("")
+    except RecursionError:
+        raise Unsupported("nesting that is too deep") from None
+
+
+class Parser(Lexer):
+    def commands_until(self, closer: str) -> Node:
+        """Commands up to `)`, or to the end when `closer` is empty."""
+        commands = self._list()
+        if closer and self.sees(closer):
+            self.at += 1
+        elif closer or self.at < len(self.text):
+            raise self._unexpected()
+        elif self.heredocs:
+            raise Unsupported("a heredoc without a body")
+        return commands
+
+    def _unexpected(self) -> Unsupported:
+        rest = self.text[self.at : self.at + 20]
+        return Unsupported(f"the syntax at {rest!r}" if rest else "an unfinished command")
+
+    def _reserved(self) -> str:
+        found = _RESERVED.match(self.text, self.at)
+        return found[0] if found else ""
+
+    def _take(self, *keywords: str) -> str:
+        keyword = self._reserved()
+        if keyword not in keywords:
+            raise self._unexpected()
+        self.at += len(keyword)
+        return keyword
+
+    def _operator(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        found = self.match(pattern)
+        if found and _CONTINUED_TOKEN.match(self.text, self.at):
+            raise Unsupported("an operator split over lines")
+        return found
+
+    def _list(self) -> Chain:
+        links: list[tuple[str, Node]] = []
+        self.skip_lines()
+        while self.at < len(self.text) and not self.sees(")") and self._reserved() not in _CLOSERS:
+            command = self._and_or()
+            if self.sees("&\\\n"):
+                raise Unsupported("an operator split over lines")
+            links.append((";", Block("concurrent", [command]) if self.sees("&") else command))
+            self.at += self.sees(";", "&")
+            self.skip_lines()
+        return Chain(links)
+
+    def _and_or(self) -> Node:
+        links = [(";", self._pipeline())]
+        while operator := self._operator(_AND_OR):
+            self.skip_lines()
+            links.append((operator[0], self._pipeline()))
+        return Chain(links) if len(links) > 1 else links[0][1]
+
+    def _pipeline(self) -> Node:
+        negated = False
+        while (keyword := self._reserved()) in ("!", "time"):
+            self.at += len(keyword)
+            negated |= keyword == "!"
+            if keyword == "time":
+                self.match(_TIME_FLAG)
+            self.skip_blanks()
+        commands = [self._command()]
+        while self._operator(_PIPE):
+            self.skip_lines()
+            commands.append(self._command())
+        pipeline = Block("concurrent", commands) if len(commands) > 1 else commands[0]
+        return Block("negation", [pipeline]) if negated else pipeline
+
+    def _command(self) -> Node:
+        keyword = self._reserved()
+        if keyword in ("", "time") and not self.sees("("):
+            return self._simple()
+        frame = Simple([], [], [], [])
+        with self.deeper():
+            kind, parts = self._compound(keyword, frame)
+        self.skip_blanks()
+        while self._redirect(frame):
+            self.skip_blanks()
+        if self.at < len(self.text) and not self.sees("\n", ";", "&", "|", ")"):
+            raise self._unexpected()
+        return Block(kind, parts, frame)
+
+    def _compound(self, keyword: str, frame: Simple) -> tuple[str, list[Node]]:
+        if self.sees("((", "(\\\n"):
+            raise Unsupported("(( arithmetic ))")
+        if self.sees("("):
+            self.at += 1
+            return "subshell", [self.commands_until(")")]
+        self._take("{", "if", "for", "while", "until")
+        if keyword == "{":
+            return "group", [self._list_until("}")]
+        if keyword == "if":
+            return "branches", self._branches()
+        head = self._loop_words(frame) if keyword == "for" else self._list()
+        self._take("do")
+        return "loop", [head, self._list_until("done")]
+
+    def _list_until(self, keyword: str) -> Node:
+        commands = self._list()
+        self._take(keyword)
+        return commands
+
+    def _branches(self) -> list[Node]:
+        parts: list[Node] = []
+        keyword = "elif"
+        while keyword == "elif":
+            parts += [self._list_until("then"), self._list()]
+            keyword = self._take("elif", "else", "fi")
+        return [*parts, self._list_until("fi")] if keyword == "else" else parts
+
+    def _loop_words(self, frame: Simple) -> Node:
+        self.skip_blanks()
+        variable = self.match(_LOOP_VARIABLE)
+        if variable is None:
+            raise Unsupported("a for loop that is not `for name in words`")
+        frame.assignments.append(ANYTHING._replace(text=f"{variable[1]}="))
+        self.skip_blanks()
+        while self.word(frame.nested) is not None:
+            self.skip_blanks()
+        self.at += self.sees(";")
+        self.skip_lines()
+        return Chain([])
+
+    def _simple(self) -> Simple:
+        command = Simple([], [], [], [])
+        while True:
+            self.skip_blanks()
+            if self._redirect(command):
+                continue
+            start = self.at
+            pattern = self.word(command.nested)
+            if pattern is None:
+                break
+            self._add_word(command, pattern, self.text[start : self.at])
+        if self.sees("(") or not (command.words or command.assignments or command.redirects):
+            raise self._unexpected()
+        return command
+
+    def _add_word(self, command: Simple, pattern: str, source: str) -> None:
+        joined = source.replace("\\\n", "")
+        if self.sees("<", ">") and re.fullmatch(r"[0-9]+|\{.*\}", joined):
+            raise Unsupported(f"the file descriptor {joined!r}")
+        if any(each.operator.startswith("&") for each in command.redirects):
+            # A plain `sh` reads `&>` as "in the background", and these words as a new command.
+            raise Unsupported("words after &>")
+        if not command.words:
+            if joined != source and _RESERVED.fullmatch(joined):
+                raise Unsupported("a keyword split over lines")
+            if re.match(r"[A-Za-z_][A-Za-z0-9_]*\[", joined):
+                raise Unsupported("an array")
+            if is_assignment(joined):
+                command.assignments.append(to_word(pattern))
+                return
+        command.words.extend(to_words(pattern))
+
+    def _redirect(self, command: Simple) -> bool:
+        found = self._operator(_REDIRECTION)
+        if found is None:
+            return False
+        operator = found[2] or found[3]
+        self.skip_blanks()
+        start = self.at
+        pattern = self.word(command.nested)
+        if pattern is None:
+            raise self._unexpected()
+        if operator in ("<<", "<<-"):
+            source = self.text[start : self.at]
+            if re.search(r"[$`\n(]", source):
+                raise Unsupported(f"the heredoc delimiter {source!r}")
+            expands = not re.search(r"['\"\\]", source)
+            self.heredocs.append(
+                Heredoc(unquote(pattern), expands, operator == "<<-", command.nested)
+            )
+            targets = [Word("")]
+        else:
+            targets = [Word("")] if operator == "<<<" else to_words(pattern)
+        target = targets[0] if len(targets) == 1 else ANYTHING
+        command.redirects.append(Redirect(found[1] or "", operator, target))
+        return True

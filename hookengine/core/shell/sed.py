@@ -1,0 +1,140 @@
+"""sed, whose script can write files and run commands."""
+
+from __future__ import annotations
+
+import re
+
+from hookengine.core.footprint import Kind
+from hookengine.core.shell.options import Syntax, may_use
+from hookengine.core.shell.site import Site
+from hookengine.core.shell.syntax import Word
+
+_SYNTAX = Syntax(
+    "nErsuze:f:l:i?",
+    "quiet/n silent/n expression/e file/f in-place/i line-length/l regexp-extended separate "
+    "unbuffered null-data posix debug sandbox version help",
+)
+_GAP = re.compile(r"[\s;]*")
+_BLANKS = re.compile(r"[ \t]*")
+_NUMBER = re.compile(r"\d+(?:~\d+)?|\$|[+~]\d+")
+_MODIFIERS = re.compile(r"[IM \t]*")
+_NEGATION = re.compile(r"[! \t]*")
+_LINE = re.compile(r"[^\n]*")
+_TEXT = re.compile(r"(?:[^\\\n]|\\.?)*+", re.DOTALL)
+_LABEL = re.compile(r"[ \t]*[^\s;}#]*")
+_COUNT = re.compile(r"[ \t]*\d*")
+_FLAGS = re.compile(r"[gpiImM\d \t]*")
+_BRACKETS = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n])*+\]")
+
+
+class _NotUnderstood(Exception):
+    pass
+
+
+def sed(args: list[Word], site: Site) -> None:
+    parsed = _SYNTAX.parse(args)
+    if parsed is None:
+        known = [word for word in args if word.known]
+        if may_use(known, "iI", "in-place", valued="efl"):
+            site.unknown_target("sed edits in place, with arguments that cannot be worked out")
+        return site.opaque()
+    files = parsed.operands
+    if parsed.values("i") == [Word("")] and files[:1] == [Word("")] and not parsed.has("n"):
+        # BSD spells "no backup" as -i ''. To GNU that is an empty script, which changes nothing.
+        files = files[1:]
+    scripts = parsed.values("e")
+    if not parsed.has("e", "f"):
+        scripts, files = files[:1], files[1:]
+    _read_scripts(scripts, site, complete=not parsed.has("f"))
+    for file in files:
+        if not parsed.has("i"):
+            site.read(file)
+        for suffix in parsed.values("i"):
+            if re.search(r"[*/]", suffix.text):
+                site.unknown_target("sed keeps its backup elsewhere")
+            site.write(file, Kind.ENTRY)
+            if suffix.text:
+                site.write(file._replace(text=file.text + suffix.text), Kind.ENTRY)
+    return None
+
+
+def _read_scripts(scripts: list[Word], site: Site, *, complete: bool) -> None:
+    if not complete or not all(script.fixed for script in scripts):
+        return site.opaque()
+    reader = _Script("\n".join(script.text for script in scripts))
+    try:
+        reader.read()
+    except _NotUnderstood:
+        site.runs_inline_code()
+        site.opaque()
+    for file in reader.written:
+        site.write(Word(file), Kind.CONTENT)
+    return None
+
+
+class _Script:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.at = 0
+        self.written: list[str] = []
+
+    def read(self) -> None:
+        self._skip(_GAP)
+        while self.at < len(self.text):
+            self._address()
+            if self.text.startswith(",", self.at):
+                self.at += 1
+                self._address()
+            self._skip(_NEGATION)
+            self._command(self._next())
+            self._skip(_GAP)
+
+    def _command(self, letter: str) -> None:
+        if letter in "sy":
+            delimiter = self._next()
+            self._delimited(delimiter, regex=letter == "s")
+            self._delimited(delimiter, regex=False)
+            # A following `w` or `e` flag is then read as the command of the same letter.
+            self._skip(_FLAGS)
+        elif letter in "wW":
+            self.written.append(self._skip(_LINE).lstrip())
+        elif letter in "#rR":
+            self._skip(_LINE)
+        elif letter in "aic":
+            self._skip(_TEXT)
+        elif letter in ":btT":
+            self._skip(_LABEL)
+        elif letter in "qQl":
+            self._skip(_COUNT)
+        elif letter not in "{}=dDgGhHnNpPxzF":
+            raise _NotUnderstood
+
+    def _address(self) -> None:
+        self._skip(_BLANKS)
+        if not self._skip(_NUMBER) and self.text.startswith(("/", "\\"), self.at):
+            opener = self._next()
+            self._delimited(self._next() if opener == "\\" else opener, regex=True)
+            self._skip(_MODIFIERS)
+        self._skip(_BLANKS)
+
+    def _delimited(self, delimiter: str, *, regex: bool) -> None:
+        if delimiter in "\\\n[]" or not delimiter.isascii():
+            raise _NotUnderstood
+        while (character := self._next()) != delimiter:
+            if character == "\\":
+                self._next()
+            elif character == "[" and regex:
+                self.at -= 1
+                if not self._skip(_BRACKETS):
+                    raise _NotUnderstood
+
+    def _next(self) -> str:
+        if self.at >= len(self.text):
+            raise _NotUnderstood
+        self.at += 1
+        return self.text[self.at - 1]
+
+    def _skip(self, pattern: re.Pattern[str]) -> str:
+        found = pattern.match(self.text, self.at)
+        self.at = found.end() if found else self.at
+        return found[0] if found else ""

@@ -1,0 +1,70 @@
+"""The syntax tree."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
+
+
+class Unsupported(Exception):
+    """The command is outside the subset. The text says what was met."""
+
+
+class Word(NamedTuple):
+    """One argument. When it is not `known`, `text` is the part that it surely starts with."""
+
+    text: str
+    known: bool = True
+    # An unquoted expansion: it may turn into any words at all.
+    splits: bool = False
+    # The pattern that it is, or that it is one of several matches of.
+    glob: str | None = None
+
+    @property
+    def fixed(self) -> bool:
+        """Known, and certain to stand at this position."""
+        return self.known and self.glob is None
+
+    @property
+    def may_be_option(self) -> bool:
+        return not self.known and (self.splits or self.text[:1] in ("", "-"))
+
+
+ANYTHING = Word("", known=False, splits=True)
+
+
+class Redirect(NamedTuple):
+    descriptor: str
+    operator: str
+    target: Word
+
+
+class Simple(NamedTuple):
+    assignments: list[Word]
+    words: list[Word]
+    redirects: list[Redirect]
+    # Command and process substitutions anywhere in it. A heredoc adds its own later.
+    nested: list[Node]
+
+
+class Chain(NamedTuple):
+    """Commands in order, each with what joins it to the one before: `;`, `&&` or `||`."""
+
+    links: list[tuple[str, Node]]
+
+
+class Block(NamedTuple):
+    """`kind` is subshell, concurrent, group, branches, loop or negation."""
+
+    kind: str
+    parts: list[Node]
+    # The block's redirections and a loop's variable, as a command without words.
+    frame: Simple | None = None
+
+
+class Evaluation(NamedTuple):
+    """Arithmetic on variables. Bash evaluates their values, and those can run commands."""
+
+    text: str
+
+
+Node: TypeAlias = Simple | Chain | Block | Evaluation

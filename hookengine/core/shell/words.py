@@ -1,0 +1,128 @@
+"""From a word as it was written to the arguments that it stands for.
+
+The lexer hands over a pattern: quoted characters carry a backslash, and an expansion whose
+value cannot be known is one of two markers.
+"""
+
+from __future__ import annotations
+
+import re
+
+from hookengine.core.limits import MAX_GLOB_EXPANSIONS, MAX_NESTING
+from hookengine.core.shell.syntax import Unsupported, Word
+
+# A command cannot hold NUL, so these cannot be forged.
+ONE_VALUE = "\0q"
+ANY_VALUES = "\0u"
+
+_SPECIAL = re.compile(r"[\\*?\[\]{},~=]")
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\0.|[*?\[{},~]", re.DOTALL)
+_SEQUENCE = re.compile(r"(-?[1-9]\d{0,8}|0)\.\.(-?[1-9]\d{0,8}|0)")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
+
+
+def quote(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", text)
+
+
+def unquote(pattern: str) -> str:
+    return _ESCAPE.sub(r"\1", pattern) if "\\" in pattern else pattern
+
+
+def is_assignment(pattern: str) -> bool:
+    return _ASSIGNMENT.match(pattern) is not None
+
+
+def to_words(pattern: str) -> list[Word]:
+    if "{" not in pattern:
+        return [to_word(pattern)]
+    expanded = _expand_braces(pattern)
+    if len(expanded) > 1 and "" in expanded:
+        # Bash drops an empty result unless it was quoted, which the pattern no longer shows.
+        raise Unsupported("a brace expansion with an empty word")
+    return [to_word(each) for each in expanded]
+
+
+def to_word(pattern: str) -> Word:
+    first_unknown = None
+    is_glob = is_variable = False
+    last_bracket = pattern.rfind("]")
+    for token in _TOKEN.finditer(pattern):
+        mark, at = token[0], token.start()
+        if mark in "*?" or (mark == "[" and last_bracket > at):
+            is_glob = True
+        elif mark[0] == "\0":
+            is_variable = True
+        elif mark == "~" and (at == 0 or (pattern[at - 1] in "=:" and is_assignment(pattern))):
+            is_variable, at = True, at + 1
+        else:
+            continue
+        first_unknown = at if first_unknown is None else first_unknown
+    if first_unknown is None:
+        return Word(unquote(pattern))
+    prefix = unquote(pattern[:first_unknown])
+    if is_variable:
+        return Word(prefix, known=False, splits=is_glob or ANY_VALUES in pattern)
+    return Word(prefix, known=False, glob=pattern)
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    done: list[str] = []
+    waiting = [pattern]
+    work = 0
+    while waiting:
+        current = waiting.pop()
+        work += len(current)
+        if len(done) + len(waiting) > MAX_GLOB_EXPANSIONS or work > 200 * MAX_GLOB_EXPANSIONS:
+            raise Unsupported(f"braces with over {MAX_GLOB_EXPANSIONS:,} expansions")
+        found = _first_braces(current)
+        if found is None:
+            done.append(current)
+        else:
+            start, end, choices = found
+            waiting += [current[:start] + choice + current[end:] for choice in reversed(choices)]
+    return done
+
+
+def _first_braces(pattern: str) -> tuple[int, int, list[str]] | None:
+    """The first brace expression: where it starts and ends, and its choices."""
+    cuts: list[int] = []
+    depth = 0
+    literal_braces = False
+    for token in _TOKEN.finditer(pattern):
+        mark, at = token[0], token.start()
+        if mark == "{":
+            cuts = cuts if depth else [at]
+            depth += 1
+            if depth > MAX_NESTING:
+                raise Unsupported(f"nesting over {MAX_NESTING}")
+        elif mark == "," and literal_braces:
+            break
+        elif mark == "," and depth == 1:
+            cuts.append(at)
+        elif mark == "}" and depth:
+            depth -= 1
+            if depth:
+                continue
+            body = pattern[cuts[0] + 1 : at]
+            if len(cuts) > 1:
+                ends = zip(cuts, [*cuts[1:], at], strict=True)
+                return cuts[0], at + 1, [pattern[left + 1 : right] for left, right in ends]
+            if sequence := _SEQUENCE.fullmatch(body):
+                return cuts[0], at + 1, _count(int(sequence[1]), int(sequence[2]))
+            if ".." in body or "{" in body:
+                break
+            literal_braces = True
+    else:
+        if not depth or "}" not in pattern[cuts[0] :]:
+            return None
+    # Bash has rules of its own for unbalanced and mixed braces.
+    raise Unsupported("an unusual brace expansion")
+
+
+def _count(first: int, last: int) -> list[str]:
+    if abs(last - first) >= MAX_GLOB_EXPANSIONS:
+        raise Unsupported(f"braces with over {MAX_GLOB_EXPANSIONS:,} expansions")
+    step = 1 if last >= first else -1
+    return [str(number) for number in range(first, last + step, step)]

@@ -1,0 +1,104 @@
+"""Programs that run another command."""
+
+from __future__ import annotations
+
+from hookengine.core.shell.options import Syntax
+from hookengine.core.shell.site import Rule, Site
+from hookengine.core.shell.syntax import ANYTHING, Word
+
+
+def _leading(short: str = "", long: str = "") -> Syntax:
+    return Syntax(short, long, stops_at_operand=True)
+
+
+_ENV = _leading("i0vu:C:", "ignore-environment/i null unset/u chdir/C")
+_XARGS = _leading(
+    "0rtxa:d:E:I:i?L:n:P:s:",
+    "null no-run-if-empty verbose exit arg-file= delimiter= replace/i max-lines? max-args= "
+    "max-procs= max-chars=",
+)
+_SHELL = _leading("celuxvo:", "login/l norc noprofile")
+_HARMLESS_SHELL_OPTIONS = {"pipefail", "errexit", "nounset", "xtrace"}
+
+
+def not_understood(site: Site) -> None:
+    """It runs something, but there is no telling what."""
+    site.runs_inline_code()
+    site.opaque()
+
+
+def wrapper(short: str = "", long: str = "", *, skips: int = 0, opaque: bool = False) -> Rule:
+    """Options, then `skips` operands of its own, then the command."""
+    syntax = _leading(short, long)
+
+    def rule(args: list[Word], site: Site) -> None:
+        parsed = syntax.parse(args)
+        if parsed is None or any(word.splits or word.glob for word in parsed.operands[:skips]):
+            return not_understood(site)
+        if opaque:
+            site.opaque()
+        return site.run(parsed.operands[skips:])
+
+    return rule
+
+
+def command(args: list[Word], site: Site) -> None:
+    parsed = _leading("pvV").parse(args)
+    if parsed is None:
+        not_understood(site)
+    elif not parsed.has("v", "V"):
+        site.run(parsed.operands)
+
+
+def env(args: list[Word], site: Site) -> None:
+    parsed = _ENV.parse(args)
+    if parsed is None or len(parsed.values("C")) > 1:
+        return not_understood(site)
+    words = parsed.operands[parsed.operands[:1] == [Word("-")] :]
+    count = 0
+    while count < len(words) and "=" in words[count].text and not words[count].splits:
+        count += 1
+    return site.run(words[count:], folder=next(iter(parsed.values("C")), None), env=words[:count])
+
+
+def xargs(args: list[Word], site: Site) -> None:
+    parsed = _XARGS.parse(args)
+    if parsed is None or not all(word.known for word in parsed.values("I", "i")):
+        return not_understood(site)
+    argv = parsed.operands or [Word("echo")]
+    for marker in parsed.values("I", "i"):
+        argv = [_filled(word, marker.text or "{}") for word in argv]
+    # A later -n or -L cancels -I, and the input is appended after all.
+    appends = not parsed.has("I", "i") or parsed.has("n", "L", "max-args", "max-lines")
+    return site.run([*argv, ANYTHING] if appends else argv)
+
+
+def shell(args: list[Word], site: Site) -> None:
+    parsed = _SHELL.parse(args)
+    if parsed is None or not parsed.operands or parsed.operands[0].text.startswith("+"):
+        return not_understood(site)
+    if not parsed.has("c"):
+        return site.opaque() if parsed.operands[0].fixed else not_understood(site)
+    options = {word.text if word.known else "" for word in parsed.values("o")}
+    if not options <= _HARMLESS_SHELL_OPTIONS:
+        site.opaque()
+    return site.run_script(parsed.operands[0])
+
+
+def other_shell(args: list[Word], site: Site) -> None:
+    """Close enough to bash to look into, but not to trust the reading."""
+    not_understood(site)
+    shell(args, site)
+
+
+def interpreter(args: list[Word], site: Site) -> None:
+    first = args[0].text if args else "-"
+    if len(args) == 1 and args[0].known and first in ("--version", "-V"):
+        return None
+    runs_a_file = not first.startswith("-") or first == "-m"
+    return site.opaque() if runs_a_file else not_understood(site)
+
+
+def _filled(word: Word, marker: str) -> Word:
+    before, found, _ = word.text.partition(marker)
+    return Word(before, known=False, splits=word.splits) if found else word

@@ -1,0 +1,170 @@
+"""Programs that write the paths they are given."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from hookengine.core.footprint import Kind
+from hookengine.core.shell.options import Parsed, Syntax, may_use
+from hookengine.core.shell.site import Rule, Site
+from hookengine.core.shell.syntax import ANYTHING, Word
+
+_PLACING = "target-directory/t no-target-directory/T force verbose interactive"
+_COPY = Syntax(
+    "adfinpPrRuvxt:T",
+    f"{_PLACING} archive recursive no-clobber no-dereference update? preserve? no-preserve= "
+    "reflink? sparse= one-file-system",
+)
+_MOVE = Syntax("finuvt:T", f"{_PLACING} no-clobber update?")
+_LINK = Syntax("sfinrvt:T", f"{_PLACING} symbolic/s relative no-dereference/n")
+_INSTALL = Syntax("cpvm:o:g:t:TDd", f"{_PLACING} mode/m owner/o group/g directory/d")
+_MKDIR = Syntax("pvm:", "parents/p verbose mode/m")
+_TEE = Syntax("aip", "append/a ignore-interrupts output-error?")
+_ATTRIBUTES = Syntax("Rfvch", "recursive verbose changes silent quiet")
+_SORT = Syntax(
+    "bcCdfghimMnrRsuVzk:t:S:o:",
+    "output/o key/k field-separator/t buffer-size/S reverse unique numeric-sort stable merge "
+    "human-numeric-sort general-numeric-sort version-sort month-sort random-sort ignore-case "
+    "ignore-leading-blanks dictionary-order zero-terminated check? parallel= sort= version",
+)
+_UNIQ = Syntax(
+    "cdDiuzf:s:w:",
+    "count repeated unique ignore-case zero-terminated all-repeated? group? skip-fields= "
+    "skip-chars= check-chars=",
+)
+
+
+def each_operand(syntax: Syntax, kind: Kind, *, keeps: bool = False) -> Rule:
+    def rule(args: list[Word], site: Site) -> None:
+        for operand in _understood(syntax, args, site).operands:
+            site.write(operand, kind, keeps=keeps)
+
+    return rule
+
+
+def make_folder(args: list[Word], site: Site) -> None:
+    parsed = _understood(_MKDIR, args, site)
+    for operand in parsed.operands:
+        if parsed.has("p") and re.search(r"[^./][^/]*/(?:.*/)?\.\.(?:/|$)", operand.text):
+            site.unknown_target("mkdir -p would also make the folders before '..'")
+        site.write(operand, Kind.FOLDER, keeps=True)
+
+
+def tee(args: list[Word], site: Site) -> None:
+    parsed = _understood(_TEE, args, site)
+    for operand in parsed.operands:
+        site.write(operand, Kind.CONTENT, keeps=parsed.has("a"))
+
+
+def change_attributes(args: list[Word], site: Site) -> None:
+    """chmod, chown and chgrp: a mode or an owner, then paths."""
+    args = [Word("mode") if re.fullmatch(r"-[rwxX]+", word.text) else word for word in args]
+    operands = _understood(_ATTRIBUTES, args, site).operands
+    for operand in operands[1:] if operands[:1] and operands[0].fixed else operands:
+        site.write(operand, Kind.ENTRY, keeps=True)
+
+
+def copy(args: list[Word], site: Site) -> None:
+    _place(_understood(_COPY, args, site), site)
+
+
+def move(args: list[Word], site: Site) -> None:
+    for source in _place(_understood(_MOVE, args, site), site):
+        site.write(source, Kind.ENTRY, keeps=True)
+
+
+def install(args: list[Word], site: Site) -> None:
+    parsed = _understood(_INSTALL, args, site)
+    if parsed.has("d"):
+        return make_folder([Word("-p"), Word("--"), *parsed.operands], site)
+    _place(parsed, site)
+    return None
+
+
+def link(args: list[Word], site: Site) -> None:
+    parsed = _understood(_LINK, args, site)
+    if len(parsed.operands) == 1 and not parsed.has("t"):
+        parsed.operands.append(Word("."))
+    if parsed.has("n") and parsed.operands:
+        site.write(parsed.operands[-1], Kind.CONTENT)
+    sources = _place(parsed, site, copies=False)
+    if parsed.has("s"):
+        return site.link()
+    for source in sources:
+        # A hard link is the file itself under another name, so it needs the right to write it.
+        site.write(source, Kind.ENTRY, keeps=True)
+    return None
+
+
+def dd(args: list[Word], site: Site) -> None:
+    for word in args:
+        if word.splits or (not word.known and "=" not in word.text):
+            site.unknown_target("dd has an operand that cannot be worked out")
+        elif word.text.startswith("of="):
+            site.write(word._replace(text=word.text[3:]), Kind.CONTENT)
+
+
+def sort(args: list[Word], site: Site) -> None:
+    parsed = _SORT.parse(args)
+    if parsed is None:
+        if may_use([word for word in args if word.known], "o", "output", valued="ktST"):
+            site.unknown_target("sort has an output file, and arguments that cannot be worked out")
+        return site.opaque()
+    for output in parsed.values("o"):
+        site.write(output, Kind.CONTENT)
+    return None
+
+
+def uniq(args: list[Word], site: Site) -> None:
+    parsed = _UNIQ.parse(args)
+    if parsed is None or any(not word.known and word.glob for word in parsed.operands):
+        return site.opaque()
+    # The second operand is the output. A glob's matches may come in any order.
+    ordered = all(word.glob is None for word in parsed.operands)
+    for output in parsed.operands[ordered:] if len(parsed.operands) > 1 else ():
+        if output != Word("-"):
+            site.write(output, Kind.CONTENT)
+    return None
+
+
+def perl(args: list[Word], site: Site) -> None:
+    site.runs_inline_code()
+    site.opaque()
+    if not any(re.match(r"-[0-9alnpw]*i", word.text) for word in args):
+        return
+    parsed = Syntax("0123456789alnpwi?e:E:", stops_at_operand=True).parse(args)
+    files = [ANYTHING] if parsed is None else parsed.operands[not parsed.has("e", "E") :]
+    for file in files:
+        site.write(file, Kind.ENTRY)
+
+
+def _understood(syntax: Syntax, args: list[Word], site: Site) -> Parsed:
+    parsed = syntax.parse(args)
+    if parsed is None:
+        site.unknown_target("it has an option or an argument that cannot be worked out")
+    return parsed or Parsed({}, [])
+
+
+def _place(parsed: Parsed, site: Site, *, copies: bool = True) -> list[Word]:
+    """Report where cp, mv, ln or install put their sources, and return those."""
+    operands = parsed.operands + parsed.values("t")
+    if len(operands) < 2:
+        if not all(word.known for word in operands):
+            site.write(ANYTHING, Kind.ENTRY)
+        return []
+    *sources, destination = operands
+    if not destination.fixed or not all(source.known for source in sources):
+        site.write(ANYTHING, Kind.ENTRY)
+        return []
+    several = parsed.has("t") or len(sources) > 1
+    into = False if parsed.has("T") else several or site.is_folder(destination)
+    for source in sources:
+        name = posixpath.basename(source.text.rstrip("/"))
+        inside = Word(posixpath.join(destination.text, "." if name == ".." else name))
+        origin = source if copies else None
+        if into is not False:
+            site.write(inside, Kind.ENTRY, source=origin)
+        if into is not True:
+            site.write(destination, Kind.ENTRY, source=origin)
+    return sources

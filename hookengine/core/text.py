@@ -1,0 +1,74 @@
+"""Small helpers for names, messages and digests."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def squash(name: object) -> str:
+    """`ownedScope`, `Owned Scope` and `owned_scope` all give `ownedscope`."""
+    return "".join(filter(str.isalnum, str(name))).casefold()
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.5) -> str | None:
+    import difflib
+
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def misspelling_of(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is so close to that it is probably a typo."""
+    return nearest(name, known, cutoff=0.85)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    names = list(known)
+    match = nearest(name, names)
+    return f"Did you mean {match!r}?" if match else f"Use one of: {listing(names)}."
+
+
+def listing(items: Iterable[str], most: int = 20) -> str:
+    names = list(items)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return (", ".join(names[:most]) or "none") + more
+
+
+def shorten(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def quoted(value: object) -> str:
+    """Someone else's text, fit to stand inside a message."""
+    return shorten(repr(value))
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which no provider's request can carry."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def jsonable(value: object) -> Any:
+    return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
+
+
+def digest(value: object) -> str:
+    """A SHA-256 of JSON-like data that does not depend on the order of keys."""
+    text = json.dumps(value, sort_keys=True, default=jsonable)
+    return hashlib.sha256(text.encode()).hexdigest()
