@@ -1,0 +1,105 @@
+"""What of a call's arguments may be stored: no file contents, and nothing like a secret."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from hookengine.core.effects import Effects
+from hookengine.core.entries import PATH_ARGUMENTS, Entry
+from hookengine.core.text import jsonable, shorten, squash
+
+MASK = "***"
+_LONGEST = 300
+_MOST_ITEMS = 50
+_SECRET_WORDS = (
+    r"pass(?:w(?:or)?d|phrase)?|pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key"
+    r"|credentials?|authorization|auth|cookie|signature"
+)
+_SECRET_KEY = re.compile(rf"(?:{_SECRET_WORDS}|^key|^pin|^otp|^cvv)s?$|secret|password|apikey")
+_CONTENT_KEY = re.compile(r"content|text|body|data|patch|diff|source|code|^(?:old|new)|edits")
+# The first group of each is kept.
+_SECRETS = (
+    r"(?i)(\b(?:bearer|basic)\s+)[\w.+/=~-]{6,}",
+    rf"""(?i)((?:{_SECRET_WORDS}|_key)\w{{0,30}}["']?\s*[=:]\s*)(?:"[^"]*"|'[^']*'|[^\s&"']+)""",
+    rf"""(?i)(--[\w-]{{0,30}}(?:{_SECRET_WORDS})\s+)(?:"[^"]*"|'[^']*'|\S+)""",
+    r"(://[^/\s:@]*:)[^@\s]+(?=@)",
+    r"((?:-u|--user)[ =]\S+?:)\S+",
+    r"(\b(?:mysql\w*|sshpass|login)\b[^|;&]*?\s-p\s?)\S+",
+    r"()\b(?:sk-|[sr]k_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|A[KS]IA|AIza|eyJ|hf_)[\w.-]{10,}",
+    r"()\b(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b",
+    r"(?s)()-----BEGIN.*",
+)
+
+
+def mask_arguments(
+    arguments: Mapping[str, Any], entry: Entry | None, effects: Effects | None
+) -> dict[str, Any]:
+    """Of a tool that is unknown or writes files, only paths and choices are kept as text."""
+    cautious = entry is None or bool(entry.patch) or entry.group == "edit"
+    cautious |= effects is not None and effects.shell is None and bool(effects.writes)
+    cautious |= any(name in arguments for name in (entry.writes if entry else ()))
+    paths = {*PATH_ARGUMENTS, *(entry.writes + entry.reads if entry else ())}
+    stored = {}
+    for name, value in list(arguments.items())[:_MOST_ITEMS]:
+        if entry is not None and name == entry.command:
+            value = _command(value, effects)
+        elif name in paths:
+            value = _mask("", value, cautious=False)
+        else:
+            value = _mask(name, value, cautious and not _is_choice(entry, name))
+        stored[mask_text(name)] = value
+    return stored
+
+
+def mask_text(text: str) -> str:
+    text = text[: 4 * _LONGEST]
+    for pattern in _SECRETS:
+        text = re.sub(pattern, rf"\1{MASK}", text)
+    return shorten(text, _LONGEST)
+
+
+def _is_choice(entry: Entry | None, name: str) -> bool:
+    return entry is not None and isinstance(entry.safe_when, dict) and name in entry.safe_when
+
+
+def _command(command: object, effects: Effects | None) -> object:
+    """A command that writes files, or holds code, may hold their contents too."""
+    shell = effects.shell if effects else None
+    if shell is None:
+        return _mask("", command, cautious=True)
+    carries_text = shell.writes or shell.unknown_target or shell.runs_inline_code
+    if carries_text or shell.unreadable or re.search(r"\n.|<<", shell.source):
+        names = dict.fromkeys(shell.programs)
+        return f"{mask_text(' '.join(names))} {_size(shell.source)}".lstrip()
+    return mask_text(shell.source.strip())
+
+
+def _mask(name: str, value: object, cautious: bool) -> object:
+    key = squash(name)
+    if _SECRET_KEY.search(key) and not key.startswith("max") and value is not None:
+        return MASK
+    cautious |= _CONTENT_KEY.search(key) is not None
+    if isinstance(value, str):
+        return (
+            _size(value) if cautious or "\n" in value or len(value) > _LONGEST else mask_text(value)
+        )
+    if isinstance(value, Mapping):
+        items = list(value.items())[:_MOST_ITEMS]
+        return {mask_text(str(k)): _mask(str(k), item, cautious) for k, item in items}
+    if isinstance(value, list | tuple):
+        return [_mask("", item, cautious) for item in value[:_MOST_ITEMS]]
+    if (
+        value is None
+        or isinstance(value, bool)
+        or (isinstance(value, int | float) and abs(value) < 1e300)
+    ):
+        return value
+    return _mask(
+        name, "a huge number" if isinstance(value, int | float) else jsonable(value), cautious
+    )
+
+
+def _size(text: str) -> str:
+    return f"<{len(text)} characters>"

@@ -1,0 +1,75 @@
+"""Append records. Any number of threads and processes may share one file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash, seal
+from hookengine.workspace.atomic import locked
+from hookengine.workspace.layout import LEDGER, file_stem
+
+_BLOCK = 8192
+
+
+def append(
+    root: Path, conversation_id: str, events: Sequence[Mapping[str, Any]], *, fsync: bool
+) -> None:
+    """Returns once the system has every byte, and raises OSError otherwise."""
+    path = root / LEDGER / f"{file_stem(conversation_id)}.jsonl"
+    with locked(path), path.open("a+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        previous, fragments, ends_cleanly = _read_end(file, size)
+        lines = [] if ends_cleanly else [b"\n"]
+        at = datetime.now(UTC).isoformat(timespec="milliseconds")
+        for event in events:
+            record = {"v": VERSION, "at": at, "conversation": conversation_id, **event}
+            if fragments:
+                record["torn"], fragments = hashlib.sha256(fragments).hexdigest(), b""
+            lines.append(seal({**record, "prev": previous}))
+            previous = actual_hash(lines[-1])
+        file.write(b"".join(lines))
+        file.flush()
+        if fsync:
+            os.fsync(file.fileno())
+            if size == 0 and os.name == "posix":
+                _sync_folder(path.parent)
+
+
+def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:
+    """The last record's hash, the fragments after it, and whether a newline ends the file."""
+    lines = _backwards(file, size)
+    unfinished = next(lines)
+    if claimed_hash(unfinished) == actual_hash(unfinished):
+        return actual_hash(unfinished), b"", False
+    fragments = unfinished + b"\n" if unfinished else b""
+    for line in lines:
+        if (found := claimed_hash(line)) is not None:
+            return found, fragments, not unfinished
+        # Damage in a file that ends cleanly is no crash, so it is not vouched for.
+        fragments = line + b"\n" + fragments if unfinished else b""
+    return "", fragments, not unfinished
+
+
+def _backwards(file: BinaryIO, position: int) -> Iterator[bytes]:
+    """Lines from the last to the first, starting with what follows the last newline."""
+    pending = b""
+    while position > 0:
+        step = min(position, max(_BLOCK, len(pending)))
+        position -= step
+        file.seek(position)
+        pending, *lines = (file.read(step) + pending).split(b"\n")
+        yield from reversed(lines)
+    yield pending
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,102 @@
+"""The intents file and the policy file."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hookengine.core.errors import ConfigError, SettingError
+from hookengine.core.intent_keys import RESTRICTING, field_of
+from hookengine.core.intents import Intent, index_intents
+from hookengine.core.policy import Policy
+from hookengine.core.settings import section
+from hookengine.core.text import listing, quoted, squash
+from hookengine.workspace.yaml_file import Items, Keys, StrPath, line_of, parse_yaml, read_bytes
+
+_LIST_KEYS = ("activeintents", "intents")
+_LAYOUT = "Put a list under `active_intents:`, each item starting with `- id:`."
+
+
+def load_intents(path: StrPath) -> list[Intent]:
+    """Read an intents file. Anything doubtful raises `ConfigError` with file, line and remedy."""
+    return list(parse_intents(read_bytes(path), path).values())
+
+
+def load_policy(path: StrPath) -> Policy:
+    """Read a policy file. Any unknown key raises `ConfigError` with file, line and remedy."""
+    return parse_policy(read_bytes(path), path)
+
+
+def parse_intents(content: bytes, path: StrPath) -> dict[str, Intent]:
+    data = parse_yaml(content, path)
+    try:
+        data = _entries(data)
+        return index_intents(data)
+    except SettingError as error:
+        raise _placed(error, path, line_of(data, error.keys, field_of)) from None
+
+
+def parse_policy(content: bytes, path: StrPath) -> Policy:
+    data = parse_yaml(content, path)
+    try:
+        return section(Policy)(data)
+    except ConfigError as error:
+        keys = error.keys if isinstance(error, SettingError) else ()
+        raise _placed(error, path, line_of(data, keys)) from None
+
+
+def _placed(error: ConfigError, path: StrPath, line: int) -> ConfigError:
+    return ConfigError(error.problem, file=path, line=line, remedy=error.remedy)
+
+
+def _entries(data: Any) -> Items:
+    """The intents' mappings, wherever the file keeps them."""
+    if not isinstance(data, Keys) or not data:
+        return _as_items(data)
+    holders = [key for key in data if squash(key) in _LIST_KEYS]
+    if not holders:
+        if _is_intent(data):
+            return _as_items(data)
+        problem = f"the file defines no intents; its keys are {listing(map(quoted, data))}"
+        raise SettingError(problem, next(iter(data)), remedy=_LAYOUT)
+    for key in data:
+        if field_of(key) in map(squash, RESTRICTING) and field_of(key) != "status":
+            raise SettingError(
+                f"{quoted(key)} binds nothing here", key, remedy="Indent it under its intent."
+            )
+    filled = [key for key in holders if data[key]]
+    if len(filled) > 1:
+        raise SettingError("there are two lists of intents", filled[1], remedy="Keep one.")
+    return _as_items(data[filled[0]], filled[0]) if filled else _as_items(None)
+
+
+def _as_items(value: Any, *place: str) -> Items:
+    items = Items()
+    items.lines = []
+    if isinstance(value, Items):
+        pairs = list(zip(value, value.lines, strict=True))
+    elif not value:
+        pairs = []
+    elif isinstance(value, Keys) and _is_intent(value):
+        pairs = [(value, min(value.lines.values()))]
+    elif isinstance(value, Keys) and all(isinstance(each, Keys) for each in value.values()):
+        pairs = [(_with_id(value, key), value.lines[key]) for key in value]
+    else:
+        raise SettingError("this is not a list of intents", *place, remedy=_LAYOUT)
+    for item, line in pairs:
+        if item is not None:
+            items.append(item)
+            items.lines.append(line)
+    return items
+
+
+def _is_intent(keys: Keys) -> bool:
+    return any(field_of(key) == "id" for key in keys)
+
+
+def _with_id(by_id: Keys, key: str) -> Keys:
+    if _is_intent(by_id[key]):
+        found: Keys = by_id[key]
+        return found
+    entry = Keys(by_id[key], id=key)
+    entry.lines = {**by_id[key].lines, "id": by_id.lines[key]}
+    return entry

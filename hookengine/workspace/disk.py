@@ -1,0 +1,213 @@
+"""Where paths really land. What a link points to is never cached."""
+
+from __future__ import annotations
+
+import errno
+import fnmatch
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hookengine.core.errors import ConfigError
+from hookengine.core.footprint import Kind, Landing, Shape, Write
+from hookengine.core.globs import fold, in_engine_folder
+from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
+from hookengine.workspace.yaml_file import StrPath
+
+_MOST_LINKS = 40
+_MOST_GLOB_ENTRIES = 20_000
+_OUTSIDE = Landing(None, Shape.FILE)
+_WINDOWS = os.name == "nt"
+
+
+class Workspace:
+    """The core's `Disk`, for one root folder."""
+
+    def __init__(self, root: StrPath) -> None:
+        self.root = os.path.realpath(root)
+        if not os.path.isdir(self.root):
+            raise ConfigError(f"the workspace {os.fspath(root)!r} is not a folder")
+        self._prefix = os.path.join(self.root, "")
+        self.guarded: tuple[str, ...] = ()
+        self._guarded_prefixes: tuple[str, ...] = ()
+        self.guard(())
+
+    @property
+    def path(self) -> Path:
+        return Path(self.root)
+
+    def guard(self, paths: Iterable[str]) -> None:
+        """Protect these paths, and whatever the engine's own folders and files are links to.
+
+        A path that ends with a dot stands for every name that starts with it.
+        """
+        wanted = [FOLDER, INTENTS, POLICY, ".git", ".git/hooks", *paths]
+        landed = (self.locate(path, follow=follow) for path in wanted for follow in (False, True))
+        self.guarded = tuple({each for each in landed if each and not in_engine_folder(each)})
+        self._guarded_prefixes = tuple(
+            fold(each if each.endswith(".") else f"{each}/") for each in self.guarded
+        )
+
+    def is_protected(self, path: str) -> bool:
+        return bool(self.guarded) and f"{fold(path)}/".startswith(self._guarded_prefixes)
+
+    def absolute(self, path: str) -> str:
+        return os.path.join(self.root, path)
+
+    def locate(self, path: str, *, follow: bool = True) -> str | None:
+        """The path from the root after `..` and links, or None if that is outside."""
+        return self._relative(self._resolve(path, follow)[0])
+
+    def landings(self, write: Write) -> Iterator[Landing]:
+        real, mode = self._resolve(write.path, True)
+        path = self._relative(real)
+        if path is None:
+            yield _OUTSIDE
+        elif write.kind is Kind.CONTENT:
+            yield Landing(path, Shape.FILE)
+        elif write.kind is Kind.FOLDER:
+            if not stat.S_ISDIR(mode):
+                yield Landing(path, Shape.PASSAGE)
+        else:
+            yield from self._entry_landings(write, path, stat.S_ISDIR(mode))
+
+    def is_folder(self, path: str) -> bool:
+        full = self.absolute(path)
+        return os.path.isdir(full) and os.access(full, os.X_OK)
+
+    def holds_link(self, path: str) -> bool:
+        full = self.absolute(path)
+        if os.path.islink(full.rstrip("/")):
+            return True
+        if self.locate(path) is None:
+            return os.path.isdir(full)
+        return any(entry is None or entry.is_symlink() for _, entry in _below(full))
+
+    def expand(self, folder: str, pattern: str) -> list[str] | None:
+        matches = [""]
+        looked_at = 0
+        for index, segment in enumerate(pattern.split("/")):
+            heads = [f"{match}/" if index else "" for match in matches]
+            if not re.search(r"[*?]", re.sub(r"\\.", "", segment)):
+                matches = [head + re.sub(r"\\(.)", r"\1", segment) for head in heads]
+                continue
+            wanted = re.sub(r"\\(.)|\[", lambda m: f"[{m[1] or '['}]", segment)
+            if segment.startswith(".") and fnmatch.fnmatchcase("..", wanted):
+                return None  # Before bash 5.2, this matches the parent folder.
+            matches = []
+            for head in heads:
+                names = _names(os.path.join(self.root, folder, head))
+                looked_at += len(names) + 1
+                if looked_at > _MOST_GLOB_ENTRIES:
+                    return None
+                visible = (each for each in names if each[0] != "." or segment[0] == ".")
+                matches += [head + each for each in visible if fnmatch.fnmatchcase(each, wanted)]
+        return sorted(m for m in matches if os.path.lexists(os.path.join(self.root, folder, m)))
+
+    def _entry_landings(self, write: Write, path: str, is_folder: bool) -> Iterator[Landing]:
+        name = self.locate(write.path, follow=False)
+        if name != path:
+            # The tool may act on the link or on its target, so both must be allowed.
+            yield Landing(name, Shape.FILE)
+        brings_tree = write.source is not None and self.is_folder(write.source)
+        yield Landing(path, Shape.FOLDER if is_folder or brings_tree else Shape.FILE)
+        prefix = f"{path}/" if path else ""
+        for inner, entry in _below(self.absolute(path)) if is_folder else ():
+            yield _OUTSIDE if entry is None else Landing(prefix + inner, _shape(entry))
+        if write.source is not None and brings_tree:
+            for inner, entry in _below(self.absolute(write.source)):
+                landed = None if entry is None else self.locate(prefix + inner)
+                yield _OUTSIDE if entry is None else Landing(landed, _shape(entry))
+
+    def _relative(self, real: str | None) -> str | None:
+        if real is None or not f"{real}{os.sep}".startswith(self._prefix):
+            return None
+        path = real[len(self._prefix) :]
+        return path.replace("\\", "/") if _WINDOWS else path
+
+    def _resolve(self, path: str, follow: bool) -> tuple[str | None, int]:
+        """The real path, or None where that cannot be said, and its `st_mode`, or 0."""
+        if path == "~" or (path[:1] == "~" and "/" in path):
+            return None, 0  # Many tools take this as a home folder.
+        if _WINDOWS:
+            return _resolve_on_windows(self.absolute(path), follow)
+        if path.startswith(self._prefix):
+            path = path[len(self._prefix) :].lstrip("/")
+        return _walk("" if path[:1] == "/" else self.root.rstrip("/"), path, follow)
+
+
+def _walk(current: str, path: str, follow: bool) -> tuple[str | None, int]:
+    """Like `os.path.realpath`, but from a folder that is known to be real, and without its
+    habit of carrying on by text after a loop of links.
+    """
+    waiting = path.rstrip("/").split("/")[::-1]
+    links, mode = 0, stat.S_IFDIR
+    while waiting:
+        name = waiting.pop()
+        if name in ("", "."):
+            continue
+        if name == "..":
+            current, mode = current.rpartition("/")[0], stat.S_IFDIR
+            continue
+        parent, current = current, f"{current}/{name}"
+        try:
+            mode = os.lstat(current).st_mode
+            if stat.S_ISLNK(mode) and (waiting or follow):
+                links += 1
+                # Links in /proc mean something else to each process.
+                if links > _MOST_LINKS or current.startswith("/proc/"):
+                    return None, 0
+                target = os.readlink(current)
+                waiting += target.split("/")[::-1]
+                current, mode = "" if target[0] == "/" else parent, stat.S_IFDIR
+        except OSError as error:
+            too_long = error.errno == errno.ENAMETOOLONG and len(os.fsencode(name)) > 255
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR) and not too_long:
+                return None, 0
+            mode = 0
+            if ".." not in waiting:
+                return "/".join([current, *(n for n in waiting[::-1] if n not in ("", "."))]), 0
+    return current or "/", mode
+
+
+def _resolve_on_windows(path: str, follow: bool) -> tuple[str | None, int]:
+    folder, name = os.path.split(os.path.abspath(path))
+    if ":" in name:
+        return None, 0  # An alternate data stream.
+    try:
+        real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
+    except (OSError, ValueError):
+        return None, 0
+    return real, stat.S_IFDIR if os.path.isdir(real) else 0
+
+
+def _below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+    """Everything in a folder, without following links. None marks what cannot be listed."""
+    waiting = [""]
+    while waiting:
+        inner = waiting.pop()
+        try:
+            with os.scandir(os.path.join(folder, inner)) as found:
+                entries = list(found)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            yield inner, None
+            continue
+        for entry in entries:
+            yield inner + entry.name, entry
+            if entry.is_dir(follow_symlinks=False):
+                waiting.append(f"{inner}{entry.name}/")
+
+
+def _shape(entry: os.DirEntry[str]) -> Shape:
+    return Shape.PASSAGE if entry.is_dir(follow_symlinks=False) else Shape.FILE
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -1,0 +1,34 @@
+"""Where hookengine keeps its files, from the workspace root."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from hookengine.core.errors import ConfigError
+from hookengine.core.text import digest
+
+FOLDER = ".orchestration"
+INTENTS = f"{FOLDER}/active_intents.yaml"
+POLICY = f"{FOLDER}/policy.yaml"
+LEDGER = f"{FOLDER}/ledger"
+STATE = f"{FOLDER}/state"
+
+
+def find_root(start: str | os.PathLike[str] = ".") -> Path:
+    """The nearest folder, from `start` upwards, that has `.orchestration/`."""
+    start = Path(os.path.abspath(start))
+    for folder in (start, *start.parents):
+        if (folder / FOLDER).is_dir():
+            return folder
+    raise ConfigError(
+        f"there is no {FOLDER}/ in {start} or above it", remedy="Run `hookengine init`."
+    )
+
+
+def file_stem(identifier: str) -> str:
+    """A file name for an id that may hold anything."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", identifier):
+        return identifier
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', identifier)[:40]}.{digest(identifier)[:16]}"

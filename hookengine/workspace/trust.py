@@ -1,0 +1,59 @@
+"""Notice when a model's command changes the policy or the intents, and remember it.
+
+Before such a command runs, a marker notes the files as they are. It is removed afterwards if
+they are unchanged. So a marker that disagrees with the files means "not to be trusted", even
+if the process was killed in between. It also holds the last trusted policy, for a restart.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from hookengine.core.text import digest
+from hookengine.workspace.atomic import write_atomically
+from hookengine.workspace.layout import INTENTS, POLICY, STATE
+from hookengine.workspace.survey import look_at
+
+# In place of a digest: it matches no files, so putting them back does not restore trust.
+CHANGED = "changed"
+
+
+def config_digest(root: Path) -> str:
+    files = (look_at(os.path.realpath(root / name)) for name in (INTENTS, POLICY))
+    return digest([seen and seen.sha256 for seen in files])
+
+
+def mark(root: Path, token: str, files: str, policy: bytes) -> None:
+    content = json.dumps({"version": 1, "files": files, "policy": policy.hex()})
+    write_atomically(_folder(root) / f"{token}.json", content.encode())
+
+
+def unmark(root: Path, token: str) -> None:
+    (_folder(root) / f"{token}.json").unlink(missing_ok=True)
+
+
+def last_trusted_policy(root: Path) -> bytes | None:
+    """None while the files can be trusted."""
+    for marker in sorted(_folder(root).glob("*.json")):
+        try:
+            noted = json.loads(marker.read_bytes())
+            if noted["files"] != config_digest(root):
+                return bytes.fromhex(noted["policy"])
+        except FileNotFoundError:
+            continue
+        except (OSError, ValueError, KeyError, TypeError):
+            return b""
+    return None
+
+
+def trust_again(root: Path) -> None:
+    for marker in _folder(root).glob("*.json"):
+        with suppress(FileNotFoundError):
+            marker.unlink()
+
+
+def _folder(root: Path) -> Path:
+    return root / STATE / "watch"
