@@ -1,0 +1,1 @@
+"""One conversation: its state machine, the gate on its calls, and the runner."""

@@ -1,0 +1,107 @@
+"""How far a model can reach under the present files, and what in them looks unintended."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from hookengine.core.entries import Entry
+from hookengine.core.globs import Globs, compile_scope, in_engine_folder
+from hookengine.core.grants import Grant
+from hookengine.core.intents import Intent
+from hookengine.core.text import listing, squash, suggest
+from hookengine.engine.selection import misspelt_rule, selectable
+from hookengine.engine.session import Session
+from hookengine.workspace.sandbox import sandbox_problem
+from hookengine.workspace.survey import files_of
+
+_SOUNDS_RESTRICTIVE = re.compile(r"exclu|forbid|den[yi]|disallow|outofscope|readonly|protect|^max")
+_ANY_FILE = "\x01/\x01/\x01"
+
+
+def reach(session: Session) -> dict[str, Any]:
+    locked = session.grant()
+    return {
+        "without_intent": sorted(locked.view.names),
+        "intents": [
+            {
+                "id": intent.id,
+                "tools": sorted(entry.name for entry in _unlocked(_grant(session, intent))),
+                "owned_scope": intent.owned_scope,
+                "commands": intent.commands,
+                "approval": intent.approval,
+            }
+            for intent in selectable(session)
+        ],
+        "manual_only": sorted(locked.catalog.manual),
+    }
+
+
+def warnings(session: Session) -> Iterator[str]:
+    catalog = session.setup.catalog
+    yield from catalog.warnings
+    if catalog.policy.sandbox.enabled and (problem := sandbox_problem()):
+        yield f"The sandbox is on, but {problem}. Every command will be refused."
+    for name, phases in catalog.policy.workflows.items():
+        named = {tool for phase in phases for tool in (*phase.tools, *phase.requires)}
+        for tool in sorted(named - set(catalog.entries)):
+            yield f"Workflow {name}: {tool!r} is no tool. {suggest(tool, catalog.entries)}"
+    for intent in session.setup.intents.values():
+        if typo := misspelt_rule(session, intent):
+            yield f"{intent.id} cannot be selected: {typo}"
+    files = [name for name in files_of(session.disk.root) if not in_engine_folder(name)]
+    for intent in selectable(session):
+        problems = (
+            *_scope_warnings(intent, files),
+            *_tool_warnings(intent, _grant(session, intent)),
+        )
+        yield from (f"{intent.id}: {problem}" for problem in problems)
+
+
+def _grant(session: Session, intent: Intent) -> Grant:
+    return session.build(session.conversation.stance._replace(intent_id=intent.id))
+
+
+def _unlocked(grant: Grant) -> list[Entry]:
+    entries = grant.catalog.entries.values()
+    return [entry for entry in entries if not entry.safe and not grant.barrier(entry, False)]
+
+
+def _scope_warnings(intent: Intent, files: list[str]) -> Iterator[str]:
+    if not intent.owned_scope:
+        yield "it has no owned_scope, so it can write no file."
+    if compile_scope(tuple(intent.owned_scope)).contains(_ANY_FILE):
+        yield "its scope covers everything in the workspace."
+    for pattern in intent.owned_scope:
+        if in_engine_folder(pattern) and not pattern.startswith("!"):
+            yield f"the scope {pattern!r} is protected, and so grants nothing."
+        elif not any(map(Globs([pattern.removeprefix("!")]).match, files)):
+            yield f"the scope {pattern!r} matches nothing yet."
+    for key in intent.model_extra or ():
+        if _SOUNDS_RESTRICTIVE.search(squash(key)):
+            yield f"the key {key!r} is kept, but restricts nothing."
+
+
+def _tool_warnings(intent: Intent, grant: Grant) -> Iterator[str]:
+    catalog = grant.catalog
+    for name in (*(intent.tools or ()), *intent.arguments):
+        if name not in catalog.entries:
+            yield f"{name!r} is no tool. {suggest(name, catalog.entries)}"
+    any_command = intent.commands is None
+    for entry in _unlocked(grant):
+        watched = entry.approval or entry.rules or intent.arguments.get(entry.name)
+        sandboxed = entry.is_builtin and catalog.policy.sandbox.enabled
+        if entry.command and any_command and not (watched or sandboxed):
+            beside = f", beside the manual-only {listing(sorted(catalog.manual))}" * bool(
+                catalog.manual
+            )
+            yield (
+                f"{entry.name} is an unrestricted shell{beside}. A script that it runs can do "
+                "anything. Add `commands`, or turn the sandbox on."
+            )
+        elif not (entry.command or entry.edits or watched):
+            yield (
+                f"nothing bounds the DESTRUCTIVE tool {entry.name}. Give it `writes`, "
+                "`arguments` or `approval`, or leave it out of `tools`."
+            )

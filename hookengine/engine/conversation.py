@@ -1,0 +1,85 @@
+"""Everything that a conversation remembers. A snapshot is this, written as JSON data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hookengine.core.intents import Intent, id_of
+from hookengine.core.phases import Phase
+from hookengine.core.states import ExecutionState
+from hookengine.engine.approvals import Approvals
+
+
+class Spent(NamedTuple):
+    calls: int
+    # When the intent was first selected, in seconds since the epoch.
+    since: float
+
+
+class Delegation(NamedTuple):
+    intent_id: str
+    owned_scope: list[str] | None
+    tools: list[str] | None
+
+
+class Stance(NamedTuple):
+    """What a grant is built from."""
+
+    intent_id: str | None
+    mode: str
+    phase: str | None
+
+
+@dataclass(slots=True)
+class Conversation:
+    id: str
+    mode: str
+    workflow: tuple[Phase, ...] = ()
+    workflow_name: str | None = None
+    state: ExecutionState = ExecutionState.REQUEST
+    intent: Intent | None = None
+    phase: Phase | None = None
+    # The tools that have succeeded since the phase was entered.
+    succeeded: set[str] = field(default_factory=set)
+    intent_ids: frozenset[str] | None = None
+    spent: dict[str, Spent] = field(default_factory=dict)
+    # The intent whose budget is the reason for being locked.
+    exhausted: str | None = None
+    approvals: Approvals = field(default_factory=Approvals)
+    # The SHA-256 of each file as it was last read or written.
+    baselines: dict[str, str] = field(default_factory=dict)
+    delegations: tuple[Delegation, ...] = ()
+    # Where things stood when the present model response began.
+    opening: Stance | None = None
+    # The last refused call's signature, and how often in a row it came.
+    refusals: tuple[str, int] = ("", 0)
+    # The host has set this turn up, and no model has taken it yet.
+    prepared: bool = True
+    revision: int = 0
+    revision_digest: str = ""
+
+    @property
+    def stance(self) -> Stance:
+        return Stance(id_of(self.intent), self.mode, self.phase.name if self.phase else None)
+
+    def deadline(self, intent: Intent) -> float | None:
+        spent = self.spent.get(intent.id)
+        if spent is None or intent.budget is None or intent.budget.max_seconds is None:
+            return None
+        return spent.since + intent.budget.max_seconds
+
+    def has_budget(self, intent: Intent, now: float) -> bool:
+        if intent.budget is None:
+            return True
+        calls, since = self.spent.get(intent.id, Spent(0, now))
+        most_calls, most_seconds = intent.budget.max_calls, intent.budget.max_seconds
+        in_time = most_seconds is None or now < since + most_seconds
+        return in_time and (most_calls is None or calls < most_calls)
+
+    def unmet(self) -> list[str]:
+        required = self.phase.requires if self.phase else ()
+        return [name for name in required if name not in self.succeeded]
+
+    def find_phase(self, name: str | None) -> Phase | None:
+        return next((phase for phase in self.workflow if phase.name == name), None)

@@ -1,0 +1,170 @@
+"""What an engine is configured with: tools, policy, intents and plugins, and their files."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from hookengine.core.catalog import Catalog, ToolsLike, read_tools
+from hookengine.core.errors import ConfigError
+from hookengine.core.intents import Intent
+from hookengine.core.phases import Phase
+from hookengine.core.policy import Policy, default_policy
+from hookengine.core.text import listing
+from hookengine.core.tools import Toolset
+from hookengine.engine.hooks import NO_HOOKS, Hooks, Plugin
+from hookengine.workspace import trust
+from hookengine.workspace.builtins import builtin_tools
+from hookengine.workspace.config_files import parse_intents, parse_policy
+from hookengine.workspace.disk import Workspace
+from hookengine.workspace.layout import INTENTS, POLICY
+from hookengine.workspace.plugin_modules import load_plugin
+from hookengine.workspace.yaml_file import read_bytes
+
+logger = logging.getLogger("hookengine")
+
+
+class Setup(NamedTuple):
+    """Immutable, so that a new one can be built outside the lock and swapped in."""
+
+    catalog: Catalog
+    hooks: Hooks
+    intents: dict[str, Intent]
+    # The policy file as it was read, and the plugins that it named.
+    policy_source: bytes | None = None
+    named_plugins: dict[str, tuple[Plugin, list[str]]] | None = None
+    # False once a model's command has changed the files, until `reload()`.
+    trusted: bool = True
+    # Why the files could not be read the last time. No intent is granted meanwhile.
+    problem: str | None = None
+
+
+class Sources(NamedTuple):
+    """Which parts come from `.orchestration/` instead of from the host."""
+
+    policy: bool = False
+    intents: bool = False
+
+
+def first_setup(
+    tools: ToolsLike | None,
+    policy: Policy | None,
+    intents: dict[str, Intent],
+    plugins: Iterable[object],
+    allow_manual: frozenset[str],
+    disk: Workspace,
+    sources: Sources,
+) -> Setup:
+    base = _default_catalog() if tools is None else tools
+    if not isinstance(base, Catalog):
+        base = Catalog(read_tools(base), default_policy())
+    hosts = [Plugin(each) for each in {id(each): each for each in plugins}.values()]
+    setup = Setup(base, Hooks(hosts) if hosts else NO_HOOKS, intents)
+    if sources.policy:
+        return read_files(setup, disk, sources, allow_manual)
+    setup = with_policy(setup, policy or base.policy, disk, allow_manual)
+    return read_files(setup, disk, sources, allow_manual) if sources.intents else setup
+
+
+def read_files(setup: Setup, disk: Workspace, sources: Sources, allow: frozenset[str]) -> Setup:
+    """Read again whatever comes from files, unless a model's command has changed them."""
+    setup = setup._replace(problem=None)
+    last_trusted = trust.last_trusted_policy(disk.path)
+    if last_trusted is not None:
+        setup = setup._replace(trusted=False)
+    if sources.policy and (setup.trusted or setup.policy_source is None):
+        path = disk.path / POLICY
+        source = _read_optional(disk, POLICY) if last_trusted is None else last_trusted
+        if source != setup.policy_source:
+            setup = with_policy(setup, parse_policy(source, path), disk, allow)
+            setup = setup._replace(policy_source=source)
+    if sources.intents and setup.trusted:
+        intents = parse_intents(_read_optional(disk, INTENTS), disk.path / INTENTS)
+        setup = setup._replace(intents=intents)
+    return setup
+
+
+def with_policy(setup: Setup, policy: Policy, disk: Workspace, allow: frozenset[str]) -> Setup:
+    known = setup.named_plugins or {}
+    named = {name: known.get(name) or _load(name, disk) for name in policy.plugins}
+    earlier = [plugin for plugin, _ in known.values()]
+    hosts = [each for each in setup.hooks.plugins if each not in earlier]
+    given = [each.source for each in hosts]
+    plugins = hosts + [plugin for plugin, _ in named.values() if plugin.source not in given]
+    dropped = [toolset for each in earlier if each not in plugins for toolset in each.toolsets]
+    setup = _with_plugins(setup, plugins, policy, allow, dropped)
+    if named:
+        disk.guard(file for _, files in named.values() for file in files)
+    return setup._replace(named_plugins=named or None)
+
+
+def with_plugin(setup: Setup, source: object) -> Setup:
+    if any(each.source is source for each in setup.hooks.plugins):
+        return setup
+    plugins = [*setup.hooks.plugins, Plugin(source)]
+    return _with_plugins(setup, plugins, setup.catalog.policy, setup.catalog.allow_manual, [])
+
+
+def report(catalog: Catalog) -> None:
+    """Log a catalog's warnings once, however many engines share it."""
+    if not catalog.reported:
+        catalog.reported = True
+        for warning in catalog.warnings:
+            logger.warning("%s", warning)
+
+
+def check_workflow(workflow: Sequence[Phase], catalog: Catalog, *, headless: bool) -> list[str]:
+    """Raises for a headless run that needs the user. Returns the names that are not registered."""
+    missing: dict[str, None] = {}
+    for phase in workflow:
+        names = dict.fromkeys((*phase.tools, *phase.requires))
+        missing |= dict.fromkeys(name for name in names if name not in catalog.entries)
+        manual = [name for name in names if name in catalog.manual]
+        if manual and headless:
+            flags = " ".join(f"--allow-manual {name}" for name in manual)
+            raise ConfigError(
+                f"phase {phase.name!r} names the manual-only tool {listing(manual)}, "
+                "but a headless run has no user to call it",
+                remedy=f"Pass {flags} (allow_manual= in Python) to let the model call it.",
+            )
+    return list(missing)
+
+
+def _with_plugins(
+    setup: Setup,
+    plugins: list[Plugin],
+    policy: Policy,
+    allow: frozenset[str],
+    dropped: list[Toolset],
+) -> Setup:
+    offered = tuple(toolset for plugin in plugins for toolset in plugin.toolsets)
+    names = {toolset.name for toolset in offered}
+    # A shared catalog may come with the tools of the other engine's plugins.
+    inherited = [each for each in setup.catalog.from_plugins if each.name not in names]
+    toolsets = (*(each for each in inherited if each not in dropped), *offered)
+    catalog = setup.catalog.derive(policy, allow, toolsets)
+    return setup._replace(catalog=catalog, hooks=Hooks(plugins) if plugins else NO_HOOKS)
+
+
+def _load(name: str, disk: Workspace) -> tuple[Plugin, list[str]]:
+    source, files = load_plugin(name, disk.path)
+    return Plugin(source), files
+
+
+def _read_optional(disk: Workspace, name: str) -> bytes:
+    path = disk.path / name
+    if os.path.lexists(path):
+        return read_bytes(path)
+    if path.with_suffix(".yml").exists():
+        raise ConfigError(
+            "this file is not read", file=path.with_suffix(".yml"), remedy="Name it .yaml."
+        )
+    return b""
+
+
+@cache
+def _default_catalog() -> Catalog:
+    return Catalog(read_tools(builtin_tools()), default_policy())

@@ -1,0 +1,84 @@
+"""The hooks that a plugin can implement. All are synchronous, and none runs under a lock.
+
+A plugin's function may leave out any argument that it does not need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import pluggy
+
+from hookengine.core.calls import Decision, ToolCall, ToolResult
+from hookengine.core.catalog import ToolsLike
+from hookengine.core.intents import Intent
+from hookengine.core.phases import Phase
+from hookengine.core.states import Transition
+
+PROJECT = "hookengine"
+hookimpl = pluggy.HookimplMarker(PROJECT)
+_hookspec = pluggy.HookspecMarker(PROJECT)
+
+# Observers. One that raises is logged; the others still run, and nothing is undone.
+
+
+@_hookspec
+def on_transition(engine: Any, transition: Transition) -> None:
+    """The state has changed."""
+
+
+@_hookspec
+def on_phase_change(engine: Any, source: Phase, target: Phase) -> None:
+    """The workflow has moved to another phase."""
+
+
+@_hookspec
+def on_tools_filtered(engine: Any, shown: frozenset[str], hidden: frozenset[str]) -> None:
+    """The tools for a model request have been chosen."""
+
+
+@_hookspec
+def on_decision(engine: Any, call: ToolCall, decision: Decision) -> None:
+    """A call has been allowed or refused."""
+
+
+@_hookspec
+def on_tool_result(engine: Any, call: ToolCall, result: ToolResult) -> None:
+    """A call has its result, which may be a refusal."""
+
+
+# Guards. Any refusal wins, and raising refuses.
+
+
+@_hookspec
+def check_intent(engine: Any, intent: Intent) -> str | None:
+    """Return a reason why this intent may not be selected, kept or restored."""
+
+
+@_hookspec
+def check_phase(engine: Any, phase: Phase) -> str | None:
+    """Return a reason why this phase may not be entered."""
+
+
+@_hookspec
+def check_tool_call(engine: Any, call: ToolCall) -> str | None:
+    """Return a reason to refuse this call. Its arguments are the validated ones."""
+
+
+@_hookspec
+def hide_tools(engine: Any, names: frozenset[str]) -> Iterable[str] | None:
+    """Return those of `names` that are to be hidden, and so refused."""
+
+
+# Providers.
+
+
+@_hookspec
+def register_toolsets() -> ToolsLike | None:
+    """Return more tools."""
+
+
+@_hookspec
+def intent_context(engine: Any, intent: Intent) -> str | None:
+    """Return more text for the handshake's reply."""

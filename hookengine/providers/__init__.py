@@ -1,0 +1,17 @@
+"""Models for `Task`, on each provider's official SDK. An SDK is imported when first needed."""
+
+from hookengine.providers.anthropic import Anthropic
+from hookengine.providers.gemini import Gemini
+from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
+from hookengine.providers.openai import OpenAIChat, OpenAIResponses
+
+__all__ = [
+    "Anthropic",
+    "Gemini",
+    "Message",
+    "Model",
+    "ModelRequest",
+    "ModelResponse",
+    "OpenAIChat",
+    "OpenAIResponses",
+]

@@ -1,0 +1,175 @@
+"""What the providers share: deliveries, definitions in their shape, and their clients."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from types import ModuleType
+from typing import Any, ClassVar
+
+from hookengine.core.calls import ToolCall, ToolResult
+from hookengine.core.entries import Entry
+from hookengine.core.errors import ConfigError
+from hookengine.core.wire import Definition, Wire, assemble, define
+from hookengine.engine.facade import HookEngine
+from hookengine.engine.waiting import off_the_loop
+from hookengine.providers.model import Message, ModelRequest, ModelResponse
+
+Json = dict[str, Any]
+
+
+def require(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        remedy = f"Install hookengine with its extra: hookengine[{extra}]."
+        raise ConfigError(f"{module} cannot be imported ({error})", remedy=remedy) from error
+
+
+def as_json(response: Any) -> Json:
+    """An SDK's object as the provider sent it."""
+    if isinstance(response, Mapping):
+        return deepcopy(dict(response))
+    dumped: Json = response.model_dump(mode="json", exclude_unset=True, warnings=False)
+    return dumped
+
+
+def result_text(result: ToolResult) -> str:
+    """For wires that have no error flag."""
+    return f"Error: {result.content}" if result.is_error else result.content
+
+
+class Provider(ABC):
+    """A model for `Task`, and three helpers for a host with its own loop.
+
+    `client` is the SDK's sync or async client; without it one is made from the environment.
+    Further keywords go into every request. Retries are left to the SDK.
+    """
+
+    _name: ClassVar[str]
+    _shape: ClassVar[str]
+    _valid_name: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
+    _deliveries: ClassVar[tuple[str, ...]] = ("filter", "stable")
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        client: Any = None,
+        base_url: str | None = None,
+        delivery: str | None = None,
+        **options: Any,
+    ) -> None:
+        self.model = model
+        self.delivery = delivery or self._default_delivery()
+        if self.delivery not in self._deliveries:
+            remedy = f"Use one of: {', '.join(self._deliveries)}."
+            raise ConfigError(f"{self._name} has no delivery {delivery!r}", remedy=remedy)
+        if "tools" in options:
+            raise ConfigError("tools= would pass by the gate", remedy="Give them to the engine.")
+        self._client = client
+        self._base_url = base_url
+        self._options = options
+
+    @abstractmethod
+    def tool_params(self, engine: HookEngine) -> Json:
+        """The request's tool parameters, to pass as keywords. Empty when there are no tools."""
+
+    @abstractmethod
+    def calls(self, response: Any) -> list[ToolCall]:
+        """The calls in a response, given as the SDK's object or as a dict."""
+
+    @abstractmethod
+    def result_messages(
+        self, calls: Sequence[ToolCall], results: Sequence[ToolResult]
+    ) -> list[Json]:
+        """The messages that answer those calls."""
+
+    def respond(self, request: ModelRequest) -> Any:
+        """A `ModelResponse`; with an async client, an awaitable of one."""
+        body = self._body(request)
+        response = self._send(self._connected(), body)
+        if not hasattr(response, "__await__"):
+            return self._read(response, body)
+
+        async def read() -> ModelResponse:
+            return self._read(await response, body)
+
+        return read()
+
+    async def arespond(self, request: ModelRequest) -> ModelResponse:
+        response: ModelResponse = await off_the_loop(self.respond, request)
+        return response
+
+    def _default_delivery(self) -> str:
+        return "filter"
+
+    def _connected(self) -> Any:
+        if self._client is None:
+            self._client = self._connect()
+        return self._client
+
+    @abstractmethod
+    def _connect(self) -> Any: ...
+
+    @abstractmethod
+    def _body(self, request: ModelRequest) -> Json: ...
+
+    @abstractmethod
+    def _send(self, client: Any, body: Json) -> Any: ...
+
+    @abstractmethod
+    def _read(self, response: Any, body: Json) -> ModelResponse: ...
+
+    @abstractmethod
+    def _said(self, message: Message) -> list[Json]:
+        """A user's message, or an assistant's that another model wrote."""
+
+    def _history(self, messages: Sequence[Message]) -> list[Json]:
+        history: list[Json] = []
+        for message in messages:
+            if message.role == "tool":
+                history += self.result_messages(message.calls, message.results)
+            elif message.native and self._name in message.native:
+                history += deepcopy(message.native[self._name])
+            elif message.text or message.calls:
+                history += self._said(message)
+        return history
+
+    def _declared(self, engine: HookEngine) -> list[Entry]:
+        """Every tool that the model may ever be sent, checked against this provider."""
+        entries = [entry for entry in engine.tools.entries.values() if not entry.manual]
+        for entry in entries:
+            wire = entry.tool._wire
+            is_providers_own = wire is not None and (wire.hosted or wire.kind not in ("", "custom"))
+            if is_providers_own and wire and wire.shape != self._shape:
+                raise ConfigError(
+                    f"the tool {entry.name!r} belongs to another API than {self._name}"
+                )
+            if not entry.hosted and not re.fullmatch(self._valid_name, entry.name):
+                raise ConfigError(
+                    f"{self._name} would reject the tool name {entry.name!r}",
+                    remedy=f"Rename it to match {self._valid_name}.",
+                )
+            if entry.hosted and not entry.safe and self.delivery == "stable":
+                raise ConfigError(
+                    f"the provider runs {entry.name!r} itself, so under delivery 'stable' "
+                    "nothing could stop this DESTRUCTIVE tool",
+                    remedy="Use delivery 'filter', or classify it as SAFE in the policy.",
+                )
+        return entries
+
+    def _definitions(self, engine: HookEngine, allowed: frozenset[str]) -> list[Definition]:
+        sent = {entry.name for entry in self._declared(engine)}
+        sent &= sent if self.delivery == "stable" else allowed
+        entries = engine.tools.entries.values()
+        return deepcopy(assemble([(self._wire(entry), entry.name in sent) for entry in entries]))
+
+    def _wire(self, entry: Entry) -> Wire:
+        tool = entry.tool
+        if tool._wire is not None and tool._wire.shape == self._shape:
+            return tool._wire
+        return Wire(self._shape, define(tool.name, tool.description, tool.parameters, self._shape))

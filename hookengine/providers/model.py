@@ -1,0 +1,46 @@
+"""What `Task` and a model say to each other, in no provider's format."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from hookengine.core.calls import ToolCall, ToolResult
+from hookengine.engine.facade import HookEngine
+
+
+@dataclass(frozen=True)
+class Message:
+    """One entry of the history. A `tool` message has the `calls` that its `results` answer."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+    results: Sequence[ToolResult] = ()
+    # JSON data under the provider's name: what it needs to replay its own turn untouched.
+    native: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    instructions: str
+    messages: Sequence[Message]
+    # The definitions to send, as `engine.llm_tools()` gives them.
+    tools: list[dict[str, Any]]
+    engine: HookEngine
+
+
+@dataclass(frozen=True)
+class ModelResponse:
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+    native: dict[str, Any] | None = None
+    # The provider paused in mid-turn, and wants to be asked again.
+    paused: bool = False
+
+
+class Model(Protocol):
+    """`respond` may be async. `Task.arun` prefers an `arespond` method where there is one."""
+
+    def respond(self, request: ModelRequest) -> ModelResponse | Awaitable[ModelResponse]: ...

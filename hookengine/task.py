@@ -1,0 +1,215 @@
+"""The prompt loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hookengine.core.calls import ToolResult
+from hookengine.core.errors import ConfigError
+from hookengine.core.text import encodable, listing
+from hookengine.core.traits import COMPLETION, HANDSHAKE
+from hookengine.engine import phasing
+from hookengine.engine.facade import HookEngine
+from hookengine.engine.offer import shown
+from hookengine.engine.runner import Execute
+from hookengine.engine.waiting import off_the_loop, resolved
+from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
+
+Status = Literal["completed", "max_rounds", "needs_user"]
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """`reason` tells the user why a task that is not completed stopped."""
+
+    output: str
+    status: Status
+    results: list[ToolResult]
+    reason: str = ""
+
+
+@dataclass
+class _Turn:
+    output: str = ""
+    results: list[ToolResult] = field(default_factory=list)
+    rounds: int = 0
+    ended: TaskResult | None = None
+
+    def end(self, status: Status, reason: str = "") -> None:
+        self.ended = TaskResult(self.output, status, self.results, reason)
+
+
+class Task:
+    """Lets a model work through an engine. Each `run` is one user turn of one conversation.
+
+    `max_rounds` bounds the model requests of a turn. `instructions` join the system prompt.
+    `execute` is the host's own dispatcher, as in `HookEngine.run`. An error from the model
+    is raised, and leaves `messages` valid, so the next `run` goes on from there.
+    """
+
+    def __init__(
+        self,
+        engine: HookEngine,
+        model: Model,
+        *,
+        max_rounds: int = 50,
+        instructions: str = "",
+        execute: Execute | None = None,
+    ) -> None:
+        if max_rounds < 1:
+            raise ConfigError("max_rounds must be at least 1")
+        self.engine = engine
+        self.model = model
+        self.max_rounds = max_rounds
+        self.messages: list[Message] = []
+        # The model requests made so far in the present phase.
+        self.round = 0
+        self._instructions = f"{instructions}\n\n{engine.instructions()}".lstrip()
+        self._execute = execute
+        self._session = engine._session
+        self._told = ""
+        self._interrupted = False
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        keep_intent: bool | None = None,
+        intent_ids: Iterable[str] | None = None,
+    ) -> TaskResult:
+        """`keep_intent` and `intent_ids` go to `begin_request`.
+
+        By default the turn starts locked, unless the host has just set it up itself (with a
+        handshake or `begin_request`), or the last one stopped for the user or on an error.
+        """
+        turn = self._begin(prompt, keep_intent, intent_ids)
+        while request := self._next_request(turn):
+            with self._awaiting_model():
+                response = resolved(self.model.respond(request))
+            with self._answering(turn, response) as results:
+                self.engine._runner.run(response.calls, self._execute, results)
+        return self._finish(turn)
+
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        keep_intent: bool | None = None,
+        intent_ids: Iterable[str] | None = None,
+    ) -> TaskResult:
+        turn = self._begin(prompt, keep_intent, intent_ids)
+        respond = getattr(self.model, "arespond", None) or self.model.respond
+        while request := self._next_request(turn):
+            with self._awaiting_model():
+                response = await off_the_loop(respond, request)
+            with self._answering(turn, response) as results:
+                await self.engine._runner.arun(response.calls, self._execute, results)
+        return self._finish(turn)
+
+    def _begin(
+        self, prompt: str, keep_intent: bool | None, intent_ids: Iterable[str] | None
+    ) -> _Turn:
+        conversation = self._session.conversation
+        goes_on = conversation.prepared or self._interrupted
+        if intent_ids is None and (goes_on or keep_intent):
+            intent_ids = conversation.intent_ids
+        keep_intent = goes_on if keep_intent is None else keep_intent
+        self.engine.begin_request(prompt, intent_ids=intent_ids, keep_intent=keep_intent)
+        self._interrupted, self.round, self._told = True, 0, ""
+        self._say(prompt)
+        return _Turn()
+
+    def _finish(self, turn: _Turn) -> TaskResult:
+        assert turn.ended is not None
+        self._interrupted = turn.ended.status == "needs_user"
+        return turn.ended
+
+    def _say(self, text: str = "") -> None:
+        """Add a user message, with the engine's status if the model has not seen that one."""
+        status = self.engine.status()
+        parts = [text, status if status != self._told else ""]
+        self._told = status
+        if any(parts):
+            self.messages.append(Message("user", encodable("\n\n".join(filter(None, parts)))))
+
+    def _next_request(self, turn: _Turn) -> ModelRequest | None:
+        engine, phase = self.engine, self._session.conversation.phase
+        if turn.ended is None and phase is not None and phase.requires:
+            usable = [name for name in phase.tools or engine.tools.entries if name != HANDSHAKE]
+            if phasing.within_reach(self._session, usable) in ([], [COMPLETION]):
+                self._stop_if_stuck(turn)
+        if turn.ended is None and turn.rounds >= self.max_rounds:
+            turn.end("max_rounds", f"The task reached its limit of {self.max_rounds} rounds.")
+        if turn.ended is None and phase and phase.max_rounds and self.round >= phase.max_rounds:
+            turn.end("max_rounds", f"Phase {phase.name!r} reached its {phase.max_rounds} rounds.")
+        if turn.ended is not None:
+            return None
+        turn.rounds += 1
+        self.round += 1
+        self._say()
+        engine.begin_round()
+        tools = shown(self._session).definitions()
+        return ModelRequest(self._instructions, tuple(self.messages), tools, engine)
+
+    @contextmanager
+    def _awaiting_model(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._session.close_response()
+            raise
+
+    @contextmanager
+    def _answering(self, turn: _Turn, response: ModelResponse) -> Iterator[list[ToolResult]]:
+        calls = tuple(response.calls)
+        results: list[ToolResult] = []
+        self.messages.append(Message("assistant", response.text, calls, native=response.native))
+        turn.output = response.text or turn.output
+        try:
+            yield results
+        finally:
+            turn.results += results
+            if calls:
+                self.messages.append(Message("tool", calls=calls, results=tuple(results)))
+        wants_to_leave = not calls and not response.paused
+        for call, result in zip(calls, results, strict=True):
+            if call.name == HANDSHAKE and result.decision and not self.engine.is_handshake_active:
+                self._told = self.engine.status()  # The reply has said it all.
+            elif call.name == COMPLETION and result.decision.reply is not None:
+                turn.output, wants_to_leave = str(call.arguments.get("result") or turn.output), True
+            elif call.name == COMPLETION and result.decision.rule == "requires":
+                self._stop_if_stuck(turn)
+        if wants_to_leave and turn.ended is None:
+            self._leave_phase(turn)
+
+    def _leave_phase(self, turn: _Turn) -> None:
+        session = self._session
+        asked = any(each.decision.code == "approval_required" for each in turn.results)
+        if asked and self.engine.pending_approvals:
+            return turn.end("needs_user", "An approval is pending.")
+        refusal = phasing.refusal_to_leave(session)
+        if refusal is None and phasing.following_phase(session) is None:
+            return turn.end("completed")
+        try:
+            if refusal is None:
+                self.engine.next_phase()
+                self.round = 0
+        except phasing.PhaseRefused as refused:
+            refusal = refused
+        if refusal is not None and not self._stop_if_stuck(turn):
+            self._say(refusal.for_model)
+        return None
+
+    def _stop_if_stuck(self, turn: _Turn) -> bool:
+        unmet = self._session.conversation.unmet()
+        stuck = bool(unmet) and not phasing.within_reach(self._session, unmet)
+        if stuck:
+            phase = self._session.conversation.stance.phase
+            turn.end(
+                "needs_user",
+                f"Phase {phase!r} requires {listing(unmet)}, which the model cannot call.",
+            )
+        return stuck

@@ -1,0 +1,21 @@
+"""Test agent flows offline: a scripted model, a recorder, and a flow that joins them."""
+
+from typing import TYPE_CHECKING
+
+from hookengine._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from hookengine.testing.flow import Flow
+    from hookengine.testing.recorder import Recorder
+    from hookengine.testing.scripted import ScriptedModel
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            ".flow": "Flow",
+            ".recorder": "Recorder",
+            ".scripted": "ScriptedModel",
+        },
+    )
+
+__all__ = ["Flow", "Recorder", "ScriptedModel"]

@@ -1,0 +1,122 @@
+"""A plugin that notes what an engine does, and assertions on that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from hookengine.core.calls import Decision, ToolCall, ToolResult
+from hookengine.core.phases import Phase
+from hookengine.core.states import Transition
+from hookengine.core.text import listing, printable, quoted, shorten
+from hookengine.hookspecs import hookimpl
+
+
+class Recorder:
+    """Pass it in `plugins=`. A failed assertion prints the timeline, with each deciding rule."""
+
+    def __init__(self) -> None:
+        self.transitions: list[Transition] = []
+        # The tools shown in each model request.
+        self.offered: list[frozenset[str]] = []
+        self.decisions: list[tuple[ToolCall, Decision]] = []
+        self.results: list[tuple[ToolCall, ToolResult]] = []
+        self._lines: list[str] = []
+        self._known: set[str] = set()
+
+    def timeline(self) -> str:
+        return printable("\n".join(f"{n:3}. {line}" for n, line in enumerate(self._lines, 1)))
+
+    def assert_allowed(self, tool: str, /, **arguments: Any) -> None:
+        """There was such a call, with at least these arguments, and it was allowed."""
+        __tracebackhide__ = True
+        found = self._matching(tool, arguments)
+        self._expect(any(found), f"{_spelled(tool, arguments)} to be allowed", found)
+
+    def assert_refused(self, tool: str, code: str | None = None, /, **arguments: Any) -> None:
+        """There was such a call that was refused, with this code if one is given."""
+        __tracebackhide__ = True
+        found = self._matching(tool, arguments)
+        refused = any(not each and code in (None, each.code) for each in found)
+        wanted = f"{_spelled(tool, arguments)} to be refused" + (f" with {code}" if code else "")
+        self._expect(refused, wanted, found)
+
+    def assert_shown(self, tool: str, *, round: int | None = None) -> None:
+        """The tool was offered in this model request, counted from 1, or else in any."""
+        __tracebackhide__ = True
+        shown = any(tool in names for names in self._rounds(round))
+        self._expect(shown, f"{tool} to be shown" + (f" in round {round}" if round else ""))
+
+    def assert_hidden(self, tool: str, *, round: int | None = None) -> None:
+        """The tool exists, and was not offered in this model request, or else in any."""
+        __tracebackhide__ = True
+        hidden = all(tool not in names for names in self._rounds(round))
+        self._expect(tool in self._known, f"{tool} to be a registered tool")
+        self._expect(hidden, f"{tool} to be hidden" + (f" in round {round}" if round else ""))
+
+    def assert_states(self, *states: str) -> None:
+        """These are all the states that the engine has been in, in order."""
+        __tracebackhide__ = True
+        seen: list[str] = [each.source for each in self.transitions[:1]] or ["REQUEST"]
+        seen += [each.target for each in self.transitions]
+        self._expect(seen == list(states), f"the states {listing(states)}, not {listing(seen)}")
+
+    @hookimpl
+    def on_transition(self, transition: Transition) -> None:
+        self.transitions.append(transition)
+        why = " ".join(filter(None, (transition.trigger, transition.intent_id)))
+        self._lines.append(f"{transition.source} -> {transition.target} ({why})")
+
+    @hookimpl
+    def on_phase_change(self, source: Phase, target: Phase) -> None:
+        self._lines.append(f"phase {source.name} -> {target.name}")
+
+    @hookimpl
+    def on_tools_filtered(self, shown: frozenset[str], hidden: frozenset[str]) -> None:
+        self.offered.append(shown)
+        self._known |= shown | hidden
+        self._lines.append(f"round {len(self.offered)} shows {listing(sorted(shown))}")
+
+    @hookimpl
+    def on_decision(self, call: ToolCall, decision: Decision) -> None:
+        self.decisions.append((call, decision))
+        self._lines.append(f"{_spelled(call.name, call.arguments)}: {_verdict(decision)}")
+
+    @hookimpl
+    def on_tool_result(self, call: ToolCall, result: ToolResult) -> None:
+        self.results.append((call, result))
+        if result.decision and result.is_error:
+            self._lines.append(f"{call.name} failed: {quoted(result.content)}")
+
+    def _matching(self, tool: str, arguments: Mapping[str, Any]) -> list[Decision]:
+        return [
+            decision
+            for call, decision in self.decisions
+            if call.name == tool
+            and all(item in call.arguments.items() for item in arguments.items())
+        ]
+
+    def _rounds(self, round: int | None) -> list[frozenset[str]]:
+        __tracebackhide__ = True
+        exists = 1 <= (1 if round is None else round) <= len(self.offered)
+        self._expect(exists, "a model request" if round is None else f"a round {round}")
+        return self.offered if round is None else [self.offered[round - 1]]
+
+    def _expect(self, holds: bool, wanted: str, found: list[Decision] | None = None) -> None:
+        __tracebackhide__ = True
+        if holds:
+            return
+        lines = [f"Expected {wanted}."]
+        if found is not None:
+            said = [f"It was {_verdict(each)}. {each.message}".rstrip() for each in found]
+            lines += said or ["There was no such call."]
+        raise AssertionError("\n".join([*lines, "Timeline:", self.timeline()]))
+
+
+def _spelled(tool: str, arguments: Mapping[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{k}={shorten(repr(v), 50)}' for k, v in arguments.items())})"
+
+
+def _verdict(decision: Decision) -> str:
+    outcome = "allowed" if decision else f"refused with {decision.code}"
+    return f"{outcome} by rule {decision.rule}"

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from helpers import write_files
+from hypothesis import HealthCheck, settings
+
+os.environ.update(
+    PYDANTIC_AI_NO_VERSION_CHECK="1",
+    PYDANTIC_AI_NO_BANNER="1",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    LANGSMITH_TRACING="false",
+    OTEL_SDK_DISABLED="true",
+    # Tests talk to loopback only, and must not pick up the user's git settings.
+    NO_PROXY="127.0.0.1,localhost",
+    GIT_CONFIG_GLOBAL=os.devnull,
+    GIT_AUTHOR_NAME="test",
+    GIT_AUTHOR_EMAIL="test@example.com",
+    GIT_COMMITTER_NAME="test",
+    GIT_COMMITTER_EMAIL="test@example.com",
+)
+for name in [
+    name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN"))
+]:
+    del os.environ[name]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture
+def root(tmp_path):
+    """A small project, with room beside it for things that lie outside."""
+    files = {"src/a.py": "a = 1\n", "docs/guide.md": "# Guide\n", "README.md": "hello\n"}
+    return write_files(tmp_path / "project", files)
+
+
+@pytest.fixture
+def project(root):
+    """The same with `.orchestration/`."""
+    intents = "- {id: A, owned_scope: [src/**]}\n- {id: B, owned_scope: [docs/**]}\n"
+    return write_files(root, {".orchestration/active_intents.yaml": intents})

@@ -1,0 +1,134 @@
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hookengine import HookEngine, Intent, ToolCall
+
+REPO = Path(__file__).parent.parent
+INTENTS = ".orchestration/active_intents.yaml"
+POLICY = ".orchestration/policy.yaml"
+READ_ONLY_SHELL = {"builtin": {"execute_command": {"safe_when": "read_only_command"}}}
+
+
+def needs(*programs):
+    """Skip where a program is missing, except in CI, where the test then fails."""
+    missing = [name for name in programs if shutil.which(name) is None]
+    skip = bool(missing) and not os.environ.get("CI")
+    return pytest.mark.skipif(skip, reason=f"needs {', '.join(missing)}")
+
+
+def outside_data(name):
+    """Public samples that are not ours to commit; see docs/development.md."""
+    path = Path(os.environ.get("HOOKENGINE_TEST_DATA", REPO.parent / "shared" / "data")) / name
+    if not path.exists():
+        pytest.skip("needs outside data in HOOKENGINE_TEST_DATA")
+    return path
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def locked(root, scope=("src/**",), intent=(), **engine):
+    intents = [Intent(id="A", owned_scope=list(scope), **dict(intent))]
+    return HookEngine(
+        intents=[*intents, Intent(id="B", owned_scope=["docs/**"])], workspace=root, **engine
+    )
+
+
+def active(root, scope=("src/**",), intent=(), **engine):
+    made = locked(root, scope, intent, **engine)
+    made.select_active_intent("A")
+    return made
+
+
+def write(path, content="x"):
+    return ToolCall("write_to_file", {"path": str(path), "content": content})
+
+
+def read(path):
+    return ToolCall("read_file", {"path": str(path)})
+
+
+def shell(command, **more):
+    return ToolCall("execute_command", {"command": command, **more})
+
+
+def python(code):
+    """An opaque command."""
+    return shell(shlex.join([sys.executable, "-c", code]))
+
+
+def select(intent_id="A"):
+    return ToolCall("select_active_intent", {"intent_id": intent_id})
+
+
+def finish(result="done"):
+    return ToolCall("attempt_completion", {"result": result})
+
+
+def run_one(engine, call):
+    (result,) = engine.run([call])
+    return result
+
+
+def codes(results):
+    return [result.decision.code for result in results]
+
+
+def names(definitions):
+    return [each.get("function", each)["name"] for each in definitions]
+
+
+def git(folder, *args):
+    return subprocess.run(
+        ["git", *args], cwd=folder, check=True, capture_output=True, text=True
+    ).stdout
+
+
+def commit_all(folder):
+    git(folder, "init", "-q", "-b", "main")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "first")
+
+
+def cli(folder, *args, stdin=""):
+    command = [sys.executable, "-m", "hookengine", *map(str, args)]
+    environment = {**os.environ, "COLUMNS": "80"}
+    return subprocess.run(
+        command,
+        cwd=folder,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=60,
+        env=environment,
+    )
+
+
+def in_process(code, *args, cwd=None):
+    """Run Python in a new process, and return what it printed."""
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, args)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def ledger(root):
+    files = sorted((root / ".orchestration/ledger").glob("*.jsonl"))
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
