@@ -12,13 +12,18 @@ from hookengine.core.builtins import handshake_tool
 from hookengine.core.entries import Entry
 from hookengine.core.errors import ConfigError
 from hookengine.core.globs import Globs
-from hookengine.core.policy import Policy
+from hookengine.core.policy import McpServer, Policy
+from hookengine.core.servers import ServerTool
 from hookengine.core.states import ToolClassification
 from hookengine.core.text import misspelling_of, nearest, suggest
 from hookengine.core.tools import Tool, Toolset, as_tools
 from hookengine.core.traits import HANDSHAKE, Traits
 
 ToolsLike: TypeAlias = "Tool | Toolset | Mapping[str, Any] | Iterable[ToolsLike]"
+
+
+# Through these a model could make a manual call, or vouch for files that it has changed.
+_USERS_OWN_COMMANDS = [["hookengine", verb] for verb in "tool chat run reload install hook".split()]
 
 
 class Catalog:
@@ -43,7 +48,7 @@ class Catalog:
         self.manual = frozenset(name for name, entry in self.entries.items() if entry.manual)
         self.protected = Globs((each for each in policy.protected if each[0] != "!"), deny=True)
         self.unprotected = Globs(each[1:] for each in policy.protected if each[0] == "!")
-        self.forbidden_commands = [
+        self.forbidden_commands = _USERS_OWN_COMMANDS + [
             shlex.split(command)
             for name in self.manual
             for command in self.entries[name].shell_equivalents
@@ -60,6 +65,9 @@ class Catalog:
         if settings == (self.policy, self.allow_manual, self.from_plugins):
             return self
         return Catalog(self._members, *settings)
+
+    def with_tools(self, tools: ToolsLike) -> Catalog:
+        return Catalog(read_tools(tools), self.policy, self.allow_manual, self.from_plugins)
 
     @cached_property
     def host_names(self) -> frozenset[str]:
@@ -94,6 +102,8 @@ class Catalog:
         entries = {}
         for toolset, tool in members:
             traits = tool._traits.said()
+            if isinstance(tool, ServerTool):
+                traits = tool.traits_under(self.policy.mcp.get(toolset.name) or McpServer())
             if tool.name in marked[id(toolset)]:
                 traits["manual"] = True
             for overrides in self._sections(toolset):

@@ -63,7 +63,12 @@ class Effects:
             return
         if "" in paths:
             raise ValueError("a path is empty")
-        self.writes = _declared_writes(entry, paths)
+        base = _checked(self._text(entry.base) or "") if entry.base else ""
+        self.writes = _declared_writes(
+            entry, [os.path.join(base, p) for p in paths] if base else paths
+        )
+        if base:
+            self.writes = [*self.writes, Write(base, Kind.FOLDER)]
         if entry.patch and (patch := self._text(entry.patch)) is not None:
             self.writes = [*self.writes, *_patch_writes(patch)]
         if entry.command and (command := self._command(entry.command)) is not None:
@@ -74,7 +79,8 @@ class Effects:
         from hookengine.core.shell.analysis import analyze
 
         folder = next(filter(None, map(self._text, entry.folder_arguments)), "")
-        self.shell = analyze(command, policy.programs, disk, _checked(folder))
+        start = "" if folder and disk.locate(_checked(folder)) == "" else folder
+        self.shell = analyze(command, policy.programs, disk, start)
         if isinstance(entry.safe_when, str) and self.shell.read_only and not self.writes:
             self.safe = True
         self.writes = [*self.writes, *self.shell.writes]

@@ -31,7 +31,8 @@ class Entry:
         self.toolset = toolset
         self.hosted = tool._wire is not None and tool._wire.hosted
         self.properties: Mapping[str, Any] = (tool.parameters or {}).get("properties") or {}
-        known = tool._trusted_name and not self.hosted
+        # A name that a stranger chose must confer nothing.
+        known = traits.get("trusted_name", True) and not self.hosted
         self.is_handshake = tool.name == HANDSHAKE
         self.is_completion = known and tool.name == COMPLETION
         self.is_builtin = tool._home == BUILTIN
@@ -47,6 +48,8 @@ class Entry:
         self.command: str | None = said.get("command")
         # Where a host's shell tool may be told to start.
         self.folder_arguments = _FOLDER_ARGUMENTS if self.command else ()
+        self.base: str | None = traits.get("base")
+        self.preset: str = traits.get("preset", "")
         self.patch: str | None = said.get("patch")
         self.reads: tuple[str, ...] = tuple(said.get("reads", ()))
         self.safe_when = None if self.hosted else said.get("safe_when") or None
@@ -57,7 +60,9 @@ class Entry:
         )
         guessed = () if self.safe else (each for each in PATH_ARGUMENTS if each not in self.reads)
         self.writes: tuple[str, ...] = tuple(traits.get("writes", guessed))
-        self.has_effects = bool(self.writes or self.reads or self.command or self.patch)
+        self.has_effects = bool(
+            self.writes or self.reads or self.command or self.patch or self.base
+        )
         self.can_be_safe = self.safe or self.safe_when is not None
 
         self.edits = bool(
@@ -69,6 +74,14 @@ class Entry:
         # The group of those calls that count as SAFE.
         self.safe_group: str = said.get("group", "read")
         self._check()
+
+    def check_stable_delivery(self) -> None:
+        if self.hosted and not self.safe:
+            raise ConfigError(
+                f"calls of {self.name!r} never reach the gate, so under delivery 'stable' "
+                "nothing could stop this DESTRUCTIVE tool",
+                remedy="Use delivery 'filter', or classify it as SAFE in the policy.",
+            )
 
     def _inherited(self) -> dict[str, Any]:
         """The traits of the built-in of this name, as far as this tool has their arguments."""

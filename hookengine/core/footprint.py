@@ -46,6 +46,9 @@ class Disk(Protocol):
 
     def landings(self, write: Write) -> Iterator[Landing]: ...
 
+    def locate(self, path: str) -> str | None:
+        """The path from the root after `..` and links, or None if that is outside."""
+
     def is_protected(self, path: str) -> bool:
         """Whether it is one of the engine's files that lie outside its folders."""
 

@@ -117,6 +117,7 @@ class Grant:
         self.restrictions = tuple(sorted(restrictions, key=lambda each: _rank(each.code)))
         self.intent = intent
         self.unlocked = unlocked
+        self.is_budgeted = intent is not None and intent.budget is not None
         self.scopes = [(each.rule, each.scope) for each in self.restrictions if each.scope]
         self.has_rules = any(each.arguments for each in self.restrictions)
         self._filters = tuple(each for each in self.restrictions if each[2:5] != (None,) * 3)

@@ -60,8 +60,6 @@ class Tool:
 
     _home = "custom"
     _wire: Wire | None = None
-    # False where the name was chosen by a stranger, and so must confer nothing.
-    _trusted_name = True
 
     def __init__(
         self,

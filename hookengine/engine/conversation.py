@@ -63,16 +63,16 @@ class Conversation:
     def stance(self) -> Stance:
         return Stance(id_of(self.intent), self.mode, self.phase.name if self.phase else None)
 
-    def deadline(self, intent: Intent) -> float | None:
-        spent = self.spent.get(intent.id)
-        if spent is None or intent.budget is None or intent.budget.max_seconds is None:
-            return None
-        return spent.since + intent.budget.max_seconds
+    def sharing_accounts(self) -> Conversation:
+        """A new state in the same conversation, with the same budgets, approvals and baselines."""
+        return Conversation(
+            self.id, self.mode, spent=self.spent, approvals=self.approvals, baselines=self.baselines
+        )
 
     def has_budget(self, intent: Intent, now: float) -> bool:
         if intent.budget is None:
             return True
-        calls, since = self.spent.get(intent.id, Spent(0, now))
+        calls, since = self.spent.get(intent.id) or (0, now)
         most_calls, most_seconds = intent.budget.max_calls, intent.budget.max_seconds
         in_time = most_seconds is None or now < since + most_seconds
         return in_time and (most_calls is None or calls < most_calls)

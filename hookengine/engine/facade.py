@@ -322,34 +322,15 @@ class HookEngine:
         parent = self._session
         scope = None if owned_scope is None else as_globs(_listed(owned_scope))
         names = None if tools is None else as_names(_listed(tools))
-        child = HookEngine.__new__(HookEngine)
         with parent.changing() as shared:
             intent = parent.settled().intent
             if intent is None:
                 raise HookEngineError("delegate() needs an active intent. Select one first.")
-            conversation = Conversation(
-                shared.id,
-                shared.mode,
-                state=shared.state,
-                intent=intent,
-                spent=shared.spent,
-                approvals=shared.approvals,
-                baselines=shared.baselines,
-                delegations=(*shared.delegations, Delegation(intent.id, scope, names)),
-            )
-            session = Session(
-                child,
-                conversation,
-                parent.setup,
-                parent.disk,
-                keeps_files=parent.keeps_files,
-                parent=parent,
-            )
-            session.activation = object()
-        child._assemble(
-            session, self._gate.approver, self.context, Turns(session, Sources(), headless=False)
-        )
-        child._parent = self
+            conversation = shared.sharing_accounts()
+            conversation.state, conversation.intent = shared.state, intent
+            conversation.delegations = (*shared.delegations, Delegation(intent.id, scope, names))
+            child = self._relative(conversation, Sources(), parent=parent)
+            child._session.activation, child._parent = object(), self
         return child
 
     def snapshot(self) -> dict[str, Any]:
@@ -363,6 +344,20 @@ class HookEngine:
         damaged or newer snapshot raises `ConfigError` and leaves the engine locked.
         """
         restore_snapshot(self._session, snapshot, self._turns.check)
+
+    def _sibling(self) -> HookEngine:
+        """A locked engine that selects an intent of its own, but draws on the same budgets."""
+        conversation = self._session.conversation.sharing_accounts()
+        return self._relative(conversation, self._turns.sources, sibling=self._session)
+
+    def _relative(self, conversation: Conversation, sources: Sources, **kin: Session) -> HookEngine:
+        own, engine = self._session, HookEngine.__new__(HookEngine)
+        session = Session(
+            engine, conversation, own.setup, own.disk, keeps_files=own.keeps_files, **kin
+        )
+        turns = Turns(session, sources, headless=False)
+        engine._assemble(session, self._gate.approver, self.context, turns)
+        return engine
 
     def _only_on_parent(self, what: str) -> None:
         if self._session.parent is not None:

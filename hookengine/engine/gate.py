@@ -92,6 +92,19 @@ class Gate:
             raise HandshakeError(ticket.decision.message)
         return ticket.context
 
+    def question(self, call: ToolCall) -> ApprovalRequest | None:
+        """What the user must answer before this call passes, now pending. For hosts that pause."""
+        session = self._session
+        case = Case(session, call, session.settled(), session.opening)
+        question = case.approval() if case.refusal is None and self.approver is None else None
+        if question is None or self._objection(case) is not None:
+            return None
+        key, request = question
+        with session.changing() as conversation:
+            if key not in conversation.approvals.granted:
+                self._use_approval(key, request)
+            return conversation.approvals.pending.get(key)
+
     def _paid_for(self, call: ToolCall) -> Ticket | None:
         """The same call, if it was allowed earlier in this response and has no result yet."""
         ticket = self.tickets.find(call)

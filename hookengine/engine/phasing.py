@@ -63,7 +63,8 @@ def within_reach(session: Session, names: list[str]) -> list[str]:
 def _go_to(session: Session, target: Phase) -> Phase:
     source = session.conversation.phase
     _check_requirements(session, target)
-    if veto := session.hooks.veto("check_phase", engine=session.engine(), phase=target):
+    veto = session.hooks.veto("check_phase", engine=session.engine(), phase=target)
+    if veto is not None:
         message = f"Phase {target.name!r} cannot begin. {veto.message}"
         raise PhaseRefused(message, session.setup.catalog.redact(message))
     with session.changing() as conversation:

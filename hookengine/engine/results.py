@@ -33,7 +33,7 @@ def record(
         is_error |= output.is_error
         output = output.content
     aftermath = finish_watch(session, ticket.watch) if ticket.watch else None
-    content = _as_text(output) + (_report(ticket, aftermath) if aftermath else "")
+    content = as_text(output) + (_report(ticket, aftermath) if aftermath else "")
     outside = aftermath.outside_scope if aftermath else ()
     result = ToolResult(ticket.call.id, encodable(content), is_error, ticket.decision, outside)
     with session.changing():
@@ -54,7 +54,7 @@ def describe_failure(error: BaseException) -> str:
     return f"The tool failed: {type(error).__name__}: {error}"
 
 
-def _as_text(output: object) -> str:
+def as_text(output: object) -> str:
     if output is None or isinstance(output, str):
         return output or ""
     if isinstance(output, bytes):

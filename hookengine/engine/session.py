@@ -4,7 +4,8 @@ Rules:
 - State changes only inside `changing()`. Observers are called after it, outside the lock.
 - Each change builds a new `Grant`. So a decision made outside the lock still holds inside it
   exactly when the grant is the same object.
-- A sub-agent shares its parent's lock, budget, approvals and file baselines.
+- A sub-agent shares its parent's lock, budget, approvals and file baselines. So does a sibling,
+  which has an intent of its own.
 """
 
 from __future__ import annotations
@@ -56,6 +57,7 @@ class Session:
         *,
         keeps_files: bool,
         parent: Session | None = None,
+        sibling: Session | None = None,
     ) -> None:
         # Weak, so that a dropped engine is freed at once.
         self.engine: weakref.ref[Any] = weakref.ref(engine)
@@ -73,10 +75,10 @@ class Session:
         self.activation: object | None = None
         self._delegated_in = parent.activation if parent else None
         self._setup = setup
-        self._lock: threading.RLock = parent._lock if parent else threading.RLock()
-        self._outbox: list[Announcement] = parent._outbox if parent else []
-        self._nesting: list[int] = parent._nesting if parent else [0]
-        self._deadline: float | None = None
+        kin = parent or sibling
+        self._lock: threading.RLock = kin._lock if kin else threading.RLock()
+        self._outbox: list[Announcement] = kin._outbox if kin else []
+        self._nesting: list[int] = kin._nesting if kin else [0]
         self._parent_grant: Grant | None = None
         self.regrant()
 
@@ -148,15 +150,18 @@ class Session:
 
     def grant(self) -> Grant:
         """What holds now. Changes no state, even when time is up or the parent has locked."""
-        if self._deadline is None and self.parent is None:
-            return self._grant
-        with self._lock:
-            if self.parent is not None and self.parent.grant() is not self._parent_grant:
+        if self.parent is not None and self.parent.grant() is not self._parent_grant:
+            with self._lock:
                 self.regrant()
-            intent = self.conversation.intent
-            if intent and self._deadline is not None and time.time() >= self._deadline:
-                return self.build(self.conversation.stance._replace(intent_id=None), intent.id)
-            return self._grant
+        grant = self._grant
+        # Time passes, and other engines may draw on the same budget.
+        if (
+            grant.is_budgeted
+            and grant.intent
+            and not self.conversation.has_budget(grant.intent, time.time())
+        ):
+            return self.build(self.conversation.stance._replace(intent_id=None), grant.intent.id)
+        return grant
 
     def settled(self) -> Grant:
         """Like `grant`, but first ends an intent that has run out."""
@@ -175,7 +180,6 @@ class Session:
         conversation = self.conversation
         self._parent_grant = self.parent.grant() if self.parent else None
         self._grant = self.build(conversation.stance, conversation.exhausted)
-        self._deadline = conversation.deadline(conversation.intent) if conversation.intent else None
 
     def build(self, stance: Stance, exhausted: str | None = None) -> Grant:
         catalog = self.setup.catalog

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 
+from hookengine.core.catalog import ToolsLike
 from hookengine.core.errors import ConfigError
 from hookengine.core.intents import fingerprint
 from hookengine.core.phases import Phase
@@ -53,7 +54,15 @@ class Turns:
         session = self._session
         if session.keeps_files:
             trust.trust_again(session.disk.path)
-        self._read_files(session.setup._replace(trusted=True))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the files again, for a host that has no turns. The markers on disk decide trust."""
+        self._read_files(self._session.setup._replace(trusted=True))
+
+    def set_tools(self, tools: ToolsLike) -> None:
+        setup = self._session.setup
+        self.adopt(setup._replace(catalog=setup.catalog.with_tools(tools)))
 
     def adopt(self, setup: Setup) -> None:
         """Swap the configuration in, or raise if the conversation cannot use it."""

@@ -32,11 +32,6 @@ class Watch:
     token: str | None = None
     config: str | None = None
 
-    @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Watch:
-        before = {path: seen and Seen(*seen) for path, seen in data["before"].items()}
-        return cls(**{**data, "before": before})
-
 
 @dataclass
 class Aftermath:
@@ -44,6 +39,10 @@ class Aftermath:
     changes: list[Change]
     outside_scope: tuple[str, ...]
     config_changed: bool
+
+
+def read_survey(data: dict[str, Any]) -> Survey:
+    return {path: seen and Seen(*seen) for path, seen in data.items()}
 
 
 def start_watch(

@@ -154,12 +154,8 @@ class Provider(ABC):
                     f"{self._name} would reject the tool name {entry.name!r}",
                     remedy=f"Rename it to match {self._valid_name}.",
                 )
-            if entry.hosted and not entry.safe and self.delivery == "stable":
-                raise ConfigError(
-                    f"the provider runs {entry.name!r} itself, so under delivery 'stable' "
-                    "nothing could stop this DESTRUCTIVE tool",
-                    remedy="Use delivery 'filter', or classify it as SAFE in the policy.",
-                )
+            if self.delivery == "stable":
+                entry.check_stable_delivery()
         return entries
 
     def _definitions(self, engine: HookEngine, allowed: frozenset[str]) -> list[Definition]:

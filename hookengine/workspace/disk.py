@@ -45,7 +45,8 @@ class Workspace:
         """
         wanted = [FOLDER, INTENTS, POLICY, ".git", ".git/hooks", *paths]
         landed = (self.locate(path, follow=follow) for path in wanted for follow in (False, True))
-        self.guarded = tuple({each for each in landed if each and not in_engine_folder(each)})
+        added = (each for each in landed if each and not in_engine_folder(each))
+        self.guarded = tuple({*self.guarded, *added})
         self._guarded_prefixes = tuple(
             fold(each if each.endswith(".") else f"{each}/") for each in self.guarded
         )

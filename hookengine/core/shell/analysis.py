@@ -101,7 +101,7 @@ class Walker:
                 following = self.walk(node, outcome.succeeded or outcome.failed)
                 outcome = Outcome(following.succeeded, following.failed | outcome.failed)
             elif operator == "||":
-                following = self.walk(node, outcome.failed or outcome.succeeded)
+                following = self.walk(node, outcome.failed or folders | outcome.succeeded)
                 outcome = Outcome(following.succeeded | outcome.succeeded, following.failed)
             else:
                 outcome = self.walk(node, outcome.either or folders)
@@ -112,7 +112,8 @@ class Walker:
             self._simple(block.frame, folders)
         if block.kind in ("group", "negation"):
             outcome = self.walk(block.parts[0], folders)
-            return outcome if block.kind == "group" else Outcome(outcome.either, outcome.either)
+            either = outcome.either | folders
+            return outcome if block.kind == "group" else Outcome(either, either)
         reached = folders
         with self.paths.unordered(block.kind in ("loop", "concurrent")):
             for part in block.parts:

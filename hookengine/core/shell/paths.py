@@ -129,8 +129,12 @@ class Paths:
             return [word]
         if any(match.startswith("-") for match in matches):
             return [ANYTHING]
-        several = word.glob if len(matches) > 1 else None
-        return [Word(each, glob=several) for each in matches or [unquote(word.glob)]]
+        # With no match, as may be so by the time it runs, bash passes the pattern on as it is.
+        may_change = self._unordered or bool(self._findings.writes)
+        if may_change or not matches:
+            matches = [*matches, unquote(word.glob)]
+        unsure = word.glob if may_change or len(matches) > 1 else None
+        return [Word(each, glob=unsure) for each in matches]
 
 
 def _upwards(path: str) -> Iterator[str]:
