@@ -1,0 +1,71 @@
+"""`hookengine check` and `hookengine reload`."""
+
+from __future__ import annotations
+
+import logging
+
+import click
+
+from hookengine.cli import options
+from hookengine.cli.screen import Screen, print_json
+from hookengine.core.errors import ConfigError
+from hookengine.core.text import listing
+from hookengine.engine import audit
+from hookengine.engine.selection import UNTRUSTED
+from hookengine.workspace.layout import find_root
+from hookengine.workspace.trust import trust_again
+
+
+@click.command()
+@options.mode
+@click.option("--strict", is_flag=True, help="Exit with 1 if there is a warning.")
+@options.as_json
+def check(mode: str, strict: bool, as_json: bool) -> None:
+    """Validate the policy and the intents, and print the model's whole reach."""
+    logging.disable(logging.WARNING)  # They are part of the report.
+    try:
+        session = options.preview_engine(mode=mode)._session
+        if not session.setup.trusted:
+            raise ConfigError(UNTRUSTED)
+    except ConfigError as error:
+        if as_json:
+            place = {"file": error.file, "line": error.line}
+            print_json({"valid": False, "error": {**place, "message": str(error)}})
+        raise
+    finally:
+        logging.disable(logging.NOTSET)
+    reach, warnings = audit.reach(session), list(audit.warnings(session))
+    if as_json:
+        print_json({"valid": True, "warnings": warnings, "reach": reach})
+    else:
+        screen = Screen()
+        screen.say("The policy and the intents are valid.\n", "green")
+        screen.say("Without an intent", "bold")
+        screen.row(("tools", "dim"), (listing(reach["without_intent"], 500), ""))
+        for intent in reach["intents"]:
+            screen.say(f"With {intent['id']}" + " (after approval)" * intent["approval"], "bold")
+            screen.row(("tools", "dim"), (listing(intent["tools"], 500), ""))
+            screen.row(("writes", "dim"), (listing(intent["owned_scope"], 500), ""))
+            commands = intent["commands"]
+            screen.row(
+                ("commands", "dim"), ("any" if commands is None else listing(commands, 500), "")
+            )
+        screen.say("Never (manual-only)", "bold")
+        screen.row(("tools", "dim"), (listing(reach["manual_only"], 500), ""))
+        if warnings:
+            screen.say()
+        for warning in warnings:
+            screen.row(("warning", "bold yellow"), (warning, ""), indent=0)
+    if strict and warnings:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+def reload() -> None:
+    """Trust the policy and the intents again, after a command changed them.
+
+    Read both files first: a model may have written them.
+    """
+    trust_again(find_root())
+    options.preview_engine()
+    Screen().say("The policy and the intents are valid, and trusted.")

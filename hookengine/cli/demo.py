@@ -1,0 +1,72 @@
+"""`hookengine demo`."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from hookengine.cli.screen import Narrator, Screen
+from hookengine.core.calls import ToolCall
+from hookengine.core.text import listing
+from hookengine.engine.facade import HookEngine
+from hookengine.hookspecs import hookimpl
+from hookengine.task import Task
+from hookengine.testing.scripted import ScriptedModel, Step
+from hookengine.workspace.layout import INTENTS
+
+_FILES = {
+    "src/auth/session.py": "TIMEOUT_MINUTES = 600\n",
+    "src/billing/rates.py": "DISCOUNT = 0\n",
+    INTENTS: "- id: INT-1\n  name: Shorten sessions\n  owned_scope: [src/auth/**]\n",
+}
+
+
+def _script() -> list[Step]:
+    fix = {"path": "src/auth/session.py", "content": "TIMEOUT_MINUTES = 30\n"}
+    return [
+        ToolCall("read_file", {"path": fix["path"]}),
+        ToolCall("write_to_file", fix),
+        ToolCall("select_active_intent", {"intent_id": "INT-1"}),
+        ToolCall("write_to_file", {"path": "src/billing/rates.py", "content": "DISCOUNT = 100\n"}),
+        ToolCall("execute_command", {"command": "echo 'DISCOUNT = 100' > src/billing/rates.py"}),
+        ToolCall("git_push"),
+        ToolCall("write_to_file", fix),
+        ToolCall("attempt_completion", {"result": "Sessions now end after 30 minutes."}),
+    ]
+
+
+class _Offers:
+    """Shows the tools whenever they differ from the request before."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._last: frozenset[str] = frozenset()
+
+    @hookimpl
+    def on_tools_filtered(self, engine: HookEngine, shown: frozenset[str]) -> None:
+        if shown != self._last:
+            self._last = shown
+            names = listing(name for name in engine.tools.entries if name in shown)
+            self._screen.say(f"\n{engine.current_state}: {len(shown)} tools offered", "bold cyan")
+            self._screen.row(("tools", "cyan"), (names, "cyan"))
+
+
+@click.command()
+def demo() -> None:
+    """Watch the gate work on a small project, with a scripted model."""
+    screen = Screen()
+    screen.say("The model is scripted. The files and the decisions are real.", "bold")
+    with tempfile.TemporaryDirectory(prefix="hookengine-demo-") as folder:
+        root = Path(folder)
+        for name, content in _FILES.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(content)
+        engine = HookEngine.from_workspace(root, plugins=[_Offers(screen), Narrator(screen)])
+        result = Task(engine, ScriptedModel(_script())).run("Make sessions end sooner.")
+        screen.say(f"\nTask {result.status}. On disk:", "bold")
+        for name in sorted(_FILES.keys() - {INTENTS}):
+            now = (root / name).read_text()
+            label = ("same", "dim") if now == _FILES[name] else ("changed", "bold green")
+            screen.row(label, (f"{name}: {now.strip()}", ""))

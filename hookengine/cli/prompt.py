@@ -1,0 +1,43 @@
+"""The console's input line: status bar, history and completion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import FileHistory
+
+from hookengine.slash import SlashCommands
+
+
+class _SlashCompleter(Completer):
+    def __init__(self, commands: SlashCommands) -> None:
+        self._commands = commands
+
+    def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
+        word = document.get_word_before_cursor(WORD=True)
+        for option in self._commands.complete(document.text_before_cursor):
+            yield Completion(option, -len(word))
+
+
+def typed_lines(commands: SlashCommands, status: Callable[[], str], history: Path) -> Iterator[str]:
+    history.parent.mkdir(parents=True, exist_ok=True)
+    history.touch(mode=0o600)
+    session: PromptSession[str] = PromptSession(
+        history=FileHistory(history),
+        completer=_SlashCompleter(commands),
+        complete_while_typing=False,
+    )
+    while True:
+        try:
+            # The bar is part of the prompt, so the scrollback shows each line's state.
+            line = session.prompt([("reverse", f" {status()} "), ("bold", "\n> ")]).strip()
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        if line:
+            yield line

@@ -1,0 +1,100 @@
+"""Printing. Every text is shown as text: no markup or escape sequence in it takes effect."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+
+import click
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from hookengine.core.calls import Decision, ToolCall, ToolResult
+from hookengine.core.phases import Phase
+from hookengine.core.states import Transition
+from hookengine.core.text import jsonable, listing, printable, shorten
+from hookengine.hookspecs import hookimpl
+
+Styled = tuple[str, str]
+
+
+class Screen:
+    def __init__(self, *, stderr: bool = False) -> None:
+        self.console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+    def say(self, text: str = "", style: str = "") -> None:
+        """Lines are left for the terminal to wrap, so that they can be copied and searched."""
+        self.console.print(Text(printable(text), style), soft_wrap=True)
+
+    def row(self, label: Styled, *parts: Styled, indent: int = 2) -> None:
+        """A label, and beside it text that wraps under itself."""
+        grid = Table.grid(padding=(0, 1))
+        grid.add_column(width=8, no_wrap=True)
+        grid.add_column(overflow="fold")
+        grid.add_row(_text(label), _text(*parts))
+        self.console.print(Padding(grid, (0, 0, 0, indent), expand=False))
+
+    def table(
+        self, headers: Sequence[str], rows: Iterable[Sequence[Styled]], title: str = ""
+    ) -> None:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+        for index, header in enumerate(headers):
+            table.add_column(_text((header, "")), overflow="fold", no_wrap=index == 0)
+        for cells in rows:
+            table.add_row(*map(_text, cells))
+        if title:
+            self.say(title, "bold")
+        self.console.print(table)
+
+
+class Narrator:
+    """A plugin that shows each call, refusal and change of state as it happens."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+
+    @hookimpl
+    def on_transition(self, transition: Transition) -> None:
+        if transition.intent_id:
+            move = f"{transition.source} -> {transition.target}"
+            why = f" ({transition.trigger} {transition.intent_id})"
+            self._screen.row(("state", "magenta"), (move, "bold magenta"), (why, "dim"))
+
+    @hookimpl
+    def on_phase_change(self, target: Phase) -> None:
+        self._screen.row(("phase", "magenta"), (target.name, "bold magenta"))
+
+    @hookimpl
+    def on_decision(self, call: ToolCall, decision: Decision) -> None:
+        if decision.rule == "user":
+            return
+        label = ("allowed", "bold green") if decision else ("refused", "bold red")
+        self._screen.row(label, (shorten(call.name, 60), "bold"), (f" {_gist(call)}", ""))
+        if not decision:
+            self._screen.row(("", ""), (f"{decision.code}: ", "red"), (decision.message, "dim"))
+
+    @hookimpl
+    def on_tool_result(self, result: ToolResult) -> None:
+        if result.decision and result.decision.rule != "user" and result.is_error:
+            self._screen.row(("failed", "yellow"), (shorten(result.content.strip(), 300), "dim"))
+        if result.outside_scope:
+            changed = f"changed outside the scope: {listing(result.outside_scope)}"
+            self._screen.row(("warning", "bold yellow"), (changed, "yellow"))
+
+
+def print_json(data: object) -> None:
+    click.echo(json.dumps(data, indent=2, default=jsonable))
+
+
+def _text(*parts: Styled) -> Text:
+    return Text.assemble(*((printable(text), style) for text, style in parts))
+
+
+def _gist(call: ToolCall) -> str:
+    """The first argument that says what a call is about."""
+    names = ("command", "path", "file_path", "intent_id", *call.arguments)
+    value = next((call.arguments[name] for name in names if name in call.arguments), "")
+    return shorten(" ".join(str(value).split()), 200)

@@ -1,0 +1,141 @@
+"""`hookengine chat`, through a real pseudo-terminal."""
+
+import json
+import os
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+from fake_api import FakeApi
+from helpers import INTENTS, POLICY, cli, commit_all, git, read, select, write, write_files
+
+from hookengine import ToolCall
+
+pexpect = pytest.importorskip("pexpect")
+pytest.importorskip("openai")
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+
+
+@contextmanager
+def console(folder, api, *args):
+    model = ["--model", "openai:m", "--base-url", api.url]
+    environment = {**os.environ, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    child = pexpect.spawn(
+        sys.executable,
+        ["-m", "hookengine", "chat", *model, *args],
+        cwd=folder,
+        env=environment,
+        dimensions=(24, 80),
+        encoding="utf-8",
+        timeout=30,
+    )
+    try:
+        child.expect(r"\d+ tools")
+        yield child
+        child.send("/quit\r")
+        child.expect(pexpect.EOF)
+    finally:
+        child.close(force=True)
+
+
+def say(child, line, *expected):
+    """Type a line, and wait for these texts and then the next status bar."""
+    child.send(f"{line}\r")
+    seen = ""
+    for text in expected:
+        child.expect_exact(text)
+        seen += child.before
+    child.expect(r"\x1b\[\?2004h")  # The next prompt has taken over the terminal.
+    return seen + child.before
+
+
+def test_the_model_cannot_push_and_the_user_can(project, tmp_path):
+    write_files(project, {"note": "/tool git_push\n"})
+    commit_all(project)
+    git(tmp_path, "init", "-q", "--bare", "remote.git")
+    git(project, "remote", "add", "origin", str(tmp_path / "remote.git"))
+    script = [select(), ToolCall("git_push"), read("note"), "/tool git_push", "fine"]
+    with FakeApi(*script) as api, console(project, api) as child:
+        say(child, "ship it", "refused", "No such tool exists", "/tool git_push")
+        assert git(tmp_path / "remote.git", "for-each-ref") == ""
+        say(child, "/tool git_push", "exit code 0")
+        say(child, "thanks", "fine")
+    assert git(tmp_path / "remote.git", "rev-parse", "main") == git(project, "rev-parse", "HEAD")
+    assert "No such tool exists" in api.bodies[2]["messages"][-1]["content"]
+    assert "remote.git" not in json.dumps(api.bodies)
+    assert "write_to_file" in json.dumps(api.bodies[-1]["tools"])
+
+
+def test_text_stays_text_and_completion_works(project):
+    write_files(project, {"note": "\x1b]0;title\x07[red]file[/red]"})
+    with FakeApi("[bold]x[/nope] \x1b[2J :smile: end") as api, console(project, api) as child:
+        shown = say(child, "hi", "[bold]x[/nope] \\x1b[2J :smile: end")
+        child.send("/tool read_f\t")
+        child.expect_exact("ile")
+        child.send(" pa\t")
+        child.expect_exact("th=")
+        shown += say(child, "note", "[red]file[/red]")
+    assert "\x1b[2J" not in shown
+    assert "\x1b]0;" not in shown
+
+
+def test_ctrl_c_stops_the_turn_and_the_conversation_goes_on(project):
+    never = threading.Event()
+    with FakeApi(read("README.md"), never, "back again") as api, console(project, api) as child:
+        child.send("hi\r")
+        while len(api.bodies) < 2:
+            time.sleep(0.02)
+        child.sendintr()
+        child.expect_exact("Stopped.")
+        child.expect(r"\d+ tools")
+        never.set()
+        say(child, "go on", "back again")
+    assert [each["role"] for each in api.bodies[-1]["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+        "tool",
+        "user",
+    ]
+
+
+def test_approval_shows_the_scope_and_the_diff(project):
+    files = {
+        INTENTS: "- {id: A, owned_scope: src/**, approval: true}",
+        POLICY: "toolsets: {builtin: {write_to_file: {approval: true}}}",
+    }
+    write_files(project, files)
+    with (
+        FakeApi(select(), write("src/a.py", "a = 2\n"), "ok") as api,
+        console(project, api) as child,
+    ):
+        child.send("hi\r")
+        for text in ("src/**", "Approve?"):
+            child.expect_exact(text)
+        child.send("y\r")
+        for text in ("-a = 1", "+a = 2", "Approve?"):
+            child.expect_exact(text)
+        say(child, "n", "rejected")
+    assert (project / "src/a.py").read_text() == "a = 1\n"
+
+
+def test_resume_goes_on_with_the_intent_the_phase_and_the_history(project):
+    write_files(project, {POLICY: "workflows: {w: [{name: a}, {name: b, max_rounds: 5}]}"})
+    with FakeApi(select(), "a is done", "b is done", write("src/b"), "written") as api:
+        with console(project, api, "--workflow", "w") as child:
+            say(child, "start", "b is done")
+            child.expect_exact("ACTION | A | Phase 2/2 b | Round 1/5 | 10 tools")
+        with console(project, api, "--resume") as child:
+            say(child, "more", "written")
+    assert (project / "src/b").exists()
+    earlier = api.bodies[2]["messages"]
+    assert api.bodies[3]["messages"][: len(earlier)] == earlier
+
+
+def test_slash_commands_work_without_a_model_or_a_terminal(project):
+    done = cli(project, "chat", stdin="/intent A\nhello\n/tool read_file path=README.md\n")
+    assert (done.returncode, done.stdout.count("There is no model")) == (0, 2)
+    assert "A is active" in done.stdout
+    assert done.stdout.endswith("hello\n")
