@@ -1,0 +1,225 @@
+"""Seeded, generated commands: the analysis against what bash really does in a scratch folder.
+
+HOOKENGINE_FUZZ multiplies the number of commands.
+"""
+
+import os
+import random
+import shutil
+import subprocess
+
+import pytest
+from helpers import READ_ONLY_SHELL, active, needs, shell, write_files
+
+from hookengine import Policy
+from hookengine.core.shell.parser import parse
+from hookengine.core.shell.syntax import Simple, Unsupported
+
+SCALE = int(os.environ.get("HOOKENGINE_FUZZ", "1"))
+FILES = {"src/a": "2\n1\n", "src/d/b": "b\n", "src/no/c": "c\n", "doc/e": "e\n", "top": "t\n"}
+PATHS = (
+    "src src/a src/d src/d/b src/no src/n doc doc/e top new a d "
+    "src/* src/?/b s*/a src/l src/l/e . src/{{a,n}} $V"
+).split()
+COMMANDS = [
+    *"cat {p}|ls {p}|true|false|cd {p}|cd src|touch {p}|mkdir -p {p}|rm -rf {p}|tee {p}".split("|"),
+    *"cp {p} {p}|cp -r {p} {p}|mv {p} {p}|ln -s ../doc {p}|ln {p} {p}".split("|"),
+    *("sort {p}", "sort -o {p} {p}"),
+    *"uniq {p} {p}|sed -i 1d {p}|sed -n p {p}|echo x > {p}|echo x >> {p}|find {p} -delete".split(
+        "|"
+    ),
+    *("echo {q}", "cat <<E\n{q}\nE\n:", "cat <<'E'\n{q}\nE\n:"),
+]
+QUOTED = ["$({c})", '"$({c})"', "'$(touch top2)'", "\\$(touch)", "`touch top2`", "${{V:-x}}", "#"]
+JOINED = [
+    *("{c} && {c}", "{c} || {c}", "{c}; {c}", "{c}\n{c}", "{c} | {c}", "({c}); {c}", "{{ {c}; }}"),
+    *("! {c} && {c}", "if {c}; then {c}; fi", "for i in 1 2; do {c}; done", "env {c}"),
+]
+NOISE = [
+    *"\\'\"`$(){}[];&|<>#*~=, \n\t!",
+    "\\\n",
+    "$(",
+    "${",
+    "<<",
+    "&&",
+    "2>",
+    "$'",
+    "$((",
+    " do ",
+]
+
+
+class Generate(dict):
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.depth = 0
+
+    def __missing__(self, key):
+        self.depth += 1
+        nests = self.depth < 3 and self.random.random() < 0.6
+        choices = {"p": PATHS, "q": QUOTED, "c": JOINED if nests else COMMANDS}[key]
+        text = self.random.choice(choices).format_map(self)
+        self.depth -= 1
+        return text
+
+    def command(self):
+        text = self["c"]
+        for _ in range(self.random.choice([0, 0, 1, 2])):
+            at = self.random.randint(0, len(text))
+            text = text[:at] + self.random.choice(NOISE) + text[at:]
+        return text
+
+
+def contents(folder):
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            path = os.path.join(parent, name)
+            is_file = name in files and not os.path.islink(path)
+            with open(path if is_file else os.devnull, "rb") as file:
+                found[os.path.relpath(path, folder)] = file.read()
+    return found
+
+
+def bash(command, folder, *jail):
+    environment = {"PATH": os.environ["PATH"], "V": "top", "HOME": str(folder)}
+    return subprocess.run(
+        [*jail, "bash", "-c", f"{command}\nwait"],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=20,
+    )
+
+
+@needs("bash", "bwrap")
+def test_what_the_gate_allows_stays_in_scope_under_real_bash(tmp_path):
+    scratch = tmp_path / "a" / "b"
+    root = scratch / "root"
+    seen = {"safe": 0, "intent:A": 0}
+    pristine = None
+    for seed in range(2500 * SCALE):
+        if pristine is None:
+            shutil.rmtree(scratch, ignore_errors=True)
+            write_files(root, FILES)
+            (root / "src/l").symlink_to("../doc")
+            pristine = contents(scratch)
+            policy = Policy(toolsets=READ_ONLY_SHELL)
+            engine = active(root, ["src/**", "!src/no"], {"commands": []}, policy=policy)
+        command = Generate(seed).command()
+        decision = engine.check(shell(command))
+        if not decision:
+            continue
+        seen[decision.rule] += 1
+        # If the gate were wrong, the command could be anything. So it can write only here.
+        bash(
+            command,
+            root,
+            *"bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --bind".split(),
+            scratch,
+            scratch,
+        )
+        after = contents(scratch)
+        changed = {name for name in {*pristine, *after} if pristine.get(name) != after.get(name)}
+        strays = {
+            name
+            for name in changed
+            if not f"{name}/".startswith("root/src/") or f"{name}/".startswith("root/src/no/")
+        }
+        assert not (changed if decision.rule == "safe" else strays), (seed, command)
+        pristine = None if changed else pristine
+    assert min(seen.values()) > 50
+
+
+@needs("bash")
+def test_words_come_out_as_bash_reads_them(tmp_path):
+    pieces = [*"ab.,={}'\"\\ #~$", "''", '"a b"', "\\\n", "{a,b}", "{1..3}", "$'\\t'", "\\ ", "{,}"]
+    generator = random.Random(0)
+    compared = 0
+    for _ in range(1200 * SCALE):
+        text = "printf '%s\\0' x " + "".join(generator.choices(pieces, k=generator.randint(1, 8)))
+        try:
+            links = parse(text).links
+        except Unsupported:
+            continue
+        command = links[0][1]
+        if (
+            len(links) == 1
+            and isinstance(command, Simple)
+            and all(word.known for word in command.words)
+        ):
+            compared += 1
+            printed = bash(f"{text}\n", tmp_path).stdout.decode().split("\0")[:-1]
+            assert [word.text for word in command.words[2:]] == printed, text
+    assert compared > 200
+
+
+@needs("sed")
+def test_no_sed_script_that_passes_as_read_only_writes_or_runs(root):
+    if subprocess.run(["sed", "--sandbox", "p", os.devnull], capture_output=True).returncode:
+        pytest.skip("needs GNU sed")
+    engine = active(root, [], {"commands": []})
+    pieces = [*"swe/;{}[]\\ \np1,!ayb:#g^", "s/a/b/", "/a/", "w x", "[/]", "[[:alpha:]]"]
+    generator = random.Random(0)
+    passed = 0
+    for _ in range(4000 * SCALE):
+        script = "".join(generator.choices(pieces, k=generator.randint(1, 7)))
+        if engine.check(shell(f"sed -n -e '{script}'")):
+            passed += 1
+            done = subprocess.run(
+                ["sed", "--sandbox", "-n", "-e", script, os.devnull], capture_output=True
+            )
+            assert b"disabled in sandbox" not in done.stderr, script
+    assert passed > 200
+
+
+def test_noise_never_raises(root):
+    engine = active(root)
+    words = [
+        *NOISE,
+        *"git sed awk find xargs env cd cp mv rm ln eval bash -c -i -exec -- - for in a".split(),
+        " ",
+        " ",
+    ]
+    generator = random.Random(0)
+    for _ in range(6000 * SCALE):
+        text = generator.choice(["", " "]).join(
+            generator.choices(words, k=generator.randint(1, 10))
+        )
+        assert engine.check(shell(text)).code in ("ok", "command", "out_of_scope", "protected"), (
+            text
+        )
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "(",
+        "$(",
+        "{",
+        "{a,b}",
+        "${a:-",
+        "$((",
+        "[",
+        "a|",
+        "a ",
+        "env ",
+        "eval ",
+        "\\\n",
+        "'",
+        "*/",
+        "cd a;",
+        "<<a ",
+        "$a",
+    ],
+)
+@pytest.mark.parametrize("start", ["", "rm ", "sed '", "awk 'print "])
+def test_large_input_ends_in_a_decision(root, start, unit):
+    command = start + unit * 30_000 + "'" * start.count("'")
+    assert active(root).check(shell(command)).code in (
+        "ok",
+        "command",
+        "out_of_scope",
+        "invalid_arguments",
+    )
