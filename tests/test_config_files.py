@@ -108,7 +108,10 @@ def test_an_empty_list_grants_nothing(load, empty):
 
 
 def test_other_names_of_restricting_keys_restrict(load):
-    text = "- {id: A, state: done, allowed_tools: [x], requires_approval: yes, scope: {include: a, exclude: a/b}}"
+    text = (
+        "- {id: A, state: done, allowed_tools: [x], requires_approval: yes,"
+        " scope: {include: a, exclude: a/b}}"
+    )
     (intent,) = load(text)
     assert (intent.status, intent.tools, intent.approval) == ("COMPLETED", ["x"], True)
     assert intent.owned_scope == ["a", "!a/b"]

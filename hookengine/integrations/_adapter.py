@@ -1,0 +1,177 @@
+"""What the framework adapters share: settings, and one engine for each run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hookengine.core.builtins import handshake_tool
+from hookengine.core.calls import Decision, ToolCall
+from hookengine.core.errors import ConfigError
+from hookengine.core.text import digest
+from hookengine.core.tools import Tool, Toolset
+from hookengine.core.traits import HANDSHAKE
+from hookengine.core.wire import Wire
+from hookengine.engine.approvals import ApprovalRequest
+from hookengine.engine.facade import HookEngine
+from hookengine.engine.results import as_text
+from hookengine.workspace.layout import FOLDER
+
+HANDSHAKE_DESCRIPTION = handshake_tool().description
+HANDSHAKE_SCHEMA: dict[str, Any] = {
+    **(handshake_tool().parameters or {}),
+    "additionalProperties": False,
+}
+
+Saved = Mapping[str, Any]
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtra(
+            f"{error}. Install hookengine with its extra: hookengine[{name}]."
+        ) from error
+
+
+class MissingExtra(ConfigError, ImportError):
+    pass
+
+
+def unchecked_tool(name: str) -> Tool:
+    """A tool whose calls never reach the gate. If DESTRUCTIVE, only an intent's name sends it."""
+    tool = Tool(name)
+    tool._wire = Wire("", {"type": name}, hosted=True)
+    return tool
+
+
+def describe(request: ApprovalRequest) -> dict[str, Any]:
+    """An approval request as JSON data, for a framework to show."""
+    if request.intent is not None:
+        return {
+            "id": request.id,
+            "intent": request.intent.model_dump(mode="json", exclude_defaults=True),
+        }
+    assert request.call is not None
+    return {"id": request.id, "tool": request.call.name, "arguments": request.call.arguments}
+
+
+class Adapter:
+    """Settings from which each run gets an engine of its own."""
+
+    def __init__(
+        self,
+        workspace: str | os.PathLike[str],
+        delivery: str,
+        intent_ids: Iterable[str] | None,
+        engine: Mapping[str, Any],
+    ) -> None:
+        if delivery not in ("filter", "stable"):
+            raise ConfigError(f"there is no delivery {delivery!r}", remedy="Use filter or stable.")
+        if "tools" in engine:
+            raise ConfigError("tools= is taken from the agent", remedy="Set traits in the policy.")
+        self.stable = delivery == "stable"
+        self._workspace = os.path.abspath(workspace)
+        self._intent_ids = None if intent_ids is None else list(intent_ids)
+        # A generator would be empty for the second run.
+        self._engine = {k: list(v) if isinstance(v, Iterator) else v for k, v in engine.items()}
+
+    def start(self, tools: Sequence[Toolset], saved: Saved | None = None) -> Run:
+        """Go on from `saved`, if there is such. Call `begin_request` next for a user's turn."""
+        keywords: dict[str, Any] = {**self._engine, "tools": tools}
+        has_files = os.path.isdir(os.path.join(self._workspace, FOLDER))
+        if has_files or "intents" not in keywords:
+            engine = HookEngine.from_workspace(self._workspace, **keywords)
+        else:
+            engine = HookEngine(workspace=self._workspace, **keywords)
+        run = Run(engine, self.stable, self._intent_ids, _signature(tools))
+        if saved is not None:
+            run.restore(saved)
+        return run
+
+
+class Run:
+    def __init__(
+        self, engine: HookEngine, stable: bool, intent_ids: list[str] | None, tools: str
+    ) -> None:
+        self.engine = engine
+        # For the system prompt. It is fixed for the turn, because some models reject a change.
+        self.prompt = ""
+        self._stable = stable
+        self._intent_ids = intent_ids
+        self._tools = tools
+        self._phase = engine.current_phase
+
+    def begin_request(self) -> None:
+        self.engine.begin_request(intent_ids=self._intent_ids)
+        self.prompt = f"{self.engine.instructions()}\n\n{self.engine.status()}"
+        self._phase = self.engine.current_phase
+
+    def save(self) -> dict[str, Any]:
+        return {"snapshot": self.engine.snapshot(), "prompt": self.prompt}
+
+    def restore(self, saved: Saved) -> None:
+        restore(self.engine, saved.get("snapshot"))
+        self.prompt, self._phase = saved["prompt"], self.engine.current_phase
+
+    def use_tools(self, tools: Sequence[Toolset]) -> None:
+        """A framework's tools may differ from step to step."""
+        if (signature := _signature(tools)) != self._tools:
+            self.engine._turns.set_tools(tools)
+            self._tools = signature
+
+    def to_send(self) -> frozenset[str]:
+        """The names for the outgoing request."""
+        if not self._stable:
+            return self.engine.allowed_tools()
+        entries = [each for each in self.engine.tools.entries.values() if not each.manual]
+        for entry in entries:
+            entry.check_stable_delivery()
+        return frozenset(entry.name for entry in entries)
+
+    def question(self, call: ToolCall) -> ApprovalRequest | None:
+        return self.engine._gate.question(call)
+
+    def answer(self, request_id: str, approved: bool) -> None:
+        with self.engine._session.changing():
+            if any(each.id == request_id for each in self.engine.pending_approvals):
+                self.engine.resolve_approval(request_id, approved)
+
+    def own_result(self, call: ToolCall, decision: Decision) -> str | None:
+        """The text for a call that the framework must not run: a refusal, or the handshake."""
+        if decision and call.name != HANDSHAKE:
+            return None
+        text = decision.reply or decision.message
+        return text + self.record(call, is_error=not decision, output=text)
+
+    def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> str:
+        """Returns what the engine has to add to the result, which is usually nothing."""
+        text = as_text(output)
+        note = self.engine.record(call, text, is_error=is_error).content[len(text) :]
+        if self.engine.current_phase != self._phase:
+            self._phase = self.engine.current_phase
+            note += f"\n\n{self.engine.status()}"
+        return note
+
+    @contextmanager
+    def recording_failure(self, call: ToolCall) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.record(call, repr(error), is_error=True)
+            raise
+
+
+def restore(engine: HookEngine, snapshot: Any) -> None:
+    """Nobody can call `reload()` on an adapter's engine, so the markers on disk decide trust."""
+    if engine._session.keeps_files and isinstance(snapshot, Mapping):
+        snapshot = {**snapshot, "trusted": True}
+    engine.restore(snapshot)
+
+
+def _signature(toolsets: Sequence[Toolset]) -> str:
+    return digest([[s.name, s.config, [[t.name, t.parameters] for t in s]] for s in toolsets])

@@ -1,0 +1,72 @@
+"""Claude Code's tools as the gate sees them, and the command that serves as the handshake."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from hookengine.core.builtins import BUILTIN, SPECS
+from hookengine.core.calls import ToolCall
+from hookengine.core.servers import ServerTool
+from hookengine.core.tools import Tool, Toolset
+from hookengine.core.traits import HANDSHAKE
+
+TOOLSET = "claude-code"
+# A sub-agent may start while locked, because each of its calls comes through the hook too.
+SAFE = frozenset(
+    "Read Glob Grep LS LSP WebSearch ToolSearch Agent Task AskUserQuestion EnterPlanMode "
+    "ExitPlanMode TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskOutput BashOutput "
+    "ListMcpResourcesTool ReadMcpResourceTool".split()
+)
+_TRAITS: dict[str, dict[str, Any]] = {
+    **{name: {"classification": "SAFE"} for name in SAFE},
+    "Read": {"classification": "SAFE", "reads": ["file_path"]},
+    **{name: {"writes": ["file_path"]} for name in ("Write", "Edit", "MultiEdit")},
+    "NotebookEdit": {"writes": ["notebook_path"]},
+    "Bash": {"command": "command", "safe_when": "read_only_command"},
+    "Monitor": {"command": "command"},
+    "PowerShell": {"command": "command"},
+    "WebFetch": {},
+}
+# Each of these can define a hook, or switch one off.
+HOST_FILES = (".claude", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
+
+# -P keeps a `yaml.py` in the working folder from being imported in place of the real one.
+LAUNCHER = shlex.join([sys.executable, "-P", "-m", "hookengine"])
+_SELECT = re.compile(
+    rf"""(?:hookengine|{re.escape(LAUNCHER)}) select (?:([\w.:/-]+)|'([^']*)'|"([^"$`\\]*)")"""
+)
+
+
+def toolsets(others: Iterable[str]) -> list[Toolset]:
+    """The known tools, and these others, which are DESTRUCTIVE unless the policy says otherwise."""
+    known = [Tool(name, **traits) for name, traits in _TRAITS.items()]
+    names = set(others) - {*_TRAITS, HANDSHAKE, "git_push"}
+    # Not a tool of this host: it is here for its shell equivalent.
+    push = Tool("git_push", **SPECS["git_push"][2])
+    return [
+        Toolset(TOOLSET, [*known, *(ServerTool(name, "", None) for name in sorted(names))]),
+        Toolset(BUILTIN, [push]),
+    ]
+
+
+def select_command() -> str:
+    return f"{'hookengine' if shutil.which('hookengine') else LAUNCHER} select"
+
+
+def as_call(event: Mapping[str, Any]) -> ToolCall:
+    call = ToolCall(event["tool_name"], event.get("tool_input"), event.get("tool_use_id"))
+    command = call.arguments.get("command")
+    if call.name not in ("Bash", "Monitor", "PowerShell") or not isinstance(command, str):
+        return call
+    if found := _SELECT.fullmatch(command.strip()):
+        return ToolCall(HANDSHAKE, {"intent_id": found[found.lastindex or 0]}, call.id)
+    if call.name == "PowerShell":  # Not bash, so it is always opaque.
+        command = shlex.join(["pwsh", "-Command", command])
+    return ToolCall(
+        call.name, {**call.arguments, "command": command, "cwd": event.get("cwd")}, call.id
+    )

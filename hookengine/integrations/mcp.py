@@ -1,0 +1,239 @@
+"""`hookengine mcp`: a stdio proxy that gates the calls to an MCP server."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from hookengine.core.calls import ToolCall, with_arguments
+from hookengine.core.errors import ConfigError, HookEngineError
+from hookengine.core.native import grant_for
+from hookengine.core.servers import ServerTool
+from hookengine.core.tools import Toolset
+from hookengine.core.traits import HANDSHAKE
+from hookengine.engine.approvals import ApprovalRequest
+from hookengine.engine.facade import HookEngine
+from hookengine.integrations._adapter import (
+    HANDSHAKE_DESCRIPTION,
+    HANDSHAKE_SCHEMA,
+    describe,
+    extra,
+)
+from hookengine.integrations._handles import Handles
+
+with extra("mcp"):
+    from mcp import Client, StdioServerParameters, types
+    from mcp.server.lowlevel import Server
+    from mcp.server.stdio import stdio_server
+
+__all__: list[str] = []
+
+logger = logging.getLogger("hookengine")
+
+HANDLE = "intent_handle"
+_PAGE = 100
+_HANDLE_SCHEMA = {"type": "string", "description": f"From {HANDSHAKE}."}
+_HOW = f"Pass the {HANDLE} that {HANDSHAKE} returns with each call that changes anything."
+_PACKAGES = {"server-filesystem": "filesystem", "mcp-server-git": "git", "mcp_server_git": "git"}
+_NOTHING_TO_FILL_IN: dict[str, Any] = {"type": "object", "properties": {}}
+
+
+def serve(
+    command: list[str], root: Path, *, name: str | None, preset: str | None, mode: str
+) -> None:
+    failure = asyncio.run(_serve(command, root, name, preset, mode))
+    if failure is not None:
+        raise failure
+
+
+async def _serve(
+    command: list[str], root: Path, name: str | None, preset: str | None, mode: str
+) -> HookEngineError | None:
+    """An error is returned, because the SDK's task groups would wrap a raised one."""
+    guessed = next((kind for part, kind in _PACKAGES.items() if part in " ".join(command)), None)
+    server = StdioServerParameters(
+        command=command[0], args=command[1:], env=dict(os.environ), cwd=root
+    )
+    async with AsyncExitStack() as stack:
+        try:
+            upstream = await stack.enter_async_context(Client(server, validate_tool_results=False))
+            listed = await _all_tools(upstream)
+        except Exception as error:
+            return ConfigError(f"the server {command[0]!r} did not start: {error!r}")
+        tools = [
+            ServerTool(
+                each.name,
+                each.description,
+                each.input_schema,
+                read_only_hint=each.annotations.read_only_hint if each.annotations else None,
+                preset=preset,
+                guessed=guessed,
+            )
+            for each in listed
+        ]
+        try:
+            toolset = Toolset(name or preset or guessed or "mcp", tools)
+            engine = HookEngine.from_workspace(root, tools=[toolset], mode=mode)
+        except HookEngineError as error:
+            return error
+        proxy = _Proxy(upstream, listed, engine, root).server()
+        async with stdio_server() as (reading, writing):
+            await proxy.run(reading, writing, proxy.create_initialization_options())
+    return None
+
+
+async def _all_tools(upstream: Client) -> list[types.Tool]:
+    tools: dict[str, types.Tool] = {}
+    cursor: str | None = None
+    seen: set[str | None] = set()
+    while upstream.server_capabilities.tools is not None and cursor not in seen:
+        seen.add(cursor)
+        page = await upstream.list_tools(cursor=cursor)
+        for each in page.tools:
+            if each.name == HANDSHAKE or HANDLE in (each.input_schema.get("properties") or {}):
+                logger.warning(
+                    "The tool %r uses a name of the proxy's own, and is left out", each.name
+                )
+            else:
+                tools[each.name] = each
+        cursor = page.next_cursor
+    return list(tools.values())
+
+
+class _Proxy:
+    def __init__(
+        self, upstream: Client, listed: list[types.Tool], engine: HookEngine, root: Path
+    ) -> None:
+        self._upstream = upstream
+        self._root = root
+        self._handles = Handles(engine)
+        self._instructions = f"{engine.instructions()}\n{_HOW}"
+        # Fixed from here on: no call may change the list.
+        possible = grant_for(engine.tools, engine.mode, None, None, unlocked=True).view.names
+        description = f"{HANDSHAKE_DESCRIPTION} {_HOW}\n{engine.status()}"
+        self._tools = [
+            each if engine.tools.entries[each.name].safe else _with_handle(each)
+            for each in listed
+            if each.name in possible
+        ]
+        self._tools.append(
+            types.Tool(name=HANDSHAKE, description=description, input_schema=HANDSHAKE_SCHEMA)
+        )
+
+    def server(self) -> Server[Any]:
+        upstream, offers = self._upstream, self._upstream.server_capabilities
+        passed_on: dict[str, Any] = {}
+        if offers.resources is not None:
+            passed_on["on_list_resources"] = lambda _, p: upstream.list_resources(
+                cursor=p and p.cursor
+            )
+            passed_on["on_list_resource_templates"] = lambda _, p: upstream.list_resource_templates(
+                cursor=p and p.cursor
+            )
+            passed_on["on_read_resource"] = lambda _, p: upstream.read_resource(p.uri)
+        if offers.prompts is not None:
+            passed_on["on_list_prompts"] = lambda _, p: upstream.list_prompts(cursor=p and p.cursor)
+            passed_on["on_get_prompt"] = lambda _, p: upstream.get_prompt(p.name, p.arguments)
+        theirs = self._handles.locked.tools.redact(upstream.instructions or "")
+        return Server(
+            "hookengine",
+            instructions=f"{theirs}\n\n{self._instructions}".lstrip(),
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            **passed_on,
+        )
+
+    async def _list_tools(self, ctx: Any, params: Any) -> types.ListToolsResult:
+        cursor = params.cursor if params else None
+        start = int(cursor) if cursor and cursor.isdecimal() else 0
+        following = str(start + _PAGE) if start + _PAGE < len(self._tools) else None
+        return types.ListToolsResult(
+            tools=self._tools[start : start + _PAGE], next_cursor=following
+        )
+
+    async def _call_tool(
+        self, ctx: Any, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        arguments = dict(params.arguments or {})
+        handle = arguments.pop(HANDLE, None)
+        call = ToolCall(params.name, arguments)
+        engine = self._handles.engine_for(call, handle)
+        call = self._anchored(engine, call)
+        request = engine._gate.question(call) if _can_ask(ctx) else None
+        if request is not None and (asking := await _ask(ctx, params, engine, request)) is not None:
+            return asking
+        decision = await engine.aauthorize(call)
+        if not decision or call.name == HANDSHAKE:
+            text = decision.reply or decision.message
+            if (issued := self._handles.issue(engine, decision)) is not None:
+                text += f"\n<{HANDLE}>{issued}</{HANDLE}>"
+            elif decision.code == "handshake_required":
+                text += f" {_HOW}"
+            engine.record(call, "", is_error=not decision)
+            result = _text(text, is_error=not decision)
+            return result.model_copy(update={"structured_content": issued and {HANDLE: issued}})
+        result = _text("Cancelled.", is_error=True)
+        try:
+            result = await self._upstream.call_tool(call.name, call.arguments)
+        except Exception as error:  # The server has crashed, or answered with a protocol error.
+            result = _text(f"The server failed: {error}", is_error=True)
+        finally:
+            note = engine.record(call, "", is_error=result.is_error).content.strip()
+        return (
+            result.model_copy(update={"content": [*result.content, *_text(note).content]})
+            if note
+            else result
+        )
+
+    def _anchored(self, engine: HookEngine, call: ToolCall) -> ToolCall:
+        """The filesystem server starts relative paths at its own folders, not at the workspace."""
+        entry = engine.tools.entries.get(call.name)
+        if entry is None or entry.preset != "filesystem":
+            return call
+        paths: Mapping[str, Any] = {
+            name: os.path.join(self._root, value)
+            for name, value in call.arguments.items()
+            if name in (*entry.writes, *entry.reads)
+            and isinstance(value, str)
+            and value[:1] not in "~"
+        }
+        return with_arguments(call, {**call.arguments, **paths})
+
+
+def _can_ask(ctx: Any) -> bool:
+    capabilities = ctx.session.client_capabilities
+    return capabilities is not None and capabilities.elicitation is not None
+
+
+async def _ask(
+    ctx: Any, params: types.CallToolRequestParams, engine: HookEngine, request: ApprovalRequest
+) -> types.InputRequiredResult | None:
+    """Settle the request, or give the result that asks the client to come back with an answer."""
+    message = f"hookengine asks for approval: {json.dumps(describe(request), default=str)}"
+    answer: Any
+    if ctx.protocol_version < "2026":
+        answer = await ctx.session.elicit_form(message, _NOTHING_TO_FILL_IN, ctx.request_id)
+    # The random id is held here and stands for this exact call, so no state is taken on trust.
+    elif (answer := (params.input_responses or {}).get(request.id)) is None:
+        form = types.ElicitRequestFormParams(message=message, requested_schema=_NOTHING_TO_FILL_IN)
+        return types.InputRequiredResult(
+            input_requests={request.id: types.ElicitRequest(params=form)}
+        )
+    if request in engine.pending_approvals:
+        engine.resolve_approval(request.id, getattr(answer, "action", None) == "accept")
+    return None
+
+
+def _with_handle(tool: types.Tool) -> types.Tool:
+    properties = {**(tool.input_schema.get("properties") or {}), HANDLE: _HANDLE_SCHEMA}
+    return tool.model_copy(update={"input_schema": {**tool.input_schema, "properties": properties}})
+
+
+def _text(text: str, *, is_error: bool = False) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)

@@ -1,0 +1,311 @@
+"""pydantic-ai: `Agent(..., capabilities=[HookEngineCapability()])`."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any, Self
+
+from hookengine.core.calls import ToolCall, ToolResult
+from hookengine.core.servers import ServerTool
+from hookengine.core.text import jsonable
+from hookengine.core.tools import Tool, Toolset
+from hookengine.core.traits import HANDSHAKE
+from hookengine.integrations._adapter import (
+    HANDSHAKE_DESCRIPTION,
+    HANDSHAKE_SCHEMA,
+    Adapter,
+    Run,
+    describe,
+    extra,
+    unchecked_tool,
+)
+
+with extra("pydantic-ai"):
+    import pydantic_ai as ai
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.messages import InstructionPart, ModelResponse, ToolCallPart
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.models.test import TestModel
+    from pydantic_ai.output import OutputContext
+    from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
+
+__all__ = ["HookEngineCapability"]
+
+_KEY = "hookengine"
+Context = ai.RunContext[Any]
+
+
+class HookEngineCapability(AbstractCapability[Any]):
+    """Gates all of an agent's tools. Further keywords go to the engine.
+
+    The conversation's snapshot travels in the metadata of the latest model response, so
+    `message_history` is trusted input.
+    """
+
+    def __init__(
+        self,
+        workspace: str | os.PathLike[str] = ".",
+        *,
+        delivery: str = "filter",
+        intent_ids: Iterable[str] | None = None,
+        **engine: Any,
+    ) -> None:
+        self._adapter = Adapter(workspace, delivery, intent_ids, engine)
+        self._run: Run | None = None
+        self._functions: list[Toolset] = []
+        self._others: list[Tool] = []
+        self._handshake: ToolsetTool[Any] | None = None
+
+    async def run_manual(
+        self,
+        toolset: AbstractToolset[Any],
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        deps: Any = None,
+    ) -> ToolResult:
+        """The user's own call of a tool, through that toolset's `call_tool`."""
+        # A context needs a model, though none is asked anything.
+        ctx = ai.RunContext(deps=deps, model=TestModel(), usage=ai.RunUsage(), tool_name=name)
+        loop = asyncio.get_running_loop()
+        async with toolset:
+            tools = await toolset.get_tools(ctx)
+
+            def call(**given: Any) -> Any:
+                valid = tools[name].args_validator.validate_python(given)
+                work = toolset.call_tool(name, valid, ctx, tools[name])
+                return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+            toolsets = _toolsets(toolset, tools)
+            for each in (tool for members in toolsets for tool in members):
+                each.handler = call
+            engine = self._adapter.start(toolsets).engine
+            return await asyncio.to_thread(engine.run_manual, name, arguments)
+
+    def get_ordering(self) -> CapabilityOrdering:
+        # So that the call is checked after every other capability has had its hands on it.
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: Context) -> Self:
+        return copy.copy(self)
+
+    def get_toolset(self) -> AbstractToolset[Any]:
+        # Its function is never reached: the engine answers in `wrap_tool_execute`.
+        handshake = ai.Tool.from_schema(dict, HANDSHAKE, HANDSHAKE_DESCRIPTION, HANDSHAKE_SCHEMA)
+        return FunctionToolset([handshake], id=_KEY)
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _Watched(toolset, self)
+
+    async def before_model_request(
+        self, ctx: Context, request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        asked = request_context.model_request_parameters
+        self._others = [unchecked_tool(each.unique_id) for each in asked.native_tools]
+        self._others += [
+            _output_tool(each) for each in asked.output_tools if _is_function(ctx, each.name)
+        ]
+        run = self._current(ctx)
+        run.engine.begin_round()
+        send, gated = run.to_send(), {each.name for each in self._others}
+        parameters = replace(
+            asked,
+            function_tools=[each for each in asked.function_tools if each.name in send],
+            native_tools=[each for each in asked.native_tools if each.unique_id in send],
+            output_tools=[t for t in asked.output_tools if t.name in send or t.name not in gated],
+            instruction_parts=[*(asked.instruction_parts or ()), InstructionPart(run.prompt)],
+        )
+        return replace(request_context, model_request_parameters=parameters)
+
+    async def after_model_request(
+        self, ctx: Context, *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        # The stock answer to an unknown name lists every tool, and ends the run when repeated.
+        registered = ctx.tool_manager.tools if ctx.tool_manager else None
+        for call in response.tool_calls:
+            if registered is not None and self._handshake and call.tool_name not in registered:
+                stand_in = replace(self._handshake.tool_def, name=call.tool_name)
+                registered[call.tool_name] = replace(self._handshake, tool_def=stand_in)
+        self._save(response)
+        return response
+
+    async def before_tool_validate(
+        self, ctx: Context, *, call: ToolCallPart, tool_def: ai.ToolDefinition, args: Any
+    ) -> Any:
+        """Refuse before the framework's validation can spend a retry, or defer the call."""
+        run, asked = self._current(ctx), ToolCall(call.tool_name, args, call.tool_call_id)
+        verdict = run.engine.check(asked)
+        barred = not verdict and call.tool_name not in run.engine.allowed_tools()
+        if barred or tool_def.kind == "external":
+            await self._authorize(ctx, asked)
+        return args
+
+    async def wrap_tool_execute(
+        self,
+        ctx: Context,
+        *,
+        call: ToolCallPart,
+        tool_def: ai.ToolDefinition,
+        args: Any,
+        handler: Any,
+    ) -> Any:
+        run, asked = self._current(ctx), _as_run(call, args)
+        if (request := run.question(asked)) is not None:
+            if not ctx.tool_call_approved:
+                self._save_in_history(ctx)
+                raise ai.ApprovalRequired(metadata={_KEY: describe(request)})
+            run.answer(request.id, True)
+        if (reply := await self._authorize(ctx, asked)) is not None:
+            return reply
+        try:
+            with run.recording_failure(asked):
+                output = await handler(args)
+            note = run.record(asked, output)
+        finally:
+            self._save_in_history(ctx)
+        if note and isinstance(output, ai.ToolReturn):
+            return replace(output, return_value=[output.return_value, note])
+        return (output + note if isinstance(output, str) else [output, note]) if note else output
+
+    async def wrap_output_process(
+        self, ctx: Context, *, output_context: OutputContext, output: Any, handler: Any
+    ) -> Any:
+        if not output_context.has_function:
+            return await handler(output)
+        call, name = output_context.tool_call, output_context.function_name or "output_function"
+        if call is None:
+            # Text or native output has no definition to hide, but its function is still gated.
+            self._others = [*(each for each in self._others if each.name != name), Tool(name)]
+            plain = jsonable(output)
+            call = ToolCallPart(name, plain if isinstance(plain, dict) else {"text": plain})
+        run, asked = self._current(ctx), _as_run(call, {})
+        try:
+            await self._authorize(ctx, asked)
+        except ai.ToolFailed as refusal:
+            raise ai.ModelRetry(refusal.message) from None
+        try:
+            with run.recording_failure(asked):
+                result = await handler(output)
+            run.record(asked, result)
+        finally:
+            self._save_in_history(ctx)
+        return result
+
+    async def _authorize(self, ctx: Context, call: ToolCall) -> str | None:
+        run = self._current(ctx)
+        decision = await run.engine.aauthorize(call)
+        text = run.own_result(call, decision)
+        self._save_in_history(ctx)
+        if not decision:
+            raise ai.ToolFailed(text or decision.message)
+        return text
+
+    def _current(self, ctx: Context) -> Run:
+        tools = [*self._functions, Toolset("custom", self._others)]
+        if self._run is not None:
+            self._run.use_tools(tools)
+            return self._run
+        notes = (each.metadata or {} for each in ctx.messages if isinstance(each, ModelResponse))
+        saved = [each[_KEY] for each in notes if _KEY in each]
+        self._run = self._adapter.start(tools, saved[-1] if saved else None)
+        if not saved or _has_new_prompt(ctx):
+            self._run.begin_request()
+        return self._run
+
+    def _save_in_history(self, ctx: Context) -> None:
+        latest = next(
+            (each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None
+        )
+        if latest is not None:
+            self._save(latest)
+
+    def _save(self, response: ModelResponse) -> None:
+        if self._run is not None:
+            response.metadata = {**(response.metadata or {}), _KEY: self._run.save()}
+
+
+@dataclass
+class _Watched(WrapperToolset[Any]):
+    """Tells the capability which tools there are at each step."""
+
+    gate: HookEngineCapability
+
+    async def get_tools(self, ctx: Context) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        self.gate._handshake = tools.get(HANDSHAKE)
+        self.gate._functions = _toolsets(self.wrapped, tools)
+        return tools
+
+
+def _toolsets(root: AbstractToolset[Any], tools: Mapping[str, ToolsetTool[Any]]) -> list[Toolset]:
+    groups: dict[str, list[Tool]] = {}
+    for name, tool in tools.items():
+        definition = tool.tool_def
+        if name == HANDSHAKE:
+            continue
+        sources = _sources(root, name, tool)
+        manual = any(own in getattr(each, "get_manual_only_tools", set)() for each, own in sources)
+        home = definition.toolset_id or "custom"
+        about = (name, definition.description or "", definition.parameters_json_schema)
+        made = Tool(*about, manual=manual or None)
+        if not manual and any("MCP" in type(each).__name__ for each, _ in sources):
+            made = ServerTool(
+                *about, read_only_hint=getattr(definition.annotations, "read_only", None)
+            )
+        groups.setdefault("custom" if home.startswith("<") else home, []).append(made)
+    return [Toolset(home, members) for home, members in groups.items()]
+
+
+def _sources(toolset: Any, name: str, tool: Any) -> list[tuple[Any, str]]:
+    """Every toolset that a tool passes through, each with the name that it knows it by."""
+    found = [(toolset, name)]
+    if isinstance(toolset, ai.PrefixedToolset):
+        name = name.removeprefix(f"{toolset.prefix}_")
+    elif isinstance(toolset, ai.RenamedToolset):
+        name = toolset.name_map.get(name, name)
+    if isinstance(toolset, WrapperToolset):
+        return found + _sources(toolset.wrapped, name, tool)
+    if hasattr(tool, "source_toolset") and isinstance(toolset, ai.CombinedToolset):
+        return found + _sources(tool.source_toolset, name, tool.source_tool)
+    # Some other container, such as a dynamic toolset: ask whatever it holds.
+    toolset.apply(lambda leaf: found.append((leaf, name)))
+    return found
+
+
+def _has_new_prompt(ctx: Context) -> bool:
+    """Without one, the run is the rest of one that paused."""
+    unanswered = takewhile(lambda each: not isinstance(each, ModelResponse), reversed(ctx.messages))
+    parts = (part for message in unanswered for part in message.parts)
+    return ctx.prompt is not None or any(part.part_kind == "user-prompt" for part in parts)
+
+
+def _is_function(ctx: Context, name: str) -> bool:
+    """Whether an output tool runs code, or only carries the answer. In doubt, it runs code."""
+    tool: Any = (ctx.tool_manager.tools or {}).get(name) if ctx.tool_manager else None
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    processor = getattr(getattr(tool, "toolset", None), "processors", {}).get(name)
+    return getattr(processor, "_function_schema", True) is not None
+
+
+def _output_tool(definition: ai.ToolDefinition) -> Tool:
+    return Tool(definition.name, definition.description or "", definition.parameters_json_schema)
+
+
+def _as_run(call: ToolCallPart, validated: Mapping[str, Any]) -> ToolCall:
+    """The model's call, with each value as the tool will get it."""
+    asked = ToolCall(call.tool_name, call.args, call.tool_call_id)
+    if asked.problem:
+        return asked
+    changed = {
+        name: jsonable(value)
+        for name, value in validated.items()
+        if name in asked.arguments
+        and isinstance(value, str | int | float | list | dict | os.PathLike)
+    }
+    return ToolCall(asked.name, asked.arguments | changed, asked.id)
