@@ -33,7 +33,10 @@ def save(path="src/a"):
     ],
 )
 def test_a_missing_library_names_the_extra(module, library, extra):
-    code = f"import sys\nsys.modules['{library}'] = None\ntry: import hookengine.integrations.{module}\nexcept ImportError as error: print(error)"
+    code = (
+        f"import sys\nsys.modules['{library}'] = None\n"
+        f"try: import hookengine.integrations.{module}\nexcept ImportError as error: print(error)"
+    )
     assert f"hookengine[{extra}]" in in_process(code)
 
 
@@ -183,7 +186,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from hookengine import ToolCall
 from hosts.with_langchain import THREAD, Command, Played, build
 save = lambda n: [ToolCall("save", {"path": f"src/{n}"}, f"s{n}")]
-script = [[ToolCall("select_active_intent", {"intent_id": "A"}, "h")], save(1), [ToolCall("pay", {}, "p")], save(2), save(3)]
+select = [ToolCall("select_active_intent", {"intent_id": "A"}, "h")]
+script = [select, save(1), [ToolCall("pay", {}, "p")], save(2), save(3)]
 played = Played()
 with SqliteSaver.from_conn_string(sys.argv[1] + "/../db") as saver:
     agent = build(sys.argv[1], script, played, saver)

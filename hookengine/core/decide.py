@@ -41,7 +41,9 @@ def objection(
         return refuse("invalid_arguments", "arguments", message)
     if effects.writes:
         if not landings:
-            landings += [(each, end) for each in effects.writes for end in disk.landings(each)]
+            for write in effects.writes:
+                for landing in disk.landings(write):
+                    landings.append((write, landing))
         refusal = _protected(grant, landings, disk)
         if refusal is None:
             refusal = _out_of_scope(grant, landings)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hookengine.core.calls import ToolCall
@@ -17,8 +17,6 @@ from hookengine.core.schema import describe_error
 
 if TYPE_CHECKING:
     from hookengine.core.shell.findings import Findings
-
-_OPENS_ITS_PATH = ("write_to_file", "edit_file")
 
 
 class Effects:
@@ -50,25 +48,22 @@ class Effects:
                 self.problem = str(error)
 
     def _trace(self, entry: Entry, policy: Policy, disk: Disk) -> None:
-        arguments = self.arguments
-        only_reads = self.safe and not entry.safe
-        for name in () if only_reads else entry.required:
-            if arguments.get(name) in (None, []):
-                raise ValueError(f"{name}: is required")
-        paths = [path for name in entry.writes if name in arguments for path in self._paths(name)]
+        paths = self._paths(entry.writes)
         if entry.reads:
-            self.reads = [path for name in entry.reads for path in self._paths(name) if path]
-        if only_reads:
+            self.reads = [path for path in self._paths(entry.reads) if path]
+        if self.safe and not entry.safe:  # `safe_when` says that this call only reads.
             self.reads = [*self.reads, *filter(None, paths)]
             return
+        for name in entry.required:
+            if self.arguments.get(name) in (None, []):
+                raise ValueError(f"{name}: is required")
         if "" in paths:
             raise ValueError("a path is empty")
-        base = _checked(self._text(entry.base) or "") if entry.base else ""
-        self.writes = _declared_writes(
-            entry, [os.path.join(base, p) for p in paths] if base else paths
-        )
-        if base:
-            self.writes = [*self.writes, Write(base, Kind.FOLDER)]
+        if entry.base and (base := _checked(self._text(entry.base) or "")):
+            inside = _declared_writes(entry, [os.path.join(base, path) for path in paths])
+            self.writes = [*inside, Write(base, Kind.FOLDER)]
+        else:
+            self.writes = _declared_writes(entry, paths)
         if entry.patch and (patch := self._text(entry.patch)) is not None:
             self.writes = [*self.writes, *_patch_writes(patch)]
         if entry.command and (command := self._command(entry.command)) is not None:
@@ -108,16 +103,19 @@ class Effects:
             raise ValueError(f"{name}: must be a string")
         return value
 
-    def _paths(self, name: str) -> Iterator[str]:
-        value = self.arguments.get(name)
-        if value is None:
-            return
-        for path in value if isinstance(value, list | tuple) else (value,):
-            if not isinstance(path, str):
-                path = os.fspath(path) if isinstance(path, os.PathLike) else None
-            if not isinstance(path, str):
-                raise ValueError(f"{name}: a path must be a string")
-            yield _checked(path)
+    def _paths(self, names: tuple[str, ...]) -> list[str]:
+        paths = []
+        for name in names:
+            value = self.arguments.get(name)
+            if isinstance(value, str):
+                paths.append(_checked(value))
+            elif value is not None:
+                for each in value if isinstance(value, list | tuple) else (value,):
+                    path = os.fspath(each) if isinstance(each, os.PathLike) else each
+                    if not isinstance(path, str):
+                        raise ValueError(f"{name}: a path must be a string")
+                    paths.append(_checked(path))
+        return paths
 
 
 def _checked(path: str) -> str:
@@ -134,13 +132,12 @@ def _checked(path: str) -> str:
 
 
 def _declared_writes(entry: Entry, paths: list[str]) -> list[Write]:
-    if entry.is_builtin and entry.name in _OPENS_ITS_PATH:
-        return [Write(path, Kind.CONTENT) for path in paths]
-    writes = [Write(path, Kind.ENTRY) for path in paths]
+    if len(paths) == 1:
+        return [Write(paths[0], entry.write_kind)]
     if len(paths) == 2 == len(entry.required):
         # Two path arguments may be a move, which brings a folder's tree to the other one.
-        return [writes[0]._replace(source=paths[1]), writes[1]._replace(source=paths[0])]
-    return writes
+        return [Write(path, Kind.ENTRY, other) for path, other in (paths, paths[::-1])]
+    return [Write(path, entry.write_kind) for path in paths]
 
 
 def _patch_writes(patch: str) -> list[Write]:

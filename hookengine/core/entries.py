@@ -7,6 +7,7 @@ from typing import Any
 
 from hookengine.core.builtins import BUILTIN, SPECS
 from hookengine.core.errors import ConfigError
+from hookengine.core.footprint import Kind
 from hookengine.core.rules import ArgumentRule
 from hookengine.core.states import ToolClassification
 from hookengine.core.text import misspelling_of, suggest
@@ -60,6 +61,8 @@ class Entry:
         )
         guessed = () if self.safe else (each for each in PATH_ARGUMENTS if each not in self.reads)
         self.writes: tuple[str, ...] = tuple(traits.get("writes", guessed))
+        opens_its_path = self.is_builtin and tool.name in ("write_to_file", "edit_file")
+        self.write_kind = Kind.CONTENT if opens_its_path else Kind.ENTRY
         self.has_effects = bool(
             self.writes or self.reads or self.command or self.patch or self.base
         )

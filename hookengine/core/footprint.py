@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
@@ -44,7 +44,7 @@ class Landing(NamedTuple):
 class Disk(Protocol):
     """The workspace as it is now. The core decides; this only reports."""
 
-    def landings(self, write: Write) -> Iterator[Landing]: ...
+    def landings(self, write: Write) -> Iterable[Landing]: ...
 
     def locate(self, path: str) -> str | None:
         """The path from the root after `..` and links, or None if that is outside."""

@@ -83,8 +83,10 @@ class Scope:
         self.included = Globs(each for each in patterns if not each.startswith("!"))
         self.excluded = Globs((each[1:] for each in patterns if each.startswith("!")), deny=True)
 
+        self._has_exclusions = bool(self.excluded.patterns)
+
     def contains(self, path: str) -> bool:
-        return self.included.match(path) and not self._excludes(path)
+        return self.included.match(path) and not (self._has_exclusions and self._excludes(path))
 
     def owns_folder(self, folder: str) -> bool:
         """Whether the folder, or any name directly in it, is in scope."""
@@ -97,7 +99,7 @@ class Scope:
         return reached and not self._excludes(folder)
 
     def _excludes(self, path: str) -> bool:
-        return bool(self.excluded.patterns) and self.excluded.match(path)
+        return self.excluded.match(path)
 
 
 @lru_cache(maxsize=4096)

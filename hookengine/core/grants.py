@@ -14,6 +14,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
+from hookengine.core.calls import Decision
 from hookengine.core.catalog import Catalog
 from hookengine.core.entries import Entry
 from hookengine.core.globs import Scope, compile_scope
@@ -120,6 +121,8 @@ class Grant:
         self.is_budgeted = intent is not None and intent.budget is not None
         self.scopes = [(each.rule, each.scope) for each in self.restrictions if each.scope]
         self.has_rules = any(each.arguments for each in self.restrictions)
+        # The answer to any DESTRUCTIVE call that passes all its checks.
+        self.permission = Decision(True, "ok", f"intent:{intent.id}" if intent else "state")
         self._filters = tuple(each for each in self.restrictions if each[2:5] != (None,) * 3)
         self._named = frozenset(intent.tools or ()) if intent else frozenset()
 

@@ -68,8 +68,9 @@ class Case:
 
     def allowed(self) -> Decision:
         assert self.effects is not None
-        intent = self.selects or (None if self.effects.safe else self.grant.intent)
-        return _SAFE if intent is None else Decision(True, "ok", f"intent:{intent.id}")
+        if self.selects is not None:
+            return Decision(True, "ok", f"intent:{self.selects.id}")
+        return _SAFE if self.effects.safe else self.grant.permission
 
     def stale(self, session: Session, being_written: Collection[str]) -> Decision | None:
         baselines = session.conversation.baselines

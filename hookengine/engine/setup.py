@@ -17,7 +17,6 @@ from hookengine.core.text import listing
 from hookengine.core.tools import Toolset
 from hookengine.engine.hooks import NO_HOOKS, Hooks, Plugin
 from hookengine.workspace import trust
-from hookengine.workspace.builtins import builtin_tools
 from hookengine.workspace.config_files import parse_intents, parse_policy
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import INTENTS, POLICY
@@ -167,4 +166,7 @@ def _read_optional(disk: Workspace, name: str) -> bytes:
 
 @cache
 def _default_catalog() -> Catalog:
+    # Imported late: a host that brings its own tools never needs these handlers.
+    from hookengine.workspace.builtins import builtin_tools
+
     return Catalog(read_tools(builtin_tools()), default_policy())

@@ -20,6 +20,8 @@ _MOST_LINKS = 40
 _MOST_GLOB_ENTRIES = 20_000
 _OUTSIDE = Landing(None, Shape.FILE)
 _WINDOWS = os.name == "nt"
+# Opens a name without touching the file. Only Linux has it.
+_PATH_ONLY = getattr(os, "O_PATH", 0)
 
 
 class Workspace:
@@ -61,7 +63,14 @@ class Workspace:
         """The path from the root after `..` and links, or None if that is outside."""
         return self._relative(self._resolve(path, follow)[0])
 
-    def landings(self, write: Write) -> Iterator[Landing]:
+    def landings(self, write: Write) -> Iterable[Landing]:
+        if write.source is None and write.kind is not Kind.FOLDER:
+            path = write.path.removeprefix(self._prefix)
+            if _PATH_ONLY and path[:1] != "~" and _is_plain_file(self._prefix + path):
+                return (Landing(path, Shape.FILE),)
+        return self._landings(write)
+
+    def _landings(self, write: Write) -> Iterator[Landing]:
         real, mode = self._resolve(write.path, True)
         path = self._relative(real)
         if path is None:
@@ -108,7 +117,7 @@ class Workspace:
         return sorted(m for m in matches if os.path.lexists(os.path.join(self.root, folder, m)))
 
     def _entry_landings(self, write: Write, path: str, is_folder: bool) -> Iterator[Landing]:
-        name = self.locate(write.path, follow=False)
+        name = path if write.path == path else self.locate(write.path, follow=False)
         if name != path:
             # The tool may act on the link or on its target, so both must be allowed.
             yield Landing(name, Shape.FILE)
@@ -137,6 +146,23 @@ class Workspace:
         if path.startswith(self._prefix):
             path = path[len(self._prefix) :].lstrip("/")
         return _walk("" if path[:1] == "/" else self.root.rstrip("/"), path, follow)
+
+
+def _is_plain_file(path: str) -> bool:
+    """True only if this is an existing file's own real path.
+
+    Linux names an open file's real path in one step, which beats an `lstat` for each folder.
+    """
+    try:
+        descriptor = os.open(path, _PATH_ONLY)
+    except OSError:
+        return False
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}") == path and not os.access(f"{path}/", 0)
+    except OSError:
+        return False
+    finally:
+        os.close(descriptor)
 
 
 def _walk(current: str, path: str, follow: bool) -> tuple[str | None, int]:

@@ -64,7 +64,8 @@ def _answer(event: Json) -> Json:
             store.save(state)
         hook = _Hook(root, event, store, state)
         answer = hook.answer()
-        store.save(hook.state())
+        if (changed := hook.state()) != state:
+            store.save(changed)
     return _output(event["hook_event_name"], answer)
 
 

@@ -1,0 +1,47 @@
+"""Peak memory of the ledger commands, on a short ledger and on a million lines."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from hookengine.ledger.writer import append
+
+CHANGE = {
+    "event": "change",
+    "tool": "edit_file",
+    "intent": "I",
+    "path": "src/a.py",
+    "in_scope": True,
+}
+COMMANDS = ["log", "log --verify", "blame src/a.py"]
+
+
+def peak(root, command):
+    arguments = [sys.executable, "-m", "hookengine", *command.split()]
+    with subprocess.Popen(arguments, cwd=root, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_maxrss
+
+
+def main():
+    # A child's peak starts at its parent's, so this is measured from a fresh, small process.
+    subprocess.run([sys.executable, __file__], check=True)
+
+
+def measure():
+    batch = [{**CHANGE, "before": "0" * 64, "after": "1" * 64}] * 1000
+    with tempfile.TemporaryDirectory() as folder:
+        append(Path(folder), "c", batch, fsync=False)
+        short = [peak(folder, command) for command in COMMANDS]
+        for _ in range(999):
+            append(Path(folder), "c", batch, fsync=False)
+        for command, before in zip(COMMANDS, short, strict=True):
+            ratio = peak(folder, command) / before
+            print(f"`{command}`: peak memory on 1,000,000 lines is {ratio:.2f} of that on 1,000")
+
+
+if __name__ == "__main__":
+    measure()

@@ -1,0 +1,226 @@
+"""Each guarantee as a property, and the engine against a reference model."""
+
+import copy
+import json
+from contextlib import suppress
+
+import pytest
+import worlds
+from helpers import names
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+from worlds import EVERY_CALL, HANDSHAKE, NAMES, PATHS, Reference, build, configs, is_safe
+
+from hookengine import ConfigError, HandshakeError, ToolCall, hookimpl
+
+histories = st.lists(st.lists(worlds.calls, max_size=3), max_size=4)
+anything = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(st.characters())
+    | st.sampled_from(list(PATHS)),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    return worlds.lay_out(tmp_path_factory.mktemp("world"))
+
+
+def after(history, config, world, **keywords):
+    engine = build(config, world, **keywords)
+    with suppress(HandshakeError):
+        engine.select_active_intent("A")
+    for response in history:
+        engine.run(response)
+    return engine
+
+
+def passing(engine):
+    return {call.id for call in EVERY_CALL if engine.check(call)}
+
+
+@given(configs, histories, st.sampled_from(["revoke", "complete", "begin_request"]))
+def test_locked_until_declared(world, config, history, leave):
+    used = after(history, config, world)
+    getattr(used, leave)()
+    for engine in (build(config, world), used):
+        for call, result in zip(EVERY_CALL, engine.run(EVERY_CALL), strict=True):
+            assert is_safe(config, call) or (not result.decision and result.content != "ran")
+
+
+@given(configs, histories)
+def test_hidden_means_refused(world, config, history):
+    engine = after(history, config, world)
+    shown = set(names(engine.llm_tools()))
+    assert shown == engine.allowed_tools()
+    for call in (*EVERY_CALL, ToolCall(HANDSHAKE, {"intent_id": "B"})):
+        assert call.name in shown or not engine.check(call)
+
+
+@given(configs, histories)
+def test_manual_means_absent(world, config, history):
+    engine = build(config, world)
+    manual = {name for name in NAMES if config["tools"][name]["manual"]}
+    told = [engine.instructions()]
+    for response in ([ToolCall(HANDSHAKE, {"intent_id": "A"})], *history, EVERY_CALL):
+        told += [engine.status(), json.dumps(engine.llm_tools())]
+        for call, result in zip(response, engine.run(response), strict=True):
+            assert call.name not in manual or result.content != "ran"
+            told.append(result.content)
+    assert [name for name in manual if name in " ".join(told)] == []
+
+
+@given(configs, st.none() | worlds.scopes, st.none() | worlds.names)
+def test_restrictions_only_add_up(world, config, scope, tools):
+    engine = after([], config, world)
+    allowed = passing(engine)
+    wider_intent = {**config["intents"]["A"], "scope": ["**"], "tools": None}
+    for wider in (
+        after([], config, world, mode="code"),
+        after([], config, world, workflow=None),
+        after([], {**config, "hidden": []}, world),
+        after([], {**config, "intents": {"A": wider_intent}}, world),
+    ):
+        assert allowed <= passing(wider)
+    if engine.active_intent:
+        child = engine.delegate(owned_scope=scope, tools=tools)
+        child.set_mode("code")
+        assert passing(child) <= allowed
+
+
+@given(
+    configs,
+    st.lists(
+        st.sampled_from("src sub docs link .. . .git .ORCHESTRATION x".split()),
+        min_size=1,
+        max_size=6,
+    ),
+    st.booleans(),
+)
+@settings(max_examples=200)
+def test_writes_stay_in_scope(world, config, segments, absolute):
+    path = "/".join([str(world)] * absolute + segments + ["file"])
+    open_tool = {"kind": "destructive", "group": "edit", "manual": False, "most": None}
+    config = {
+        **config,
+        "tools": {"save": open_tool},
+        "intents": {"A": {**config["intents"]["A"], "tools": None, "calls": None, "open": True}},
+    }
+    engine = after([], config, world, mode="code", workflow=None)
+    real, root = (world / path).resolve(), world.resolve()
+    landed = real.relative_to(root).as_posix() if real.is_relative_to(root) else None
+    expected = landed is not None and worlds.within(config["intents"]["A"]["scope"], landed)
+    expected = expected and not {".git", ".ORCHESTRATION"} & set(landed.split("/"))
+    assert engine.check(ToolCall("save", {"path": path})).allowed == expected
+
+
+@given(
+    configs,
+    st.sampled_from(["check_tool_call", "hide_tools", "check_intent", "snapshot"]),
+    anything,
+)
+def test_failure_closes_the_gate(world, config, failing, junk):
+    def broken(self):
+        raise OSError("down")
+
+    engine = after([], config, world)
+    if failing == "snapshot":
+        with pytest.raises(ConfigError):
+            engine.restore({**engine.snapshot(), "state": junk})
+    else:
+        engine.register(type("Broken", (), {failing: hookimpl(broken)})())
+        engine.begin_request(keep_intent=True)
+        engine.run([ToolCall(HANDSHAKE, {"intent_id": "B"})] * (failing == "check_intent"))
+    assert [call for call in EVERY_CALL if engine.check(call) and not is_safe(config, call)] == []
+
+
+@given(
+    configs,
+    st.lists(
+        st.builds(
+            ToolCall,
+            st.sampled_from([*NAMES, HANDSHAKE]) | anything,
+            anything
+            | st.dictionaries(st.sampled_from(["path", "action", "n", "intent_id"]), anything),
+            st.sampled_from(["same", None]),
+        ),
+        max_size=6,
+    ),
+)
+def test_every_call_is_answered(world, config, response):
+    results = after([], config, world).run(response)
+    assert [each.call_id for each in results] == [each.id for each in response]
+    assert all(each.content.encode() for each in results)
+
+
+def test_the_engine_agrees_with_a_reference_model(world):
+    class Comparison(RuleBasedStateMachine):
+        @initialize(config=configs)
+        def start(self, config):
+            self.engine, self.model = build(config, world), Reference(config)
+            self.saved = self.engine.snapshot(), copy.deepcopy(self.model)
+
+        @rule(response=st.lists(worlds.calls, max_size=4))
+        def respond(self, response):
+            assert [
+                each.decision.allowed for each in self.engine.run(response)
+            ] == self.model.respond(response)
+
+        @rule(intent=st.sampled_from("AB"))
+        def host_selects(self, intent):
+            with suppress(HandshakeError):
+                self.engine.select_active_intent(intent)
+            if self.model.can_select(intent):
+                self.model.state, self.model.intent = "ACTION", intent
+
+        @rule(how=st.sampled_from(["revoke", "complete", "begin_request"]))
+        def lock(self, how):
+            getattr(self.engine, how)()
+            stays = how == "revoke" and self.model.state != "REQUEST"
+            self.model.state, self.model.intent = "REASONING" if stays else "REQUEST", None
+            self.model.phase = "p" if how == "begin_request" else self.model.phase
+
+        @rule(mode=st.sampled_from("mn"), phase=st.sampled_from("pq"))
+        def move(self, mode, phase):
+            self.engine.set_mode(mode)
+            self.engine.set_phase(phase)
+            self.model.mode, self.model.phase = mode, phase
+
+        @rule()
+        def save(self):
+            self.saved = json.loads(json.dumps(self.engine.snapshot())), copy.deepcopy(self.model)
+
+        @rule(other=st.none() | worlds.intents)
+        def restore_elsewhere(self, other):
+            model = self.model = copy.deepcopy(self.saved[1])
+            if other is not None and other != model.config["intents"]["A"]:
+                model.config["intents"]["A"] = other
+                if model.intent == "A":
+                    model.state, model.intent = "REASONING", None
+            self.engine = build(model.config, world)
+            self.engine.restore(self.saved[0])
+
+        @invariant()
+        def agree(self):
+            assert self.engine.current_state == self.model.state
+            assert passing(self.engine) == {
+                c.id for c in EVERY_CALL if self.model.allows(c, self.model.intent)
+            }
+
+    run_state_machine_as_test(
+        Comparison, settings=settings(max_examples=60, stateful_step_count=20)
+    )

@@ -1,0 +1,208 @@
+"""Random policies and calls, and a reference model that shares no code with the engine."""
+
+from dataclasses import dataclass, field
+
+from hypothesis import strategies as st
+
+from hookengine import HookEngine, Intent, Phase, Policy, Tool, ToolCall, hookimpl
+
+NAMES = ["tool_a", "tool_b", "tool_c", "tool_d"]
+HANDSHAKE = "select_active_intent"
+FOLDERS = ["src", "src/sub", "docs"]
+# Each path as a model may spell it, and where it lands. None is outside the workspace.
+PATHS = {
+    "src/a.py": "src/a.py",
+    "./src/sub/b": "src/sub/b",
+    "docs/c": "docs/c",
+    "src/../docs/c": "docs/c",
+    "src/link/c": "docs/c",
+    "src2/d": "src2/d",
+    "src/.git/config": "src/.git/config",
+    ".orchestration/policy.yaml": ".orchestration/policy.yaml",
+    "../e": None,
+}
+
+
+def subsets(items):
+    return st.lists(st.sampled_from(items), unique=True)
+
+
+names = subsets(NAMES)
+scopes = subsets(["**", *FOLDERS, "!src/sub"])
+tools = st.fixed_dictionaries(
+    {
+        "kind": st.sampled_from(["safe", "destructive", "destructive", "by_call"]),
+        "group": st.sampled_from(["read", "edit"]),
+        "manual": st.sampled_from([False, False, False, True]),
+        "most": st.sampled_from([None, None, 1]),
+    }
+)
+intents = st.fixed_dictionaries(
+    {
+        "scope": scopes,
+        "tools": st.none() | names,
+        "calls": st.none() | st.integers(0, 3),
+        "open": st.sampled_from([True, True, True, False]),
+    }
+)
+modes = st.fixed_dictionaries(
+    {"groups": st.sampled_from([None, None, ["read"], ["edit"]]), "scope": st.none() | scopes}
+)
+phases = st.fixed_dictionaries(
+    {
+        "tools": st.just([]) | subsets([*NAMES, HANDSHAKE]),
+        "read_only": st.sampled_from([False, False, True]),
+    }
+)
+configs = st.fixed_dictionaries(
+    {
+        "tools": st.fixed_dictionaries(dict.fromkeys(NAMES, tools)),
+        "intents": st.fixed_dictionaries({"A": intents, "B": intents}),
+        "modes": st.fixed_dictionaries({"m": modes, "n": modes}),
+        "phases": st.fixed_dictionaries({"p": phases, "q": phases}),
+        "hidden": st.just([]) | names,
+    }
+)
+tool_calls = st.builds(
+    lambda name, path, action, n: ToolCall(name, {"path": path, "action": action, "n": n}),
+    st.sampled_from([*NAMES, "unknown"]),
+    st.sampled_from(list(PATHS)),
+    st.sampled_from(["read", "write", "write"]),
+    st.sampled_from([1, 1, 1, 2]),
+)
+handshakes = st.sampled_from("ABZ").map(lambda name: ToolCall(HANDSHAKE, {"intent_id": name}))
+calls = tool_calls | tool_calls | handshakes
+EVERY_CALL = [
+    ToolCall(name, {"path": path, "action": action, "n": 1})
+    for name in NAMES
+    for path in PATHS
+    for action in ("read", "write")
+]
+
+
+def lay_out(root):
+    for folder in FOLDERS:
+        (root / folder).mkdir(parents=True)
+    (root / "src/link").symlink_to("../docs")
+    return root
+
+
+def build(config, root, plugins=(), **keywords):
+    class Hider:
+        @hookimpl
+        def hide_tools(self):
+            return config["hidden"]
+
+    made = [
+        Tool(
+            name,
+            handler=lambda **_: "ran",
+            classification="SAFE" if spec["kind"] == "safe" else None,
+            safe_when={"action": ["read"]} if spec["kind"] == "by_call" else None,
+            group=spec["group"],
+            manual=spec["manual"],
+            arguments={"n": {"max": spec["most"]}} if spec["most"] else None,
+        )
+        for name, spec in config["tools"].items()
+    ]
+    # Every name is mentioned in prose too, where a manual-only one must not get through.
+    prose = f"Mind {', '.join(NAMES)}."
+    listed = [
+        Intent(
+            id=name,
+            name=prose,
+            constraints=[prose],
+            owned_scope=spec["scope"],
+            status="active" if spec["open"] else "done",
+            budget={"max_calls": spec["calls"]},
+            **({} if spec["tools"] is None else {"tools": spec["tools"]}),
+        )
+        for name, spec in config["intents"].items()
+    ]
+    keys = {"groups": "groups", "scope": "write_scope"}
+    by_name = {
+        name: {keys[k]: v for k, v in spec.items() if v is not None}
+        for name, spec in config["modes"].items()
+    }
+    settings = {
+        "mode": "m",
+        "workflow": [
+            Phase(name=name, instructions=prose, **spec)
+            for name, spec in sorted(config["phases"].items())
+        ],
+        **keywords,
+    }
+    return HookEngine(
+        tools=made,
+        intents=listed,
+        policy=Policy(modes=by_name),
+        workspace=root,
+        plugins=[Hider(), *plugins],
+        **settings,
+    )
+
+
+def within(scope, path):
+    def under(folder):
+        return folder == "**" or path.startswith(folder + "/")
+
+    return any(map(under, scope)) and not any(under(each[1:]) for each in scope if each[0] == "!")
+
+
+def is_safe(config, call):
+    kind = config["tools"][call.name]["kind"]
+    return kind == "safe" or (kind == "by_call" and call.arguments["action"] == "read")
+
+
+@dataclass
+class Reference:
+    config: dict
+    state: str = "REQUEST"
+    intent: str | None = None
+    mode: str = "m"
+    phase: str = "p"
+    spent: dict = field(default_factory=lambda: {"A": 0, "B": 0})
+
+    def can_select(self, name):
+        spec = self.config["intents"].get(name)
+        return bool(
+            spec and spec["open"] and (spec["calls"] is None or self.spent[name] < spec["calls"])
+        )
+
+    def allows(self, call, intent):
+        mode, phase = self.config["modes"][self.mode], self.config["phases"][self.phase]
+        in_phase = not phase["tools"] or call.name in phase["tools"]
+        if call.name == HANDSHAKE:
+            return (intent is None or in_phase) and self.can_select(call.arguments["intent_id"])
+        tool = self.config["tools"].get(call.name)
+        if tool is None or tool["manual"] or call.name in self.config["hidden"] or not in_phase:
+            return False
+        if mode["groups"] is not None and tool["group"] not in mode["groups"]:
+            return False
+        if tool["most"] and call.arguments["n"] > tool["most"]:
+            return False
+        if is_safe(self.config, call):
+            return True
+        granted, path = self.config["intents"].get(intent), PATHS[call.arguments["path"]]
+        return bool(
+            granted
+            and not phase["read_only"]
+            and (granted["tools"] is None or call.name in granted["tools"])
+            and path is not None
+            and not {".git", ".orchestration"} & set(path.split("/"))
+            and within(granted["scope"], path)
+            and (mode["scope"] is None or within(mode["scope"], path))
+        )
+
+    def respond(self, response):
+        began_with, verdicts = self.intent, []
+        self.state = "ACTION" if self.intent else "REASONING"
+        for call in response:
+            verdicts.append(self.allows(call, began_with) and self.allows(call, self.intent))
+            if verdicts[-1] and call.name == HANDSHAKE:
+                self.state, self.intent = "ACTION", call.arguments["intent_id"]
+            elif verdicts[-1] and not is_safe(self.config, call):
+                self.spent[self.intent] += 1
+                if not self.can_select(self.intent):
+                    self.state, self.intent = "REASONING", None
+        return verdicts
