@@ -1,5 +1,6 @@
 """The `hookengine` command."""
 
+import io
 import sys
 
 
@@ -11,6 +12,9 @@ def main() -> None:
         sys.exit(hook())
     from hookengine.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end in a traceback.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="hookengine")
 
 

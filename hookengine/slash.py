@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -139,8 +140,8 @@ class SlashCommands:
         hidden = [
             name for name, entry in entries.items() if name not in allowed and not entry.manual
         ]
-        lines = ["Shown to the model", f"  {listing((n for n in entries if n in allowed), 200)}"]
-        lines += ["Hidden for now", f"  {listing(hidden, 200)}"] if hidden else []
+        lines = ["Shown to the model", _indented(n for n in entries if n in allowed)]
+        lines += ["Hidden for now", _indented(hidden)] if hidden else []
         manual = sorted((e for e in entries.values() if e.manual), key=lambda e: e.category)
         lines += ["Manual-only (run with /tool)"] if manual else []
         for category, members in groupby(manual, key=lambda entry: entry.category):
@@ -216,6 +217,10 @@ def parse_arguments(entry: Entry | None, words: Sequence[str]) -> dict[str, Any]
         else:
             raise HookEngineError(f"{quoted(key)} is given twice.")
     return arguments
+
+
+def _indented(names: Iterable[str]) -> str:
+    return textwrap.fill(listing(names, 200), 78, initial_indent="  ", subsequent_indent="  ")
 
 
 def _typed(text: str, schema: Any, root: dict[str, Any]) -> Any:

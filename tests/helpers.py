@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hookengine import HookEngine, Intent, ToolCall
+from hookengine import HookEngine, Intent, ToolCall, hookimpl
 
 REPO = Path(__file__).parent.parent
 INTENTS = ".orchestration/active_intents.yaml"
@@ -75,6 +75,12 @@ def select(intent_id="A"):
 
 def finish(result="done"):
     return ToolCall("attempt_completion", {"result": result})
+
+
+def plugin(**hooks):
+    return type(
+        "Plugin", (), {name: staticmethod(hookimpl(hook)) for name, hook in hooks.items()}
+    )()
 
 
 def run_one(engine, call):

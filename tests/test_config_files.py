@@ -27,7 +27,8 @@ def load(tmp_path):
         PLAIN.rstrip(),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
-        PLAIN.replace("  ", "\xa0\xa0"),
+        PLAIN.replace(" ", "\xa0"),
+        f"```yaml\n{PLAIN}```\n",
         f"---\n{PLAIN}\t\n\t# note\n---\n",
         *(
             PLAIN.encode(name)

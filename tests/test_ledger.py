@@ -233,6 +233,8 @@ def test_log_and_blame(project):
     assert [each["code"] for each in log("--refused")] == ["out_of_scope", "unknown_tool"]
     assert [each["path"] for each in log("--intent", "B", "--event", "change")] == ["docs/x"]
     assert len(log("--conversation", "c", "-n", "2")) == 2
+    assert log("--conversation", other.conversation_id[:8], "--refused") == []
+    assert log("--conversation", other.conversation_id[:8])
     assert log("--since", "2999-01-01") == []
     assert "\x1b" not in cli(project, "log").stdout
     assert "A with write_to_file: src/a.py" in cli(project / "src", "blame", "a.py").stdout

@@ -1,16 +1,22 @@
 """Hooks, and how plugins are found."""
 
 import pytest
-from helpers import POLICY, active, codes, locked, names, read, run_one, select, write, write_files
+from helpers import (
+    POLICY,
+    active,
+    codes,
+    locked,
+    names,
+    plugin,
+    read,
+    run_one,
+    select,
+    write,
+    write_files,
+)
 
 from hookengine import ConfigError, HandshakeError, HookEngine, Tool, ToolCall, Toolset, hookimpl
 from hookengine.testing import Recorder
-
-
-def plugin(**hooks):
-    return type(
-        "Plugin", (), {name: staticmethod(hookimpl(hook)) for name, hook in hooks.items()}
-    )()
 
 
 def boom():

@@ -65,7 +65,8 @@ def test_the_handshake_survives_every_filter_until_action():
 
 
 @pytest.mark.parametrize(
-    ("tools", "unlocked"), [(["edit_file"], ["edit_file"]), ([], []), (None, [])]
+    ("tools", "unlocked"),
+    [(["edit_file"], ["edit_file"]), ([], []), (None, [*EDIT, "execute_command"])],
 )
 def test_an_intent_lists_destructive_tools(tools, unlocked):
     shown = build_native_tools("code", "ACTION", intent=Intent(id="A", tools=tools))

@@ -115,7 +115,7 @@ def build(config, root, plugins=(), **keywords):
             owned_scope=spec["scope"],
             status="active" if spec["open"] else "done",
             budget={"max_calls": spec["calls"]},
-            **({} if spec["tools"] is None else {"tools": spec["tools"]}),
+            tools=spec["tools"],
         )
         for name, spec in config["intents"].items()
     ]

@@ -35,7 +35,7 @@ def explain(
     phase: str | None,
     as_json: bool,
 ) -> None:
-    """Say what the gate would decide on a model's call, and by which rule.
+    """Show the decision on a model's call, and its rule.
 
     ARGS are key=value pairs or one JSON object. Nothing is run.
     """

@@ -21,7 +21,7 @@ from hookengine.workspace.trust import trust_again
 @click.option("--strict", is_flag=True, help="Exit with 1 if there is a warning.")
 @options.as_json
 def check(mode: str, strict: bool, as_json: bool) -> None:
-    """Validate the policy and the intents, and print the model's whole reach."""
+    """Validate both files, and print the model's whole reach."""
     logging.disable(logging.WARNING)  # They are part of the report.
     try:
         session = options.preview_engine(mode=mode)._session
@@ -62,9 +62,9 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
 
 @click.command()
 def reload() -> None:
-    """Trust the policy and the intents again, after a command changed them.
+    """Trust the files again after a command changed them.
 
-    Read both files first: a model may have written them.
+    Read the policy and the intents first: a model may have written them.
     """
     trust_again(find_root())
     options.preview_engine()

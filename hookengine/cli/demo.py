@@ -38,16 +38,16 @@ def _script() -> list[Step]:
 
 
 class _Offers:
-    """Shows the tools whenever they differ from the request before."""
+    """Shows the tools of the first request in each state."""
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self._last: frozenset[str] = frozenset()
+        self._last = ""
 
     @hookimpl
     def on_tools_filtered(self, engine: HookEngine, shown: frozenset[str]) -> None:
-        if shown != self._last:
-            self._last = shown
+        if engine.current_state != self._last:
+            self._last = engine.current_state
             names = listing(name for name in engine.tools.entries if name in shown)
             self._screen.say(f"\n{engine.current_state}: {len(shown)} tools offered", "bold cyan")
             self._screen.row(("tools", "cyan"), (names, "cyan"))

@@ -24,7 +24,10 @@ _FOLDER = click.Path(exists=True, file_okay=False)
 def mcp(
     command: tuple[str, ...], name: str | None, preset: str | None, workspace: str, mode: str
 ) -> None:
-    """Gate an MCP server over stdio: hookengine mcp -- <server command>."""
+    """Gate an MCP server over stdio.
+
+    Write: hookengine mcp -- <server command>
+    """
     from hookengine.integrations.mcp import serve
 
     serve(list(command), find_root(workspace), name=name, preset=preset, mode=mode)

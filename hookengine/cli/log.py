@@ -23,7 +23,9 @@ _FRAME = ("v", "at", "conversation", "event", "prev", "hash", "torn", "call")
 
 
 @click.command()
-@click.option("--conversation", metavar="ID", help="Only this conversation.")
+@click.option(
+    "--conversation", metavar="ID", help="Only this conversation. The id's start will do."
+)
 @click.option("--intent", metavar="ID", help="Only this intent.")
 @click.option("--tool", help="Only this tool.")
 @click.option("--event", type=click.Choice(_EVENTS.split()), help="Only this kind of record.")
@@ -68,7 +70,7 @@ def log(
 @click.argument("path")
 @options.as_json
 def blame(path: str, as_json: bool) -> None:
-    """Show which intent changed a file, or the files in a folder, and when."""
+    """Show which intent changed a file or a folder."""
     root = find_root()
     name = Workspace(root).locate(os.path.abspath(path))
     if name is None:

@@ -26,7 +26,7 @@ _LEGEND = {
 @click.option("--intent", metavar="ID", help="Show ACTION under this intent.")
 @options.as_json
 def tools(mode: str, workflow: str | None, intent: str | None, as_json: bool) -> None:
-    """Show each tool against states and phases, with the reason it is hidden."""
+    """Show when each tool is hidden, and why."""
     engine = options.preview_engine(mode=mode, workflow=workflow)
     session, entries = engine._session, engine.tools.entries
     active = None if intent is None else engine.select_active_intent(intent).intent

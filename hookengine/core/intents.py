@@ -9,13 +9,14 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from hookengine.core.errors import ConfigError, SettingError
-from hookengine.core.intent_keys import normalize_keys, read_scope, read_status
+from hookengine.core.intent_keys import field_of, normalize_keys, read_scope, read_status
 from hookengine.core.rules import ArgumentRule, read_rules
 from hookengine.core.settings import (
     Count,
     Number,
     Settings,
     as_list,
+    as_mapping,
     as_names,
     as_prose,
     as_text,
@@ -39,8 +40,8 @@ class Budget(Settings):
 class Intent(Settings):
     """Takes the keys of an entry in the intents file. Unknown ones are kept in `model_extra`.
 
-    `tools` and `commands` are None when they were left out, which restricts nothing. Given
-    as None or empty they grant nothing, as in the file.
+    `tools` and `commands` are None when they are left out, which restricts nothing. Empty,
+    they grant nothing.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -72,10 +73,10 @@ class Intent(Settings):
             "owned_scope": read_scope,
             "constraints": as_prose,
             "acceptance_criteria": as_prose,
-            "tools": as_names,
-            "commands": read_commands,
+            "tools": _unless_none(as_names),
+            "commands": _unless_none(read_commands),
             "arguments": each_value(read_rules),
-            "budget": lambda value: None if value is None else section(Budget)(value),
+            "budget": _unless_none(section(Budget)),
         }
 
 
@@ -95,7 +96,7 @@ def fingerprint(intent: Intent) -> str:
 def index_intents(intents: Iterable[Intent | Mapping[str, Any]]) -> dict[str, Intent]:
     by_id: dict[str, Intent] = {}
     for position, item in enumerate(intents):
-        intent = within(position, section(Intent), item)
+        intent = item if isinstance(item, Intent) else within(position, _read_entry, item)
         if intent.id in by_id:
             raise SettingError(
                 f"duplicate id {quoted(intent.id)}",
@@ -117,6 +118,17 @@ def read_commands(value: Any) -> list[str]:
                 f"the command {quoted(command)} has an open quote", index, remedy="Close it."
             ) from None
     return commands
+
+
+def _read_entry(entry: Any) -> Intent:
+    """In data, unlike in a call, a null list is an empty one and so grants nothing."""
+    keys = as_mapping(entry)
+    nulls = [key for key in keys if keys[key] is None and field_of(key) in ("tools", "commands")]
+    return Intent(**keys | {key: [] for key in nulls})
+
+
+def _unless_none(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: None if value is None else read(value)
 
 
 def _read_id(value: Any) -> str:

@@ -28,8 +28,10 @@ class Verdict(NamedTuple):
 
 
 def ledger_files(root: Path, conversation_id: str | None = None) -> list[Path]:
-    stem = "*" if conversation_id is None else file_stem(conversation_id)
-    return sorted((root / LEDGER).glob(f"{stem}.jsonl"))
+    """All of them, or that of this conversation, or else those whose id starts like this."""
+    stem = "" if conversation_id is None else file_stem(conversation_id)
+    exact = root / LEDGER / f"{stem}.jsonl"
+    return [exact] if exact.exists() else sorted((root / LEDGER).glob(f"{stem}*.jsonl"))
 
 
 def read_records(paths: Sequence[Path], containing: str = "") -> Iterator[Record]:

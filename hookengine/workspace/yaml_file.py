@@ -107,8 +107,10 @@ def _decode(content: bytes, path: StrPath) -> str:
             remedy="Save it as UTF-8.",
         ) from None
     text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").removesuffix("\x1a")
-    # Text copied from a web page is indented with no-break spaces, which YAML takes as letters.
-    text = re.sub(r"(?m)^[ \xa0-]*\xa0", lambda found: found[0].replace("\xa0", " "), text)
+    # Text copied from a web page brings no-break spaces, which YAML takes as letters,
+    # and from a chat a code fence. Its lines are emptied, so that the others keep their numbers.
+    text = re.sub(r"(?m)(?:^|[:,])[ \xa0-]*\xa0", lambda m: m[0].replace("\xa0", " "), text)
+    text = re.sub(r"(?m)^```\w*[ ]*$", "", text)
     return re.sub(r"(?m)^[ \t]+(?=#|$)", "", text) if "\t" in text else text
 
 
