@@ -32,6 +32,7 @@ from hookengine.core.servers import ServerTool
         (["**", "!*/old/**"], ["a/new"], ["a/old", "a/old/x"]),
         (["**", "!src/tmp**"], ["src/a"], ["src/tmp", "src/tmp1/x/y"]),
         (["**", "!a/**b", "!c**/d"], ["a/c"], ["a/x/yb", "cx/y/d"]),
+        (["**", "!pkg/*/**"], ["pkg/a"], ["pkg/a/b"]),
         (["**", "!**"], [], ["a"]),
         (["**", "!."], [], ["a"]),
         (
@@ -85,7 +86,7 @@ def test_every_kind_of_write_to_a_link_outside_the_scope_is_refused(root):
 
 def test_paths_start_from_a_presets_base_folder(root):
     tools = [ServerTool(name, "", None, preset="git") for name in ("git_add", "git_reset")]
-    engine = active(root, tools=[Toolset("git", tools)])
+    engine = active(root, ["src", "*/a", "!docs"], tools=[Toolset("git", tools)])
     for base, file, allowed in (
         (".", "src/a", True),
         ("src", "a", True),
@@ -137,6 +138,7 @@ def test_a_rule_that_would_bind_nothing_is_an_error(rule):
     [
         ({"one_of": "a"}, ["a"], ["b"]),
         ({"one_of": None}, [], [[None]]),
+        ({"one_of": [None]}, [], [{"a": 1}]),
         (
             {"host": "example.com"},
             ["HTTPS://example.com./"],
@@ -239,3 +241,32 @@ def test_question_makes_pending_only_what_the_user_can_settle(root):
     assert [engine.authorize(ToolCall("pay")).code for _ in range(2)] == ["ok", "approval_required"]
     engine.resolve_approval(engine.pending_approvals[0].id, False)
     assert engine.check(ToolCall("pay")).code == "rejected"
+
+
+def test_an_approval_under_one_intent_does_not_serve_another(root):
+    engine = active(root, tools=[Tool("pay", approval=True)])
+    engine.authorize(ToolCall("pay"))
+    engine.resolve_approval(engine.pending_approvals[0].id, True)
+    engine.select_active_intent("B")
+    assert engine.check(ToolCall("pay")).code == "approval_required"
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_running_a_call_is_charged_even_if_it_was_authorized_before(root, asynchronous):
+    engine, call = active(root, intent={"budget": {"max_calls": 1}}), write("src/b")
+    assert engine.authorize(call)
+    assert codes(asyncio.run(engine.arun([call])) if asynchronous else engine.run([call])) == [
+        "budget"
+    ]
+
+
+@pytest.mark.parametrize(("intent", "shown"), [({}, False), ({"tools": ["web_search"]}, True)])
+def test_a_hosted_tool_needs_its_name_in_the_intent(root, intent, shown):
+    engine = active(root, intent=intent, tools=[{"type": "web_search"}])
+    assert ("web_search" in engine.allowed_tools()) is shown
+
+
+def test_the_first_call_begins_reasoning(root):
+    engine = locked(root)
+    engine.authorize(read("README.md"))
+    assert engine.current_state == "REASONING"

@@ -34,6 +34,8 @@ class Turns:
             if session.parent is None:
                 conversation.approvals.rejected.clear()
             session.close_response()
+            # A new grant, so that a handshake already under way is checked against the new ids.
+            session.regrant()
             had_intent = conversation.intent is not None
             if not keep_intent:
                 conversation.exhausted = None

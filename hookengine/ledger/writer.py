@@ -21,7 +21,7 @@ def append(
 ) -> None:
     """Returns once the system has every byte, and raises OSError otherwise."""
     path = root / LEDGER / f"{file_stem(conversation_id)}.jsonl"
-    with locked(path), path.open("a+b") as file:
+    with locked(path, never_replaced=True), path.open("a+b") as file:
         size = file.seek(0, os.SEEK_END)
         previous, fragments, ends_cleanly = _read_end(file, size)
         lines = [] if ends_cleanly else [b"\n"]

@@ -42,8 +42,11 @@ def write_atomically(path: Path, content: bytes, mode: int | None = None) -> Non
 
 
 @contextmanager
-def locked(path: Path, timeout: float = 20.0) -> Iterator[None]:
-    """Hold the lock that goes with `path`. The system frees it if the process dies."""
+def locked(path: Path, *, never_replaced: bool = False, timeout: float = 20.0) -> Iterator[None]:
+    """Hold the lock that goes with `path`. The system frees it if the process dies.
+
+    On POSIX, a file that is `never_replaced` can be its own lock.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     lock_path = path.with_name(f".{path.name}.lock")
     if sys.platform == "win32":
@@ -55,6 +58,7 @@ def locked(path: Path, timeout: float = 20.0) -> Iterator[None]:
     # Importing filelock loads asyncio, which would add a third to the time of a hook process.
     import fcntl
 
+    lock_path = path if never_replaced else lock_path
     with open(lock_path, "ab") as file:
         pause, waited = 0.0005, 0.0
         while True:
