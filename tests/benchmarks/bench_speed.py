@@ -87,6 +87,9 @@ def decisions(root):
             f"plain {size}": partial(engine.check, plain),
             f"write {size}": partial(engine.check, write),
         }
+        if size == 15:
+            cases["new"] = partial(engine.check, ToolCall("write", {"path": f"{INSIDE}.new"}))
+            assert cases["new"]()
     for peer in (peers.microsoft, peers.cedar, peers.pycasbin):
         decide = peer(names(15))
         assert all(decide(tool, path) is expected for tool, path, expected in questions), peer
@@ -94,7 +97,13 @@ def decisions(root):
         cases[f"{peer.__name__} write"] = partial(decide, "write", INSIDE)
     took = medians(cases)
     report("`check`, no path", took["plain 15"], took["microsoft plain"], 0.33)
-    report("`check`, a write five folders deep", took["write 15"], took["microsoft write"], 1.5)
+    report(
+        "`check`, a write to a file five folders deep",
+        took["write 15"],
+        took["microsoft write"],
+        1.5,
+    )
+    report("`check`, the same to a new file", took["new"], took["microsoft write"], 1.5)
     report("`check`, no path, 2,000 against 15", took["plain 2000"], took["plain 15"], 1.2)
     report("`check`, a write, 2,000 against 15", took["write 2000"], took["write 15"], 1.2)
     return {name: value for name, value in took.items() if name.startswith(("cedar", "pycasbin"))}
