@@ -124,7 +124,7 @@ def _read_entry(entry: Any) -> Intent:
     """In data, unlike in a call, a null list is an empty one and so grants nothing."""
     keys = as_mapping(entry)
     nulls = [key for key in keys if keys[key] is None and field_of(key) in ("tools", "commands")]
-    return Intent(**keys | {key: [] for key in nulls})
+    return section(Intent)(keys | {key: [] for key in nulls})
 
 
 def _unless_none(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
