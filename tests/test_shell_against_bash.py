@@ -174,6 +174,22 @@ def test_no_sed_script_that_passes_as_read_only_writes_or_runs(root):
     assert passed > 200
 
 
+@pytest.mark.parametrize(
+    ("start", "unit", "end"),
+    [
+        ("awk '", "getline ", "'"),
+        ("mkdir -p ", "a", ""),
+        ("mkdir -p ", "a/", ""),
+        ("rm ", "[a", "/]"),
+        ("cp a b; cd ", "a/", ""),
+        ("python -c 'git -", '",', "'"),
+    ],
+)
+def test_input_that_would_make_a_pattern_backtrack_ends_in_a_decision(root, start, unit, end):
+    decision = active(root, intent={"commands": []}).check(shell(start + unit * 120_000 + end))
+    assert decision.code in ("ok", "command", "out_of_scope")
+
+
 def test_noise_never_raises(root):
     engine = active(root)
     words = [

@@ -80,8 +80,8 @@ class Effects:
             self.safe = True
         self.writes = [*self.writes, *self.shell.writes]
         self.reads = [*self.reads, *self.shell.reads]
-        for write in self.shell.writes:
-            _checked(write.path)
+        for path in (*(write.path for write in self.shell.writes), *self.shell.reads):
+            _checked(path)
 
     def _command(self, name: str) -> str | None:
         value = self.arguments.get(name)

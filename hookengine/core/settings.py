@@ -147,6 +147,7 @@ def as_globs(value: Any) -> list[str]:
 
 
 def _check_glob(pattern: str) -> None:
+    compile_scope((pattern,))
     if pattern[0] in "\u201c\u201d\u2018\u2019`":
         raise ConfigError(
             f"the glob {quoted(pattern)} is not in plain quotes", remedy='Use " around it.'
@@ -158,7 +159,6 @@ def _check_glob(pattern: str) -> None:
             f"{quoted(pattern)} looks like several globs in one string",
             remedy='Write a list, each item equally indented: ["src/**", "tests/**"].',
         )
-    compile_scope((pattern,))
 
 
 def _scalar(value: Any) -> str:

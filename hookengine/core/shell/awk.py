@@ -30,7 +30,8 @@ def awk(args: list[Word], site: Site) -> None:
         return None
     program = parsed.operands[0]
     code = _without_literals(program.text)
-    online = any("/inet" in word.text for word in args) or re.search(r"getline[^;}]*<", code)
+    opens_a_file = any("<" in each for each in re.findall(r"getline[^;}]*", code))
+    online = opens_a_file or any("/inet" in word.text for word in args)
     redirects = any(">" in each for each in re.findall(r"print[^;}]*", code))
     if redirects:
         for target in _LITERAL_TARGET.findall(program.text):

@@ -10,6 +10,8 @@ from hookengine.core.shell.syntax import Word
 
 Argv = Sequence[Word]
 
+_TOKEN = re.compile(r"[\w.=:-]+")
+
 
 class Findings:
     def __init__(self, source: str) -> None:
@@ -46,9 +48,24 @@ class Findings:
         if not self.runs_inline_code:
             return False
         # Another language cannot be parsed here, but the plain spelling is easy to see.
-        gap = r"""[\s'",\\]+(?:-\S{1,80}[\s'",]+(?:[^-\s]\S{0,200}[\s'",]+)?){0,4}"""
-        spelled = gap.join(map(re.escape, [program_name(command[0]), *command[1:]]))
-        return re.search(rf"(?<![\w-]){spelled}(?![\w-])", self.source) is not None
+        tokens, program = _TOKEN.findall(self.source), program_name(command[0])
+        return any(
+            _spells(tokens[at + 1 : at + 20], command[1:])
+            for at, token in enumerate(tokens)
+            if token == program
+        )
+
+
+def _spells(tokens: list[str], words: list[str]) -> bool:
+    """Whether the tokens start with these words, options and their values aside."""
+    wanted, previous = _TOKEN.findall(" ".join(words)), ""
+    for token in tokens:
+        if wanted[:1] == [token]:
+            wanted.pop(0)
+        elif not token.startswith("-") and not previous.startswith("-"):
+            break
+        previous = token
+    return not wanted
 
 
 def program_name(path: str) -> str:

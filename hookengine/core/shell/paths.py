@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from hookengine.core.footprint import Disk, Kind, Write
+from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.shell.findings import Findings
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
 from hookengine.core.shell.words import unquote
@@ -22,6 +23,7 @@ Folder = str | None
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _MOST_WRITES = 10_000
 _MOST_GLOBS = 200
+_LONGEST_GLOB = 1_000
 
 
 def join(folder: Folder, path: str) -> str | None:
@@ -57,7 +59,9 @@ class Paths:
         self._command += 1
 
     def is_folder(self, path: str | None) -> bool | None:
-        if path is None or self._unordered or _at_or_below(path, self._replaced):
+        if path is None or len(path) > MAX_PATH_LENGTH:
+            return None
+        if self._unordered or _at_or_below(path, self._replaced):
             return None
         if self._disk.is_folder(path):
             return True
@@ -79,6 +83,8 @@ class Paths:
             return
         path = join(folder, target.text)
         origin = join(folder, source.text) if source else None
+        if max(len(path or ""), len(origin or "")) > MAX_PATH_LENGTH:
+            raise Unsupported(f"a path over {MAX_PATH_LENGTH:,} characters")
         if not target.known:
             self._findings.unknown_target = "a path comes from a variable, a pipe or a search"
         elif path is None or (source and origin is None):
@@ -120,7 +126,8 @@ class Paths:
             return [word]
         self._globs += 1
         start = "" if word.glob.startswith("/") else folder
-        if start is None or self._globs > _MOST_GLOBS or self._trees:
+        too_much = self._globs > _MOST_GLOBS or len(word.glob) > _LONGEST_GLOB
+        if start is None or too_much or self._trees:
             return [word]
         # Bracket expressions depend on the locale, so take each as "anything".
         loose = re.sub(r"\\.|\[[^/]*\]", lambda m: "*" if m[0][0] == "[" else m[0], word.glob)

@@ -46,7 +46,7 @@ def each_operand(syntax: Syntax, kind: Kind, *, keeps: bool = False) -> Rule:
 def make_folder(args: list[Word], site: Site) -> None:
     parsed = _understood(_MKDIR, args, site)
     for operand in parsed.operands:
-        if parsed.has("p") and re.search(r"[^./][^/]*/(?:.*/)?\.\.(?:/|$)", operand.text):
+        if parsed.has("p") and ".." in operand.text.lstrip("./").split("/"):
             site.unknown_target("mkdir -p would also make the folders before '..'")
         site.write(operand, Kind.FOLDER, keeps=True)
 
