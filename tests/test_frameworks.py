@@ -246,3 +246,7 @@ def test_openai_agents_gates_mcp_servers_and_streams(project, trusted):
         *(("look", "read_file") if trusted else ()),
     }
     assert played.ran == [["save", {"path": "src/a"}]]
+
+
+def test_a_lone_string_is_one_intent_id(project):
+    assert with_langchain.play(project, [[select("A")], [save()]], intent_ids="AB").ran == []

@@ -16,6 +16,7 @@ from hookengine.core.calls import Decision, ToolCall, ToolResult
 from hookengine.core.phases import Phase
 from hookengine.core.states import Transition
 from hookengine.core.text import jsonable, listing, printable, shorten
+from hookengine.engine.results import BY_USER
 from hookengine.hookspecs import hookimpl
 
 Styled = tuple[str, str]
@@ -69,7 +70,7 @@ class Narrator:
 
     @hookimpl
     def on_decision(self, call: ToolCall, decision: Decision) -> None:
-        if decision.rule == "user":
+        if decision.rule == BY_USER:
             return
         label = ("allowed", "bold green") if decision else ("refused", "bold red")
         self._screen.row(label, (shorten(call.name, 60), "bold"), (f" {_gist(call)}", ""))
@@ -78,7 +79,7 @@ class Narrator:
 
     @hookimpl
     def on_tool_result(self, result: ToolResult) -> None:
-        if result.decision and result.decision.rule != "user" and result.is_error:
+        if result.decision and result.decision.rule != BY_USER and result.is_error:
             self._screen.row(("failed", "yellow"), (shorten(result.content.strip(), 300), "dim"))
         if result.outside_scope:
             changed = f"changed outside the scope: {listing(result.outside_scope)}"

@@ -45,6 +45,11 @@ def listing(items: Iterable[str], most: int = 20) -> str:
     return (", ".join(names[:most]) or "none") + more
 
 
+def listed(items: Iterable[str]) -> list[str]:
+    """A lone string is one item, not its letters."""
+    return [items] if isinstance(items, str) else list(items)
+
+
 def shorten(text: str, most: int = 200) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 

@@ -16,6 +16,7 @@ from hookengine.core.policy import Policy, find_mode, find_workflow
 from hookengine.core.prompts import IntentContext
 from hookengine.core.settings import as_globs, as_names, section
 from hookengine.core.states import ExecutionState
+from hookengine.core.text import listed
 from hookengine.engine import phasing
 from hookengine.engine.approvals import ApprovalRequest, Approver
 from hookengine.engine.conversation import Conversation, Delegation
@@ -64,7 +65,7 @@ class HookEngine:
         context: Any = None,
     ) -> None:
         disk, sources = Workspace(workspace), self._files or Sources()
-        allowed = frozenset(as_names(_listed(allow_manual)))
+        allowed = frozenset(as_names(listed(allow_manual)))
         policy = None if policy is None else section(Policy)(policy)
         setup = first_setup(tools, policy, index_intents(intents), plugins, allowed, disk, sources)
         conversation = Conversation(str(conversation_id or os.urandom(16).hex()), mode)
@@ -320,8 +321,8 @@ class HookEngine:
         and locks for good when this engine leaves ACTION.
         """
         parent = self._session
-        scope = None if owned_scope is None else as_globs(_listed(owned_scope))
-        names = None if tools is None else as_names(_listed(tools))
+        scope = None if owned_scope is None else as_globs(listed(owned_scope))
+        names = None if tools is None else as_names(listed(tools))
         with parent.changing() as shared:
             intent = parent.settled().intent
             if intent is None:
@@ -362,7 +363,3 @@ class HookEngine:
     def _only_on_parent(self, what: str) -> None:
         if self._session.parent is not None:
             raise HookEngineError(f"{what} could widen a sub-agent's grant. Use its parent.")
-
-
-def _listed(items: Iterable[str]) -> list[str]:
-    return [items] if isinstance(items, str) else list(items)

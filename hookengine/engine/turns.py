@@ -10,6 +10,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.intents import fingerprint
 from hookengine.core.phases import Phase
 from hookengine.core.policy import find_mode, find_workflow
+from hookengine.core.text import listed
 from hookengine.engine.selection import refusal_to_select
 from hookengine.engine.session import Session
 from hookengine.engine.setup import Setup, Sources, check_workflow, read_files, report
@@ -28,8 +29,7 @@ class Turns:
     def begin_request(self, intent_ids: Iterable[str] | None, *, keep_intent: bool) -> None:
         session = self._session
         with session.changing() as conversation:
-            ids = [intent_ids] if isinstance(intent_ids, str) else intent_ids
-            conversation.intent_ids = None if ids is None else frozenset(ids)
+            conversation.intent_ids = None if intent_ids is None else frozenset(listed(intent_ids))
             conversation.refusals, conversation.prepared = ("", 0), True
             if session.parent is None:
                 conversation.approvals.rejected.clear()

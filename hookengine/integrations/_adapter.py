@@ -10,7 +10,7 @@ from typing import Any
 from hookengine.core.builtins import handshake_tool
 from hookengine.core.calls import Decision, ToolCall
 from hookengine.core.errors import ConfigError
-from hookengine.core.text import digest
+from hookengine.core.text import digest, listed
 from hookengine.core.tools import Tool, Toolset
 from hookengine.core.traits import HANDSHAKE
 from hookengine.core.wire import Wire
@@ -76,7 +76,7 @@ class Adapter:
             raise ConfigError("tools= is taken from the agent", remedy="Set traits in the policy.")
         self.stable = delivery == "stable"
         self._workspace = os.path.abspath(workspace)
-        self._intent_ids = None if intent_ids is None else list(intent_ids)
+        self._intent_ids = None if intent_ids is None else listed(intent_ids)
         # A generator would be empty for the second run.
         self._engine = {k: list(v) if isinstance(v, Iterator) else v for k, v in engine.items()}
 

@@ -40,6 +40,12 @@ def workspace_of(context: ToolContext) -> Workspace:
     return call_context(context).disk or Workspace(context.workspace)
 
 
+def require_file(file: Path, name: str) -> None:
+    # Opening a pipe or a device could wait for ever.
+    if not file.is_file():
+        raise ToolError(f"{quoted(name)} {'is not a file' if file.exists() else 'does not exist'}.")
+
+
 def confined(
     context: ToolContext, path: str, *, writing: bool = False, follow: bool = True
 ) -> Path:

@@ -16,7 +16,7 @@ from hookengine.core.limits import MAX_FILE_BYTES
 from hookengine.core.rules import linear_regex
 from hookengine.core.text import quoted, shorten
 from hookengine.core.tools import ToolContext
-from hookengine.workspace.context import MAX_OUTPUT, ToolError, confined, workspace_of
+from hookengine.workspace.context import MAX_OUTPUT, ToolError, confined, require_file, workspace_of
 from hookengine.workspace.survey import files_of
 
 _SEARCH_SECONDS = 20
@@ -78,9 +78,7 @@ def encoding_of(start: bytes) -> str | None:
 
 
 def _open_text(file: Path, name: str) -> TextIO:
-    # Opening a pipe or a device could wait for ever.
-    if not file.is_file():
-        raise ToolError(f"{quoted(name)} {'is not a file' if file.exists() else 'does not exist'}.")
+    require_file(file, name)
     raw = file.open("rb")
     encoding = encoding_of(raw.read(8000))
     if encoding is None:

@@ -13,7 +13,7 @@ from hookengine.core.patches import FilePatch, PatchError, apply_hunks, parse_pa
 from hookengine.core.text import quoted
 from hookengine.core.tools import ToolContext
 from hookengine.workspace.atomic import stage, write_atomically
-from hookengine.workspace.context import ToolError, confined, workspace_of
+from hookengine.workspace.context import ToolError, confined, require_file, workspace_of
 from hookengine.workspace.reading import encoding_of
 
 _BOM = "\ufeff"
@@ -96,8 +96,7 @@ def apply_patch(context: ToolContext, patch: str) -> str:
 
 
 def _load(file: Path, name: str, *, binary_as_empty: bool = False) -> Text:
-    if not file.is_file():
-        raise ToolError(f"{quoted(name)} {'is not a file' if file.exists() else 'does not exist'}.")
+    require_file(file, name)
     content, mode = file.read_bytes(), stat.S_IMODE(file.stat().st_mode)
     encoding = encoding_of(content)
     if encoding is None:

@@ -134,7 +134,7 @@ class _Hook:
             if call.name == HANDSHAKE:
                 return asking
             self._leave_to_the_host(request)
-        if call.name in ("Bash", "Monitor", "PowerShell"):
+        if call.name in tools.SHELLS:
             engine._session.root.last_survey = self._store.load_survey()
         decision = engine.authorize(call)
         if not decision:

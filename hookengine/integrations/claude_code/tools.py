@@ -32,6 +32,7 @@ _TRAITS: dict[str, dict[str, Any]] = {
     "PowerShell": {"command": "command"},
     "WebFetch": {},
 }
+SHELLS = frozenset(name for name, traits in _TRAITS.items() if "command" in traits)
 # Each of these can define a hook, or switch one off.
 HOST_FILES = (".claude", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
 
@@ -61,7 +62,7 @@ def select_command() -> str:
 def as_call(event: Mapping[str, Any]) -> ToolCall:
     call = ToolCall(event["tool_name"], event.get("tool_input"), event.get("tool_use_id"))
     command = call.arguments.get("command")
-    if call.name not in ("Bash", "Monitor", "PowerShell") or not isinstance(command, str):
+    if call.name not in SHELLS or not isinstance(command, str):
         return call
     if found := _SELECT.fullmatch(command.strip()):
         return ToolCall(HANDSHAKE, {"intent_id": found[found.lastindex or 0]}, call.id)
