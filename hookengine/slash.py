@@ -13,7 +13,7 @@ from hookengine.core.calls import ToolCall
 from hookengine.core.entries import Entry
 from hookengine.core.errors import HookEngineError
 from hookengine.core.policy import BUILTIN_MODES
-from hookengine.core.schema import follow_ref, types_of
+from hookengine.core.schema.standard import follow_ref, types_of
 from hookengine.core.text import listing, quoted, shorten, suggest
 from hookengine.engine.facade import HookEngine
 

@@ -69,6 +69,17 @@ def python(code):
     return shell(shlex.join([sys.executable, "-c", code]))
 
 
+def writes(*paths, text="changed"):
+    """An opaque command that writes these files."""
+    return python(f"for path in {paths!r}: open(path, 'w').write({text!r})")
+
+
+def each(text):
+    """One command on each line, with the sign for a newline inside it."""
+    commands = [line.strip().replace("\u23ce", "\n") for line in text.strip().split("\n")]
+    return pytest.mark.parametrize("command", commands)
+
+
 def select(intent_id="A"):
     return ToolCall("select_active_intent", {"intent_id": intent_id})
 

@@ -1,34 +1,30 @@
-"""What opaque commands change, stale files, and the sandbox."""
-
-import shutil
-import socket
+"""What commands change, and who is blamed for it."""
 
 import pytest
 from helpers import (
     INTENTS,
     POLICY,
-    READ_ONLY_SHELL,
     active,
+    cli,
     codes,
     commit_all,
+    git,
+    ledger,
+    locked,
     needs,
     python,
-    read,
     run_one,
     select,
     shell,
     write,
     write_files,
+    writes,
 )
 
-from hookengine import HandshakeError, HookEngine, Policy, ToolCall
+from hookengine import HandshakeError, HookEngine, ToolCall
 from hookengine.testing import Recorder
 
 pytestmark = needs("bash")
-
-
-def writes(*paths, text="changed"):
-    return python(f"for path in {paths!r}: open(path, 'w').write({text!r})")
 
 
 @pytest.mark.parametrize("in_git", [True, False])
@@ -119,85 +115,84 @@ def test_the_users_own_edit_is_trusted(project):
     assert engine.check(select("C"))
 
 
-@pytest.mark.parametrize("first", [read("./src/a.py"), write("src/a.py"), shell("cat src/a.py")])
-@pytest.mark.parametrize(
-    "overwrite",
-    [write("src/a.py"), ToolCall("delete_file", {"path": "src/a.py"}), shell("echo > src/a.py")],
-)
-def test_a_stale_file_is_refused_until_it_is_read_again(root, first, overwrite):
-    engine = active(root)
-    run_one(engine, first)
-    (root / "src/a.py").write_text("the user's edit")
-    assert codes(engine.run([overwrite, python("pass"), overwrite])) == [
-        "stale_file",
-        "ok",
-        "stale_file",
+def test_the_files_are_compared_after_a_command_that_passed_as_read_only(project):
+    write_files(
+        project, {POLICY: "toolsets: {builtin: {execute_command: {safe_when: read_only_command}}}"}
+    )
+    engine, call = HookEngine.from_workspace(project), shell("ls")
+    assert engine.authorize(call).rule == "safe"
+    (project / INTENTS).write_text("- {id: A, owned_scope: '**'}")
+    assert engine.record(call, "").outside_scope == (INTENTS,)
+    engine.begin_request()
+    assert not engine.check(select())
+    assert not HookEngine.from_workspace(project).check(select())
+
+
+@pytest.mark.parametrize("other", ["in a process of its own", "without a ledger"])
+@pytest.mark.parametrize("strays_too", [False, True])
+def test_another_conversations_write_is_not_blamed_on_a_command(project, other, strays_too):
+    engine, call = HookEngine.from_workspace(project), shell("make")
+    engine.select_active_intent("A")
+    engine.authorize(call)
+    if other == "without a ledger":
+        second = locked(project)
+        second.select_active_intent("B")
+        second.run([write("docs/b.md", "1"), write("docs/b.md", "2")])
+    else:
+        assert cli(project, "tool", "write_to_file", "path=docs/b.md", "content=2").returncode == 0
+    if strays_too:
+        (project / "docs/b.md").write_text("3")
+    assert engine.record(call, "").outside_scope == ("docs/b.md",) * strays_too
+    blamed = [
+        each for each in ledger(project) if each["event"] == "change" and each["call"] == call.id
     ]
-    assert codes(engine.run([read("src/a.py"), overwrite])) == ["ok", "ok"]
+    assert len(blamed) == strays_too
+
+
+def test_two_commands_do_not_excuse_each_others_stray_write(project):
+    engines = [HookEngine.from_workspace(project) for _ in range(2)]
+    call = shell("make")
+    for engine in engines:
+        engine.select_active_intent("A")
+        engine.authorize(call)
+    (project / "README.md").write_text("stray")
+    assert [each.record(call, "").outside_scope for each in engines] == [("README.md",)] * 2
 
 
 @pytest.mark.parametrize(
-    "own",
+    ("where", "command", "reported"),
     [
-        shell("sed -i.old s/1/2/ src/a.py"),
-        shell("echo >> src/a.py"),
-        writes("src/a.py"),
-        write("src/a.py"),
+        ("top", "echo y >> mid/leaf/f", "mid/leaf/f"),
+        ("top", "git -C mid/leaf config core.x 1", ".git/modules/mid/modules/leaf/config"),
+        ("tree", "git config core.x 1", "../top/.git/config"),
+        ("tree", "touch ../top/.git/hooks/pre-push", "../top/.git/hooks/pre-push"),
+        ("tree", "echo >> .git", ".git"),
+        ("top/package", "git config core.x 1", "../.git/config"),
+        ("top/package", "echo '*' >> ../.git/info/exclude", "../.git/info/exclude"),
     ],
 )
-def test_the_conversations_own_changes_never_make_a_file_stale(root, own):
-    write_files(root, {".gitignore": "a.py\n"})
-    commit_all(root)
-    assert codes(active(root).run([read("src/a.py"), own, write("src/a.py", "last")])) == ["ok"] * 3
-
-
-def test_a_file_never_seen_or_merely_touched_is_not_stale(root):
-    engine = active(root)
-    assert engine.check(write("src/a.py"))
-    run_one(engine, read("src/a.py"))
-    (root / "src/a.py").touch()
-    assert engine.check(write("src/a.py"))
-
-
-@needs("bwrap")
-class TestSandbox:
-    def test_only_the_scopes_folders_are_writable(self, project, tmp_path):
-        commit_all(write_files(project, {"src/old/x": ""}))
-        policy = Policy(sandbox={"writable": [str(tmp_path / "cache")]})
-        engine = active(project, ["src/**", "lib/*.py", "README.md", "!src/old"], policy=policy)
-        for path in ("src/b", "lib/x.py", "README.md", str(tmp_path / "cache/x")):
-            assert not run_one(engine, writes(path)).is_error
-            assert (project / path).exists()
-        for path in ("docs/x", "new", "src/old/x", str(tmp_path / "outside")):
-            run_one(engine, writes(path))
-            assert not (project / path).exists() or (project / path).read_text() == ""
-        assert not run_one(engine, python("import tempfile; tempfile.mkstemp()")).is_error
-        assert run_one(engine, writes("lib/finer.txt")).outside_scope == ("lib/finer.txt",)
-
-    @pytest.mark.parametrize("path", [INTENTS, ".git/config", "sub/.git/config"])
-    def test_the_engines_folders_stay_read_only_under_any_scope(self, project, path):
-        commit_all(project)
-        write_files(project, {"sub/.git/config": ""})
-        result = run_one(active(project, ["**"], policy=Policy(sandbox=True)), writes(path))
-        assert "Read-only file system" in result.content
-
-    def test_a_scope_folder_that_is_a_link_is_not_mounted(self, root):
-        (root / "lib").symlink_to("docs")
-        assert run_one(
-            active(root, ["lib/**"], policy=Policy(sandbox=True)), writes("lib/x")
-        ).is_error
-
-    def test_there_is_no_network(self, root):
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            connect = python(f"import socket; socket.create_connection({server.getsockname()}, 2)")
-            assert not run_one(active(root), connect).is_error
-            assert run_one(active(root, policy=Policy(sandbox=True)), connect).is_error
-
-
-def test_a_sandbox_that_is_unavailable_refuses(root, tmp_path, monkeypatch):
-    (tmp_path / "bash").symlink_to(shutil.which("bash"))
-    monkeypatch.setenv("PATH", str(tmp_path))
-    result = run_one(
-        active(root, policy=Policy(sandbox=True, toolsets=READ_ONLY_SHELL)), shell("echo hi")
+def test_a_change_is_seen_in_every_layout_of_git(tmp_path, where, command, reported):
+    for name in ("top", "mid", "leaf"):
+        commit_all(write_files(tmp_path / name, {"f": "x", "package/g": "x"}))
+    local = ("-c", "protocol.file.allow=always")
+    for outer, inner in (("mid", "leaf"), ("top", "mid")):
+        git(tmp_path / outer, *local, "submodule", "add", f"../{inner}", inner)
+        git(tmp_path / outer, "commit", "-qm", "nest")
+    git(tmp_path / "top", *local, "submodule", "update", "--init", "--recursive")
+    git(tmp_path / "top", "worktree", "add", "../tree")
+    engine = active(tmp_path / where, ["**", "!mid"])
+    assert run_one(engine, python(f"import os; os.system({command!r})")).outside_scope == (
+        reported,
     )
-    assert (result.decision.code, result.decision.rule) == ("command", "sandbox")
+
+
+def test_a_very_deep_folder_is_compared_listed_and_removed(root):
+    engine = active(root)
+    calls = [
+        shell("nohup mkdir -p src/" + "a/" * 1100),
+        python("open('src/' + 'a/' * 1100 + 'f', 'w')"),
+        ToolCall("list_files", {"recursive": True}),
+        ToolCall("delete_file", {"path": "src/a"}),
+    ]
+    assert [each.is_error for each in engine.run(calls)] == [False] * 4
+    assert not (root / "src/a").exists()

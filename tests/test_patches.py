@@ -1,12 +1,17 @@
 """`apply_patch`."""
 
+import itertools
+import os
 import random
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from helpers import active, commit_all, git, run_one, write_files
+from helpers import active, commit_all, git, needs, run_one, write, write_files
 
-from hookengine import ToolCall
+from hookengine import Tool, ToolCall
 
 EDIT = "--- a/src/a.py\n+++ b/src/a.py\n@@ -1 +1 @@\n-a = 1\n+a = 2\n"
 
@@ -24,33 +29,181 @@ def tree(root):
     return {each: each.is_file() and (each.read_bytes(), each.stat().st_mode) for each in files}
 
 
-def test_diffs_that_git_makes_apply_as_git_would(root):
-    generator = random.Random(0)
+def relative_tree(root):
+    return {each.relative_to(root).as_posix(): found for each, found in tree(root).items()}
 
-    def text():
-        lines = generator.choices(["a", "b", "", "-- x", "++ y", "  c"], k=generator.randint(0, 12))
-        return "\n".join(lines) + generator.choice(["\n", "\n", ""])
 
-    names = ["src/a.py", "src/with space", "src/caf\u00e9", "src/moved"]
-    write_files(root, {name: text() for name in names})
-    commit_all(root)
-    for _ in range(25):
-        for name in names:
-            if generator.random() < 0.2:
-                (root / name).unlink(missing_ok=True)
-            else:
-                write_files(root, {name: text(), "src/keep": ""})
-                (root / name).chmod(generator.choice([0o644, 0o755]))
-        git(root, "add", "-A")
-        wanted, diff = (
-            tree(root),
-            git(root, "diff", "--cached", "-M", f"-U{generator.choice([0, 3])}"),
+def files(root):
+    return {name: found for name, found in relative_tree(root).items() if found}
+
+
+NAMES = ["src/a.py", "src/plan b/with space", "src/caf\u00e9", "src/moved", "src/d/e/f", "top"]
+
+
+def change_at_random(root, generator, *, plain):
+    """`plain` leaves out what `diff` cannot express: modes, and files that are empty."""
+
+    def lines(least, most):
+        pool = [
+            "a",
+            "b",
+            "",
+            "-- x",
+            "++ y",
+            "- ",
+            "  c",
+            "a\r",
+            "\ufeffd",
+            "@@ -1 +1 @@",
+            *"0123456789",
+        ]
+        return generator.choices(pool, k=generator.randint(least, most))
+
+    present = [
+        (root / name).read_bytes().decode().split("\n") for name in NAMES if (root / name).exists()
+    ]
+    for name in generator.sample(NAMES, 3):
+        if generator.random() < 0.3:
+            (root / name).unlink(missing_ok=True)
+            continue
+        text = (
+            list(generator.choice(present))
+            if present and generator.random() < 0.6
+            else lines(0, 25)
         )
-        git(root, "reset", "-q", "--hard")
-        result = run_one(active(root), patch(diff))
-        assert tree(root) == wanted, (result.content, diff)
-        git(root, "add", "-A")
-        git(root, "commit", "-qm", "next")
+        at = generator.randint(0, len(text))
+        text[at : at + generator.randint(0, 2)] = lines(0, 2)
+        newline = generator.choice(["\n"] * 5 + ["\r\n"])
+        write_files(
+            root, {name: newline.join(text) + generator.choice([newline, ""]) or "x" * plain}
+        )
+        (root / name).chmod(generator.choice([0o644] + [0o755] * (not plain)))
+
+
+@needs("diff")
+@pytest.mark.parametrize("maker", ["git diff", "format-patch", "diff -ruN"])
+def test_a_generated_diff_gives_the_tree_that_git_apply_gives(tmp_path, maker):
+    generator, compared = random.Random(maker), 0
+    work, before, theirs, ours = (tmp_path / name for name in ("work", "old", "theirs", "ours"))
+    commit_all(write_files(work, {"keep": "x"}))
+    for _ in range(30 * int(os.environ.get("HOOKENGINE_FUZZ", "1"))):
+        for copy in (before, theirs, ours):
+            shutil.rmtree(copy, ignore_errors=True)
+            shutil.copytree(work, copy, ignore=shutil.ignore_patterns(".git"))
+        commits = generator.randint(1, 2) if maker == "format-patch" else 1
+        for _ in range(commits):
+            change_at_random(work, generator, plain=maker == "diff -ruN")
+            git(work, "add", "-A")
+            git(work, "commit", "--allow-empty", "-qm", "Change it\n\n- one\n+ two")
+        found = generator.choice(["-M", "-B -M", "-C --find-copies-harder", "--no-renames"])
+        command = {
+            "git diff": f"git -C work diff {found} -U{generator.choice([0, 1, 3])} HEAD~1",
+            "format-patch": f"git -C work format-patch {found} --stdout -{commits}",
+            "diff -ruN": "diff -ruN -x .git old work",
+        }[maker]
+        diff = subprocess.run(command.split(), cwd=tmp_path, capture_output=True).stdout
+        applied = subprocess.run(
+            ["git", "apply", "--unidiff-zero"], input=diff, cwd=theirs, capture_output=True
+        )
+        if applied.returncode == 0 and files(theirs) == files(work):
+            compared += 1
+            result = run_one(active(ours, ["**"]), patch(diff.decode()))
+            assert relative_tree(ours) == relative_tree(theirs), (result.content, diff.decode())
+    assert compared > 15
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("src/a.py", "src/a.py.new"), ("src/a.py.orig", "src/a.py")]
+)
+def test_a_diff_against_a_working_copy_changes_the_file_itself(root, old, new):
+    text = f"--- {old}\t2026-01-01\n+++ {new}\t2026-01-01\n@@ -1 +1 @@\n-a = 1\n+a = 2\n"
+    assert not run_one(active(root, ["src/a.py"]), patch(text)).is_error
+    assert [each.read_text() for each in (root / "src").iterdir()] == ["a = 2\n"]
+
+
+@pytest.mark.parametrize(
+    ("before", "hunks", "after"),
+    [
+        ("x\ny\n", "@@\n-x\n+z\n", "z\ny\n"),
+        ("  if x:\n    y\n", "@@\n if x:\n-y\n+    z", "  if x:\n    z\n"),
+        ("\u201cq\u201d \u2013\nx\n", '@@\n "q" -\n-x\n+y', "\u201cq\u201d \u2013\ny\n"),
+        (" x\nx \nx\n", "@@\n-x\n+z", " x\nx \nz\n"),
+        ("end\nend\n", "@@ end\n-end\n+z", "end\nz\n"),
+        ("  f\nx\nf\nx\n", "@@ f\n-x\n+z", "  f\nx\nf\nz\n"),
+        ("f\nx\n", "@@ f\n f\n-x\n+z", "f\nz\n"),
+        ("x\ny\nx\n", "@@\n-x\n+z\n*** End of File\n", "x\ny\nz\n"),
+        ("f\nx\n", "@@ f\n+new\n@@\n-x\n+z", "f\nz\nnew\n"),
+    ],
+)
+def test_an_envelopes_hunks_land_where_codex_puts_them(root, before, hunks, after):
+    write_files(root, {"src/f": before})
+    result = run_one(active(root), patch(envelope("*** Update File: src/f", hunks)))
+    assert (root / "src/f").read_text() == after, result.content
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "hunk", "allowed"),
+    [
+        ("a/src/a.py", "b/src/a.py", "@@ -1 +1 @@\n-a\n+b", True),
+        ("/dev/null", "b/src/new", "@@ -0,0 +1 @@\n+b", True),
+        ("src/a.py", "src/a.py", "@@ -1 +1 @@\n-a\n+b", True),
+        ("src/README.md", "src/README.md", "@@ -1 +1 @@\n-a\n+b", False),
+        ("src/README.md", "/dev/null", "@@ -1 +0,0 @@\n-a", False),
+        ("/dev/null", "src/new", "@@ -0,0 +1 @@\n+b", False),
+    ],
+)
+def test_a_hosts_patch_tool_may_take_a_folder_off(root, old, new, hunk, allowed):
+    call = patch(f"--- {old}\n+++ {new}\n{hunk}\n")
+    assert active(root).check(call)
+    assert active(root, tools=[Tool("apply_patch")]).check(call).allowed is allowed
+    assert active(root).authorize(call).allowed is allowed
+
+
+KILLED = """
+import os, sys
+from hookengine import HookEngine, Intent, ToolCall
+engine = HookEngine(workspace=sys.argv[1], intents=[Intent(id="A", owned_scope=["**"])])
+engine.select_active_intent("A")
+left = int(sys.argv[3])
+def count(event, arguments):
+    global left
+    if event in ("os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir", "os.chmod"):
+        left -= 1
+        if left < 0:
+            os._exit(9)
+sys.addaudithook(count)
+engine.run([ToolCall("apply_patch", {"patch": sys.argv[2]})])
+"""
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_a_kill_at_any_step_leaves_no_file_missing_and_the_next_run_tidies_up(tmp_path, has_folder):
+    text = envelope(
+        *("*** Update File: a", "-1", "+2"),
+        *("*** Update File: b", "*** Move to: new/b"),
+        "*** Delete File: c",
+    )
+    start = {"a": "1\n", "b": "b\n", "c": "c\n"}
+    outcomes = []
+    for step in itertools.count():
+        root = write_files(tmp_path / str(step), start)
+        if has_folder:
+            (root / ".orchestration").mkdir()
+        killed = subprocess.run([sys.executable, "-c", KILLED, root, text, str(step)]).returncode
+        assert (root / "a").exists()
+        assert (root / "b").exists() or (root / "new/b").exists()
+        active(root).run([])
+        outcomes.append({name: data.decode() for name, (data, _) in files(root).items()})
+        assert not list(root.glob(".hookengine*"))
+        if not killed:
+            break
+    done = {"a": "2\n", "new/b": "b\n"}
+    assert outcomes == [start] * outcomes.count(start) + [done] * outcomes.count(done)
+    assert outcomes.count(start) > 5
+
+
+def test_no_scope_grants_the_plans_of_patches(root):
+    assert active(root, ["**"]).check(write(".hookengine-patches/x.json")).code == "protected"
 
 
 def test_the_envelope_format(root):

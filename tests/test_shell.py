@@ -3,18 +3,9 @@
 import json
 
 import pytest
-from helpers import READ_ONLY_SHELL, active, locked, outside_data, shell, write_files
+from helpers import READ_ONLY_SHELL, active, each, locked, outside_data, shell, write_files
 
 from hookengine import Policy, Tool, ToolCall
-
-
-def lines(text):
-    """One command on each line, with the sign for a newline inside it."""
-    return [line.strip().replace("\u23ce", "\n") for line in text.strip().split("\n")]
-
-
-def each(text):
-    return pytest.mark.parametrize("command", lines(text))
 
 
 @pytest.fixture

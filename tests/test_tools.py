@@ -210,7 +210,7 @@ def test_a_typed_function_gives_schema_validation_and_defaults(root):
 @pytest.mark.parametrize(
     ("spec", "good", "bad"),
     [
-        ({"type": "integer", "minimum": 1}, [1, 2.0], [0, True, "1", 1.5]),
+        ({"type": "integer", "minimum": 1}, [1, 2.0, "1"], [0, True, "0", "a", 1.5]),
         ({"type": "number", "exclusiveMaximum": 1}, [0.5, 0], [1, float("nan")]),
         ({"type": "STRING", "nullable": True, "maxLength": 1}, ["a", None], ["ab", 1]),
         ({"type": "string", "pattern": "^a+$"}, ["aa"], ["b"]),

@@ -16,7 +16,7 @@ from hookengine.core.errors import HookEngineError
 from hookengine.core.text import printable, shorten
 from hookengine.ledger.reader import Record, ledger_files, read_records, verify
 from hookengine.workspace.disk import Workspace
-from hookengine.workspace.layout import find_root
+from hookengine.workspace.layout import LEDGER, find_root
 
 _EVENTS = "transition phase mode decision result change approval manual opt_in reload restore"
 _FRAME = ("v", "at", "conversation", "event", "prev", "hash", "torn", "call")
@@ -59,7 +59,7 @@ def log(
     start = since.replace(tzinfo=UTC).isoformat(timespec="milliseconds") if since else ""
     records: Iterable[Record] = (
         record
-        for record in read_records(files)
+        for record in read_records(files, _name_damage)
         if record["at"] >= start and all(record.get(key) == wanted[key] for key in wanted)
     )
     for record in records if last is None else deque(records, last):
@@ -76,13 +76,17 @@ def blame(path: str, as_json: bool) -> None:
     if name is None:
         raise click.UsageError(f"{path!r} is outside the workspace.")
     found = False
-    for record in read_records(ledger_files(root), containing=name):
+    for record in read_records(ledger_files(root), _name_damage, containing=name):
         if record.get("event") == "change" and f"{record['path']}/".startswith(name and f"{name}/"):
             found = True
             who = f"{record['intent'] or 'the user'} with {record['tool']}"
             print(json.dumps(record) if as_json else _line(record, f"{who}: {_change(record)}"))
     if not found:
         raise HookEngineError(f"The ledger records no change to {name or '.'}.")
+
+
+def _name_damage(file: Path, line: int, problem: str) -> None:
+    click.echo(printable(f"{LEDGER}/{file.name}: line {line} is damaged: {problem}"), err=True)
 
 
 def _verify(file: Path, root: Path, as_json: bool) -> bool:

@@ -11,6 +11,9 @@ from typing import Any
 from hookengine.core.limits import MAX_NESTING
 from hookengine.core.text import digest
 
+# In bits. Python refuses to print a much longer one.
+_LONGEST_NUMBER = 14_000
+
 
 @dataclass(frozen=True, slots=True, init=False)
 class ToolCall:
@@ -122,4 +125,6 @@ def _copy(value: Any, depth: int) -> Any:
         return {key: _copy(item, depth + 1) for key, item in value.items()}
     if type(value) is list:
         return [_copy(item, depth + 1) for item in value]
+    if type(value) is int and value.bit_length() > _LONGEST_NUMBER:
+        raise ValueError("a number is too large")
     return value

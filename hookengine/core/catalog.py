@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 from hookengine.core.builtins import handshake_tool
 from hookengine.core.entries import Entry
 from hookengine.core.errors import ConfigError
-from hookengine.core.globs import Globs
 from hookengine.core.policy import McpServer, Policy
 from hookengine.core.servers import ServerTool
 from hookengine.core.states import ToolClassification
@@ -46,8 +45,6 @@ class Catalog:
         self._members = members
         self.entries = self._compile([*members, *read_tools(from_plugins)])
         self.manual = frozenset(name for name, entry in self.entries.items() if entry.manual)
-        self.protected = Globs((each for each in policy.protected if each[0] != "!"), deny=True)
-        self.unprotected = Globs(each[1:] for each in policy.protected if each[0] == "!")
         self.forbidden_commands = _USERS_OWN_COMMANDS + [
             shlex.split(command)
             for name in self.manual

@@ -6,15 +6,21 @@ The checks run in the order of their refusal codes, and the first objection wins
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.effects import Effects
 from hookengine.core.entries import Entry
-from hookengine.core.footprint import Disk, Landing, Shape, Write
+from hookengine.core.footprint import Disk, Kind, Landing, Shape, Write
 from hookengine.core.globs import Scope, in_engine_folder
 from hookengine.core.grants import Grant, Restriction
 from hookengine.core.text import listing, quoted
 from hookengine.core.traits import HANDSHAKE
+from hookengine.core.values import values_at
+
+if TYPE_CHECKING:
+    from hookengine.core.shell.findings import Findings, Hazard
 
 # It does not repeat the name, so that it can serve for manual-only tools too.
 NO_SUCH_TOOL = "No such tool exists. Use only the tools you were offered."
@@ -46,10 +52,10 @@ def objection(
                     landings.append((write, landing))
         refusal = _protected(grant, landings, disk)
         if refusal is None:
-            refusal = _out_of_scope(grant, landings)
+            refusal = _out_of_scope(grant.scopes, landings)
         if refusal is not None:
             return refusal
-    if effects.shell is not None and (refusal := _command(grant, effects)) is not None:
+    if effects.shell is not None and (refusal := _command(grant, effects.shell, disk)) is not None:
         return refusal
     return _argument(grant, entry, effects) if entry.rules or grant.has_rules else None
 
@@ -77,9 +83,7 @@ def barred(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
 def protecting_rule(grant: Grant, path: str, disk: Disk) -> str | None:
     if in_engine_folder(path) or disk.is_protected(path):
         return "protected"
-    catalog = grant.catalog
-    listed = catalog.protected.patterns and catalog.protected.match(path)
-    return "policy:protected" if listed and not catalog.unprotected.match(path) else None
+    return "policy:protected" if grant.protection.covers(path) else None
 
 
 def _protected(grant: Grant, landings: Landings, disk: Disk) -> Decision | None:
@@ -92,12 +96,12 @@ def _protected(grant: Grant, landings: Landings, disk: Disk) -> Decision | None:
     return None
 
 
-def _out_of_scope(grant: Grant, landings: Landings) -> Decision | None:
+def _out_of_scope(scopes: Sequence[tuple[str, Scope]], landings: Landings) -> Decision | None:
     for write, (path, shape) in landings:
         if path is None:
             message = f"{quoted(write.path)} is outside the workspace. Write inside your scope."
             return refuse("out_of_scope", "workspace", message)
-        for rule, scope in grant.scopes:
+        for rule, scope in scopes:
             if not _admits(scope, path, shape):
                 via = "" if path == write.path else f" (reached through {quoted(write.path)})"
                 message = (
@@ -115,9 +119,10 @@ def _admits(scope: Scope, path: str, shape: Shape) -> bool:
     return scope.owns_folder(path) if shape is Shape.FOLDER else scope.needs_folder(path)
 
 
-def _command(grant: Grant, effects: Effects) -> Decision | None:
-    shell = effects.shell
-    assert shell is not None
+def _command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
+    for hazard in shell.hazards:
+        if (refusal := _hazard(grant, hazard, disk)) is not None:
+            return refusal
     if shell.unknown_target is not None:
         message = (
             f"Cannot tell which files this command writes: {shell.unknown_target}. "
@@ -143,12 +148,37 @@ def _command(grant: Grant, effects: Effects) -> Decision | None:
     return None
 
 
+def _hazard(grant: Grant, hazard: Hazard, disk: Disk) -> Decision | None:
+    """An intent that names the command vouches for it, but cannot speak for a mode or a parent."""
+    naming = [each.rule for each in grant.restrictions if hazard.is_named_in(each.commands or ())]
+    scopes = [(rule, scope) for rule, scope in grant.scopes if rule not in naming]
+    if naming and not scopes:
+        return None
+    paths = None if hazard.discard is None else disk.discarded(hazard.discard)
+    if paths is None:
+        message = (
+            "Cannot tell which files this command changes: "
+            f"{hazard.unknown or 'git could not say what it would throw away'}. "
+            "Spell out each path, in a command of its own if need be."
+        )
+        return refuse("out_of_scope", "shell", message)
+    for path in paths:
+        landings = [(Write(end.path or path, Kind.ENTRY), end) for end in disk.removals(path)]
+        refusal = None if naming else _protected(grant, landings, disk)
+        refusal = _out_of_scope(scopes, landings) if refusal is None else refusal
+        if refusal is not None:
+            start = "This would throw away work that is not yours to change."
+            return replace(refusal, message=f"{start} {refusal.message}")
+    return None
+
+
 def _argument(grant: Grant, entry: Entry, effects: Effects) -> Decision | None:
     sources = [(f"tool:{entry.name}", entry.rules)]
     sources += [(each.rule, each.arguments.get(entry.name, {})) for each in grant.restrictions]
     for source, rules in sources:
         for name, rule in rules.items():
-            if problem := rule.objection(effects.arguments.get(name)):
+            values = values_at(effects.arguments, name, entry.properties)
+            if problem := next(filter(None, map(rule.objection, values)), None):
                 message = f"The argument {name!r} {problem}. Change it, or ask the user."
                 return refuse("argument", source, message)
     return None

@@ -9,6 +9,7 @@ from hookengine.core.builtins import BUILTIN, SPECS
 from hookengine.core.errors import ConfigError
 from hookengine.core.footprint import Kind
 from hookengine.core.rules import ArgumentRule
+from hookengine.core.schema.standard import properties_of
 from hookengine.core.states import ToolClassification
 from hookengine.core.text import misspelling_of, suggest
 from hookengine.core.tools import Tool, Toolset
@@ -18,6 +19,7 @@ from hookengine.core.traits import (
     HANDSHAKE,
     READ_ONLY_COMMAND,
 )
+from hookengine.core.values import steps_of
 
 PATH_ARGUMENTS = ("path", "paths", "file_path", "filepath", "filename", "notebook_path")
 _FOLDER_ARGUMENTS = ("cwd", "workdir", "working_directory", "working_dir", "directory", "dir_path")
@@ -109,6 +111,22 @@ class Entry:
         """An `absent` or `optional` rule on a misspelt name would quietly bind nothing."""
         for name, rule in rules.items():
             lenient = (rule.absent or rule.optional) and name not in self.properties
-            if lenient and (meant := misspelling_of(name, self.properties)):
+            if lenient and (meant := self._meant_by(name)):
                 return f"tool {self.name!r} has no argument {name!r}. {suggest(name, [meant])}"
+        return None
+
+    def _meant_by(self, name: str) -> str | None:
+        """The name that was probably meant, if this one or one of its steps is misspelt."""
+        root, steps = self.tool.parameters or {}, steps_of(name)
+        schemas: list[Any] = [root]
+        for at, step in enumerate(steps):
+            if step == "*" or step.isdecimal():
+                continue
+            known = properties_of(schemas, root)
+            if step not in known:
+                if meant := misspelling_of(name, self.properties):
+                    return meant
+                meant = misspelling_of(step, known)
+                return meant and ".".join([*steps[:at], meant, *steps[at + 1 :]])
+            schemas = known[step]
         return None

@@ -12,9 +12,13 @@ from hookengine.core.limits import MAX_GLOB_EXPANSIONS, MAX_PATH_LENGTH
 from hookengine.core.text import quoted
 
 _WILDCARD = re.compile(r"[*?]")
-_ENGINE_FOLDER = re.compile(r"(?:^|/)(?:\.git|\.orchestration|git~\d|orches~\d)[. ]*(?:[/:]|\Z)")
+_ENGINE_FOLDER = re.compile(
+    r"(?:^|/)(?:\.git|\.orchestration|\.hookengine-patches|(?:git|orches|hooken)~\d)"
+    r"[. ]*(?:[/:]|\Z)"
+)
 # HFS+ ignores these code points when it compares names.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+_ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:[/\\]")
 _ANY_NAME = "\x01"
 
 
@@ -28,7 +32,8 @@ def fold(path: str) -> str:
 def in_engine_folder(path: str) -> bool:
     """Inside `.git` or `.orchestration` at any depth, in any spelling macOS or Windows accepts."""
     folded = fold(path)
-    return ("git" in folded or "orches" in folded) and bool(_ENGINE_FOLDER.search(folded))
+    may_be = "git" in folded or "orches" in folded or "hooken" in folded
+    return may_be and bool(_ENGINE_FOLDER.search(folded))
 
 
 class Globs:
@@ -102,9 +107,51 @@ class Scope:
         return self.excluded.match(path)
 
 
+class Protection:
+    """The policy's `protected` list: what any pattern names, less what any `!pattern` frees."""
+
+    def __init__(self, patterns: tuple[str, ...]) -> None:
+        self.patterns = patterns
+        self.listed = Globs((each for each in patterns if not each.startswith("!")), deny=True)
+        self.freed = Globs(each[1:] for each in patterns if each.startswith("!"))
+
+    def covers(self, path: str) -> bool:
+        return bool(self.patterns) and self.listed.match(path) and not self.freed.match(path)
+
+
+compile_protection = lru_cache(maxsize=256)(Protection)
+
+
 @lru_cache(maxsize=4096)
 def compile_scope(patterns: tuple[str, ...]) -> Scope:
     return Scope(patterns)
+
+
+def absolute_readings(pattern: str, from_root: Callable[[str], list[str]]) -> list[str]:
+    """`/a/b` starts at the workspace root, but may also be meant as an absolute path."""
+    mark, pattern = "!" * pattern.startswith("!"), pattern.removeprefix("!").strip()
+    return [
+        mark + found
+        for each in (_expand_braces(pattern) if _ABSOLUTE.match(pattern) else ())
+        for found in from_root(each)
+        # In a workspace at /app, `/app` still means its folder `app`, and not all of it.
+        if found != "**" or "/" in _tidy(each).removesuffix("/**")
+    ]
+
+
+def below_folder(segments: list[str], folders: list[str]) -> list[str]:
+    """What is left of a glob once it has passed through these folders, in each way that it can."""
+    places = {0}
+    for folder in folders:
+        places |= {at + 1 for at in places if segments[at : at + 1] == ["**"]}
+        if len(segments) in places:
+            return ["**"]
+        places = {
+            at + (segments[at] != "**")
+            for at in places
+            if _compile((fold(segments[at]),))(fold(folder))
+        }
+    return sorted("/".join(segments[at:]) or "**" for at in places)
 
 
 def literal_prefix(pattern: str) -> tuple[str, bool]:

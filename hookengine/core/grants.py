@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import marshal
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from typing import NamedTuple
 from hookengine.core.calls import Decision
 from hookengine.core.catalog import Catalog
 from hookengine.core.entries import Entry
-from hookengine.core.globs import Scope, compile_scope
+from hookengine.core.globs import Scope, absolute_readings, compile_protection, compile_scope
 from hookengine.core.intents import Intent
 from hookengine.core.phases import Phase
 from hookengine.core.policy import Policy, find_mode
@@ -112,14 +112,23 @@ class Grant:
         intent: Intent | None,
         *,
         unlocked: bool,
+        from_root: Callable[[str], list[str]] = lambda pattern: [],
     ) -> None:
+        """`from_root` writes an absolute glob from the workspace root."""
         self.catalog = catalog
         # In the order of their refusal codes.
         self.restrictions = tuple(sorted(restrictions, key=lambda each: _rank(each.code)))
         self.intent = intent
         self.unlocked = unlocked
         self.is_budgeted = intent is not None and intent.budget is not None
-        self.scopes = [(each.rule, each.scope) for each in self.restrictions if each.scope]
+        self.scopes = [
+            (each.rule, _with_absolute_exclusions(each.scope, from_root))
+            for each in self.restrictions
+            if each.scope
+        ]
+        listed = catalog.policy.protected
+        added = (found for each in listed for found in absolute_readings(each, from_root))
+        self.protection = compile_protection((*listed, *added))
         self.has_rules = any(each.arguments for each in self.restrictions)
         # The answer to any DESTRUCTIVE call that passes all its checks.
         self.permission = Decision(True, "ok", f"intent:{intent.id}" if intent else "state")
@@ -179,6 +188,12 @@ def wire_like(entry: Entry, model: Wire | None) -> Wire:
     if model and shape == GEMINI and (model.group or model.hosted):
         group = model.group or ({}, "function_declarations")
     return Wire(shape, definition, group=group)
+
+
+def _with_absolute_exclusions(scope: Scope, from_root: Callable[[str], list[str]]) -> Scope:
+    exclusions = (each for each in scope.patterns if each.startswith("!"))
+    added = [found for each in exclusions for found in absolute_readings(each, from_root)]
+    return compile_scope((*scope.patterns, *added)) if added else scope
 
 
 def _rank(code: str) -> int:

@@ -51,6 +51,15 @@ _STATUS_OF = {word: status for status, words in _STATUSES.items() for word in wo
 
 _INCLUDING = {"paths", "path", "include", "includes", "files", "globs", "patterns"}
 _EXCLUDING = re.compile(r"excl|deny|denied|forbid|ignore|except|block|disallow|outof")
+_SOUNDS_RESTRICTIVE = re.compile(
+    r"exclu|forbid|den[yi]|allow|permi[st]|prohibit|restrict|banned|blocked(?!by|reason|on|at)"
+    r"|blacklist|blocklist|whitelist|outofscope|offlimits|readonly|writable|protect|limit(?!ation)"
+    r"|^max|^never|^(?:donot|dont|mustnot)|^notouch|^ignore"
+)
+
+
+def sounds_restrictive(key: str) -> bool:
+    return _SOUNDS_RESTRICTIVE.search(squash(key)) is not None
 
 
 def field_of(key: object) -> str:

@@ -9,7 +9,13 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from hookengine.core.errors import ConfigError, SettingError
-from hookengine.core.intent_keys import field_of, normalize_keys, read_scope, read_status
+from hookengine.core.intent_keys import (
+    field_of,
+    normalize_keys,
+    read_scope,
+    read_status,
+    sounds_restrictive,
+)
 from hookengine.core.rules import ArgumentRule, read_rules
 from hookengine.core.settings import (
     Count,
@@ -91,6 +97,14 @@ def is_open(intent: Intent) -> bool:
 def fingerprint(intent: Intent) -> str:
     """Changes when what the intent grants does, and not when its prose does."""
     return digest(intent.model_dump(include=_GRANTING, exclude_defaults=True))
+
+
+def idle_key_warnings(intent: Intent) -> list[str]:
+    return [
+        f"{intent.id}: the key {key!r} is kept, but restricts nothing."
+        for key in intent.model_extra or ()
+        if sounds_restrictive(key)
+    ]
 
 
 def index_intents(intents: Iterable[Intent | Mapping[str, Any]]) -> dict[str, Intent]:

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import fnmatch
 import math
-import os
 import re
 from collections.abc import Callable, Mapping
-from decimal import Decimal
-from enum import Enum
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
-
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from hookengine.core.errors import ConfigError, SettingError
+from hookengine.core.regexes import linear_regex
 from hookengine.core.settings import Number, Settings, as_list, each_value, section
-from hookengine.core.text import encodable, jsonable, listing, quoted
-
-_SEPARATORS = ",;<>@"
-_HOST_NAME = re.compile(r"[a-z0-9_.:-]+")
+from hookengine.core.text import listing, quoted
+from hookengine.core.text_globs import fits_globs, fits_hosts
+from hookengine.core.values import NotAnObject, is_one_of, plain
 
 
 class ArgumentRule(Settings):
@@ -49,6 +42,8 @@ class ArgumentRule(Settings):
 
     def objection(self, value: object) -> str | None:
         """What the value must be instead, or None when it passes."""
+        if value is NotAnObject:
+            return "must be inside an object"
         if self.absent:
             return None if value is None or value == [] else "must be left out"
         if value is None:
@@ -65,15 +60,15 @@ class ArgumentRule(Settings):
         return ", ".join(f"{name}: {value}" for name, value in tests.items()) or "present"
 
     def _objection_to_one(self, value: object) -> str | None:
-        value = _plain(value)
+        value = plain(value)
         if self.one_of is not None and not is_one_of(value, self.one_of):
             return f"must be one of {listing(map(repr, self.one_of))}"
         text = value if isinstance(value, str) else None
-        if self.glob is not None and not any(_fits_glob(text, each) for each in self.glob):
+        if self.glob is not None and (text is None or not fits_globs(text, self.glob)):
             return f"must match {listing(self.glob)}"
         if self.regex is not None and (text is None or not _fits_regex(self.regex)(text)):
             return f"must match the regular expression {self.regex}"
-        if self.host is not None and not any(_on_host(text, each) for each in self.host):
+        if self.host is not None and (text is None or not fits_hosts(text, self.host)):
             return f"must be a URL on {listing(self.host)}"
         if self.min is not None and not _as_number(value) >= self.min:
             return f"must be a number of at least {self.min:.15g}"
@@ -89,38 +84,6 @@ def as_values(value: Any) -> list[Any]:
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
     return [] if value is None else [value]
-
-
-def is_one_of(value: object, choices: list[Any]) -> bool:
-    value = _plain(value)
-    # In Python True == 1, but a flag is not a number.
-    return any(
-        value == choice and isinstance(value, bool) == isinstance(choice, bool)
-        for choice in map(_plain, choices)
-    )
-
-
-def linear_regex(pattern: str) -> Callable[[str], bool]:
-    """A search that takes linear time, on the Rust engine that pydantic ships.
-
-    Raises ValueError for a bad pattern, a look-around or a back-reference.
-    """
-    try:
-        search = SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-    except SchemaError as error:
-        raise ValueError(str(error).strip().splitlines()[-1].removeprefix("error: ")) from None
-    return lambda text: search(encodable(text))
-
-
-def _plain(value: object) -> object:
-    """A validated value as the model would have written it."""
-    if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Decimal):
-        return float(value)
-    return value if value is None or isinstance(value, str | int | float) else jsonable(value)
 
 
 def _as_number(value: object) -> float:
@@ -147,29 +110,3 @@ def _fits_regex(pattern: str) -> Callable[[str], object]:
         return linear_regex(rf"\A(?:{pattern})\z")
     except ValueError:
         return re.compile(pattern).fullmatch
-
-
-def _fits_glob(text: str | None, pattern: str) -> bool:
-    if text is None or not fnmatch.fnmatchcase(text, pattern.replace("[", "[[]")):
-        return False
-    if "@" in pattern:
-        # Else "x@evil.test, y@example.com" would pass as one address at example.com.
-        extra = any(text.count(mark) > pattern.count(mark) for mark in _SEPARATORS)
-        return not extra and len(text.split()) <= len(pattern.split())
-    return "/" not in pattern or ".." not in re.split(r"[/\\]", text)
-
-
-def _on_host(url: str | None, pattern: str) -> bool:
-    # Browsers and libraries split URLs with these characters in different places.
-    if url is None or re.search(r"[\\\s\x00-\x1f]", url):
-        return False
-    try:
-        has_scheme = re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url)
-        parts = urlsplit(url if has_scheme else f"//{url}")
-        parts.port  # noqa: B018 - raises on a port that is not a number
-    except ValueError:
-        return False
-    host = (parts.hostname or "").removesuffix(".")
-    if parts.scheme == "file" or "@" in parts.netloc or not _HOST_NAME.fullmatch(host):
-        return False
-    return fnmatch.fnmatchcase(host, pattern.lower())

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -54,9 +55,24 @@ def shorten(text: str, most: int = 200) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
+def describe(value: object, how: Callable[[object], str] = str) -> str:
+    """A host's object as text, even if its own method for that fails."""
+    try:
+        return how(value)
+    except Exception:
+        return f"<{type(value).__name__} that cannot be shown>"
+
+
 def quoted(value: object) -> str:
     """Someone else's text, fit to stand inside a message."""
-    return shorten(repr(value))
+    return shorten(describe(value, repr))
+
+
+def unquote_git_name(name: str) -> str:
+    """Git writes unusual names as C strings. Raises ValueError for a malformed one."""
+    if len(name) < 2 or name[0] != '"' or name[-1] != '"':
+        return name
+    return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode()
 
 
 def printable(text: str) -> str:

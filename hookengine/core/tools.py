@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, TypedDict, Unpack, get_type_hints, o
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
 
 from hookengine.core.errors import ConfigError, HookEngineError
-from hookengine.core.schema import Validate, compile_schema
+from hookengine.core.schema.validation import Validate, compile_schema, convert
 from hookengine.core.settings import each_value, section
 from hookengine.core.states import ToolClassification
 from hookengine.core.text import quoted
@@ -98,8 +98,17 @@ class Tool:
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
 
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return self._validate_as_sent(arguments)
+        except ValueError:
+            converted = convert(arguments, self.parameters or {})
+            if converted == arguments:
+                raise
+        return self._validate_as_sent(converted)
+
     @cached_property
-    def _validate(self) -> Validate:
+    def _validate_as_sent(self) -> Validate:
         return dict if self.parameters is None else compile_schema(self.parameters)
 
     @cached_property
@@ -127,7 +136,7 @@ def tool(
         parameters, validate = _read_signature(handler)
         text = (inspect.getdoc(handler) or "") if description is None else description
         made = Tool(name or handler.__name__, text, parameters, handler, **traits)
-        made._validate = validate
+        made._validate_as_sent = validate
         return made
 
     if function is not None and not callable(function):

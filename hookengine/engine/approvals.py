@@ -10,6 +10,7 @@ from hookengine.core.calls import ToolCall, signature
 from hookengine.core.errors import HookEngineError
 from hookengine.core.intents import Intent, fingerprint
 from hookengine.core.text import digest, quoted
+from hookengine.core.values import canonical
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Approvals:
     granted: set[str] = field(default_factory=set)
     rejected: set[str] = field(default_factory=set)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self.pending or key in self.granted or key in self.rejected
+
     def resolve(self, request_id: str, approved: bool) -> ApprovalRequest:
         key = next((key for key, each in self.pending.items() if each.id == request_id), None)
         if key is None:
@@ -40,5 +44,9 @@ class Approvals:
         return self.pending.pop(key)
 
 
-def call_key(call: ToolCall, under: Intent | None) -> str:
-    return digest([signature(call), under and fingerprint(under)])
+def call_key(call: ToolCall, under: Intent | None, approvals: Approvals) -> str:
+    """Release 0.1.0 took the arguments as they are serialized. Its stored answers still count."""
+    intent = under and fingerprint(under)
+    key = digest([digest([call.name, canonical(call.arguments), call.problem]), intent])
+    stored = digest([signature(call), intent])
+    return stored if stored in approvals and key not in approvals else key

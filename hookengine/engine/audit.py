@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from hookengine.core.entries import Entry
-from hookengine.core.globs import Globs, compile_scope, in_engine_folder
+from hookengine.core.footprint import Disk
+from hookengine.core.globs import Globs, absolute_readings, compile_scope, in_engine_folder
 from hookengine.core.grants import Grant
-from hookengine.core.intents import Intent
-from hookengine.core.text import listing, squash, suggest
+from hookengine.core.intents import Intent, idle_key_warnings, is_open
+from hookengine.core.text import listing, suggest
 from hookengine.engine.selection import misspelt_rule, selectable
 from hookengine.engine.session import Session
 from hookengine.workspace.sandbox import sandbox_problem
 from hookengine.workspace.survey import files_of
 
-_SOUNDS_RESTRICTIVE = re.compile(r"exclu|forbid|den[yi]|disallow|outofscope|readonly|protect|^max")
 _ANY_FILE = "\x01/\x01/\x01"
 
 
@@ -48,12 +47,13 @@ def warnings(session: Session) -> Iterator[str]:
         for tool in sorted(named - set(catalog.entries)):
             yield f"Workflow {name}: {tool!r} is no tool. {suggest(tool, catalog.entries)}"
     for intent in session.setup.intents.values():
+        yield from idle_key_warnings(intent) if is_open(intent) else ()
         if typo := misspelt_rule(session, intent):
             yield f"{intent.id} cannot be selected: {typo}"
     files = [name for name in files_of(session.disk.root) if not in_engine_folder(name)]
     for intent in selectable(session):
         problems = (
-            *_scope_warnings(intent, files),
+            *_scope_warnings(intent, files, session.disk),
             *_tool_warnings(intent, _grant(session, intent)),
         )
         yield from (f"{intent.id}: {problem}" for problem in problems)
@@ -68,7 +68,7 @@ def _unlocked(grant: Grant) -> list[Entry]:
     return [entry for entry in entries if not entry.safe and not grant.barrier(entry, False)]
 
 
-def _scope_warnings(intent: Intent, files: list[str]) -> Iterator[str]:
+def _scope_warnings(intent: Intent, files: list[str], disk: Disk) -> Iterator[str]:
     if not intent.owned_scope:
         yield "it has no owned_scope, so it can write no file."
     if compile_scope(tuple(intent.owned_scope)).contains(_ANY_FILE):
@@ -76,11 +76,13 @@ def _scope_warnings(intent: Intent, files: list[str]) -> Iterator[str]:
     for pattern in intent.owned_scope:
         if in_engine_folder(pattern) and not pattern.startswith("!"):
             yield f"the scope {pattern!r} is protected, and so grants nothing."
-        elif not any(map(Globs([pattern.removeprefix("!")]).match, files)):
+            continue
+        readings = [
+            pattern,
+            *(absolute_readings(pattern, disk.from_root) if pattern[0] == "!" else ()),
+        ]
+        if not any(map(Globs(each.removeprefix("!") for each in readings).match, files)):
             yield f"the scope {pattern!r} matches nothing yet."
-    for key in intent.model_extra or ():
-        if _SOUNDS_RESTRICTIVE.search(squash(key)):
-            yield f"the key {key!r} is kept, but restricts nothing."
 
 
 def _tool_warnings(intent: Intent, grant: Grant) -> Iterator[str]:

@@ -6,12 +6,14 @@ from collections.abc import Collection
 
 from hookengine.core.calls import Decision, ToolCall, refuse, with_arguments
 from hookengine.core.decide import UNKNOWN_TOOL, objection
-from hookengine.core.effects import Effects
+from hookengine.core.effects import Effects, Executor
+from hookengine.core.entries import Entry
 from hookengine.core.footprint import Landing, Shape, Write
 from hookengine.core.grants import Grant
 from hookengine.core.intents import Intent, fingerprint
 from hookengine.core.text import quoted
-from hookengine.engine.approvals import ApprovalRequest, call_key
+from hookengine.core.values import steps_of, was_converted
+from hookengine.engine.approvals import ApprovalRequest, Approvals, call_key
 from hookengine.engine.phasing import refusal_to_leave
 from hookengine.engine.selection import refusal_to_select
 from hookengine.engine.session import Session
@@ -36,8 +38,10 @@ class Case:
         grant: Grant,
         opening: Grant | None,
         by_host: bool = False,
+        executor: Executor = Executor.HANDLER,
     ) -> None:
         self.by_host = by_host
+        self.executor = executor
         self.call = call
         self.grant = grant
         self.landings: list[tuple[Write, Landing]] = []
@@ -46,7 +50,9 @@ class Case:
             self.refusal: Decision | None = UNKNOWN_TOOL
             return
         disk = session.disk
-        self.effects = effects = Effects(entry, call, grant.catalog.policy, disk)
+        self.effects = effects = Effects(entry, call, grant.catalog.policy, disk, executor)
+        if executor is Executor.HOST and effects.problem is None:
+            effects.problem = _conversion_problem(session, grant, entry, call, effects)
 
         # A phase may keep the handshake from the model, but not from the host.
         exempt = by_host and effects.problem is None
@@ -75,11 +81,17 @@ class Case:
     def stale(self, session: Session, being_written: Collection[str]) -> Decision | None:
         baselines = session.conversation.baselines
         for write, (path, _) in self.landings if baselines else ():
-            if path in baselines and not write.keeps and path not in being_written:
+            if path and path in baselines and not write.keeps and path not in being_written:
                 seen = look_at(session.disk.absolute(path))
-                if seen is not None and seen.sha256 != baselines.get(path):
-                    message = f"{quoted(path)} has changed since you last saw it. Read it again."
-                    return refuse("stale_file", "baseline", message)
+                if seen is None or baselines.knows(path, seen.sha256, whole=not write.edits):
+                    continue
+                message = f"{quoted(path)} has changed since you last saw it. Read it again."
+                if baselines.knows(path, seen.sha256, whole=False):
+                    message = (
+                        f"{quoted(path)} has changed since you last saw all of it. Read all of "
+                        "it before you replace it, or edit just a part."
+                    )
+                return refuse("stale_file", "baseline", message)
         return None
 
     def veto(self, session: Session) -> Decision | None:
@@ -98,7 +110,7 @@ class Case:
             return None
         return refuse(veto.code, veto.rule, self.grant.catalog.redact(veto.message))
 
-    def approval(self) -> tuple[str, ApprovalRequest] | None:
+    def approval(self, approvals: Approvals) -> tuple[str, ApprovalRequest] | None:
         """What the user must approve first, with its key."""
         assert self.entry is not None and self.effects is not None
         if self.selects is not None:
@@ -107,7 +119,7 @@ class Case:
                 return fingerprint(self.selects), ApprovalRequest(intent=self.selects)
         elif self.entry.approval and (self.entry.safe or not self.effects.safe):
             call = self.validated
-            return call_key(call, self.grant.intent), ApprovalRequest(call=call)
+            return call_key(call, self.grant.intent, approvals), ApprovalRequest(call=call)
         return None
 
     def _under_opening(self, session: Session, opening: Grant) -> Decision | None:
@@ -137,3 +149,29 @@ class Case:
             message = f"Commands must run in the sandbox, but {problem}. Tell the user."
             return refuse("command", "sandbox", message)
         return None
+
+
+def _conversion_problem(
+    session: Session, grant: Grant, entry: Entry, call: ToolCall, effects: Effects
+) -> str | None:
+    """The host will run what was sent, so no check may have gone by another value."""
+    converted = [
+        name
+        for name, sent in call.arguments.items()
+        if was_converted(sent, effects.arguments.get(name))
+    ]
+    if not converted:
+        return None
+    checked = {*entry.rules, *entry.writes, *entry.reads, entry.command, entry.patch, entry.base}
+    checked |= {
+        *entry.folder_arguments,
+        *(entry.safe_when if isinstance(entry.safe_when, dict) else ()),
+    }
+    checked |= {name for each in grant.restrictions for name in each.arguments.get(entry.name, ())}
+    checked |= {steps_of(name)[0] for name in checked if name}
+    # The user and the guards see every argument.
+    sees_all = entry.approval or session.hooks.has("check_tool_call") or "*" in checked
+    for name in converted:
+        if sees_all or name in checked:
+            return f"{name}: send numbers and flags without quotes, and leave out what is null"
+    return None

@@ -9,6 +9,8 @@ from hookengine.core.intents import Intent, id_of
 from hookengine.core.phases import Phase
 from hookengine.core.states import ExecutionState
 from hookengine.engine.approvals import Approvals
+from hookengine.engine.baselines import Baselines
+from hookengine.engine.clock import Clock
 
 
 class Spent(NamedTuple):
@@ -47,8 +49,8 @@ class Conversation:
     # The intent whose budget is the reason for being locked.
     exhausted: str | None = None
     approvals: Approvals = field(default_factory=Approvals)
-    # The SHA-256 of each file as it was last read or written.
-    baselines: dict[str, str] = field(default_factory=dict)
+    clock: Clock = field(default_factory=Clock)
+    baselines: Baselines = field(default_factory=Baselines)
     delegations: tuple[Delegation, ...] = ()
     # Where things stood when the present model response began.
     opening: Stance | None = None
@@ -66,16 +68,25 @@ class Conversation:
     def sharing_accounts(self) -> Conversation:
         """A new state in the same conversation, with the same budgets, approvals and baselines."""
         return Conversation(
-            self.id, self.mode, spent=self.spent, approvals=self.approvals, baselines=self.baselines
+            self.id,
+            self.mode,
+            spent=self.spent,
+            clock=self.clock,
+            approvals=self.approvals,
+            baselines=self.baselines,
         )
 
-    def has_budget(self, intent: Intent, now: float) -> bool:
+    def has_budget(self, intent: Intent) -> bool:
         if intent.budget is None:
             return True
-        calls, since = self.spent.get(intent.id) or (0, now)
+        calls, since = self.spent.get(intent.id) or (0, None)
         most_calls, most_seconds = intent.budget.max_calls, intent.budget.max_seconds
-        in_time = most_seconds is None or now < since + most_seconds
-        return in_time and (most_calls is None or calls < most_calls)
+        if (
+            most_seconds is not None
+            and (0 if since is None else self.clock.now() - since) >= most_seconds
+        ):
+            return False
+        return most_calls is None or calls < most_calls
 
     def unmet(self) -> list[str]:
         required = self.phase.requires if self.phase else ()

@@ -19,6 +19,7 @@ from hookengine.core.states import ExecutionState
 from hookengine.core.text import listed
 from hookengine.engine import phasing
 from hookengine.engine.approvals import ApprovalRequest, Approver
+from hookengine.engine.baselines import Baselines
 from hookengine.engine.conversation import Conversation, Delegation
 from hookengine.engine.gate import Gate, begin_reasoning, note_approval
 from hookengine.engine.hooks import Plugin
@@ -298,13 +299,17 @@ class HookEngine:
 
     def register(self, plugin: object) -> None:
         session = self._session
-        if session.parent is None:
-            self._turns.adopt(with_plugin(session.setup, plugin))
+        if any(each.source is plugin for each in session.hooks.plugins):
             return
         checked = Plugin(plugin)
+        if session.parent is None:
+            self._turns.change(lambda setup: with_plugin(setup, checked))
+            return
         if checked.toolsets:
             self._only_on_parent("A plugin with tools")
-        session.own_plugins += (checked,)
+        with session.changing():
+            session.own_plugins += (checked,)
+            session.regrant()
 
     def reload(self) -> None:
         """Read the files again, and trust them even if a model's command has changed them."""
@@ -329,6 +334,7 @@ class HookEngine:
                 raise HookEngineError("delegate() needs an active intent. Select one first.")
             conversation = shared.sharing_accounts()
             conversation.state, conversation.intent = shared.state, intent
+            conversation.baselines = Baselines(parent=shared.baselines)
             conversation.delegations = (*shared.delegations, Delegation(intent.id, scope, names))
             child = self._relative(conversation, Sources(), parent=parent)
             child._session.activation, child._parent = object(), self

@@ -7,6 +7,7 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from hookengine.core.calls import Decision, ToolCall, refuse, signature
+from hookengine.core.effects import Executor
 from hookengine.core.errors import HandshakeError
 from hookengine.core.grants import Grant
 from hookengine.core.intents import Intent, id_of
@@ -56,15 +57,17 @@ class Gate:
         session = self._session
         case = Case(session, call, session.grant(), session.opening)
         refusal = self._objection(case)
-        if refusal is None and (question := case.approval()) is not None:
+        if (
+            refusal is None
+            and (question := case.approval(session.conversation.approvals)) is not None
+        ):
             approvals = session.conversation.approvals
             if question[0] not in approvals.granted:
                 return _REJECTED if question[0] in approvals.rejected else _WAITING
         return case.allowed() if refusal is None else refusal
 
-    def authorize(self, call: ToolCall, opening: Grant | None, *, once: bool = False) -> Ticket:
-        """With `once`, asking again about a call that has no result yet costs nothing."""
-        steps, answer = self._steps(call, opening, once), None
+    def authorize(self, call: ToolCall, opening: Grant | None, executor: Executor) -> Ticket:
+        steps, answer = self._steps(call, opening, executor), None
         while isinstance(step := _advance(steps, answer), ApprovalRequest):
             assert self.approver is not None
             try:
@@ -74,8 +77,8 @@ class Gate:
                 answer = None
         return step
 
-    async def aauthorize(self, call: ToolCall, opening: Grant, *, once: bool = False) -> Ticket:
-        steps, answer = self._steps(call, opening, once), None
+    async def aauthorize(self, call: ToolCall, opening: Grant, executor: Executor) -> Ticket:
+        steps, answer = self._steps(call, opening, executor), None
         while isinstance(step := _advance(steps, answer), ApprovalRequest):
             assert self.approver is not None
             try:
@@ -87,7 +90,9 @@ class Gate:
 
     def select(self, intent_id: str) -> IntentContext:
         """The host's own handshake. It counts at once."""
-        ticket = self.authorize(ToolCall(HANDSHAKE, {"intent_id": intent_id}), None)
+        ticket = self.authorize(
+            ToolCall(HANDSHAKE, {"intent_id": intent_id}), None, Executor.HANDLER
+        )
         if ticket.context is None:
             raise HandshakeError(ticket.decision.message)
         return ticket.context
@@ -95,8 +100,12 @@ class Gate:
     def question(self, call: ToolCall) -> ApprovalRequest | None:
         """What the user must answer before this call passes, now pending. For hosts that pause."""
         session = self._session
-        case = Case(session, call, session.settled(), session.opening)
-        question = case.approval() if case.refusal is None and self.approver is None else None
+        case = Case(session, call, session.settled(), session.opening, executor=Executor.HOST)
+        question = (
+            case.approval(session.conversation.approvals)
+            if case.refusal is None and self.approver is None
+            else None
+        )
         if question is None or self._objection(case) is not None:
             return None
         key, request = question
@@ -139,19 +148,21 @@ class Gate:
                 refusal = case.veto(session)
         return refusal
 
-    def _steps(self, call: ToolCall, opening: Grant | None, once: bool) -> Steps:
+    def _steps(self, call: ToolCall, opening: Grant | None, executor: Executor) -> Steps:
         """`opening` is None for the host's own handshake."""
         session = self._session
+        # For a host, asking again about a call that has no result yet costs nothing.
+        once = executor is Executor.HOST
         forbid_re_entry(session.engine())
         approved: str | None = None
         vetted: Grant | None = None
         for _ in range(_ATTEMPTS):
             if once and (earlier := self._repeat(call)):
                 return earlier
-            case = Case(session, call, session.settled(), opening, by_host=opening is None)
+            case = Case(session, call, session.settled(), opening, opening is None, executor)
             refusal = self._objection(case, ask_plugins=case.grant is not vetted)
             vetted = case.grant
-            question = case.approval() if refusal is None else None
+            question = case.approval(session.conversation.approvals) if refusal is None else None
             if question is not None and question[0] != approved and self._must_ask(question[0]):
                 answer = yield question[1]
                 self._note_answer(*question, answer)
@@ -202,6 +213,7 @@ class Gate:
         session, call = self._session, case.call
         conversation, intent = session.conversation, case.grant.intent
         decision = case.allowed() if refusal is None else refusal
+        session.note_time()
         destructive = decision.allowed and case.effects is not None and not case.effects.safe
         if session.journal is not None and not case.by_host:
             event = decision_event(

@@ -12,6 +12,7 @@ from hookengine.core.entries import Entry
 from hookengine.core.text import shorten
 from hookengine.ledger.masking import mask_arguments, mask_text
 from hookengine.ledger.writer import append
+from hookengine.workspace.layout import FOLDER
 
 logger = logging.getLogger("hookengine")
 
@@ -24,11 +25,15 @@ class Journal(NamedTuple):
     fsync: bool
     # How many delegations deep the engine is.
     depth: int
+    # The policy came from the folder. Making that anew would hide its loss from the next engine.
+    needs_folder: bool
 
     def write(self, *events: Event) -> bool:
         """False if they could not be stored. Only the caller knows whether that matters."""
         marked = [{**each, "depth": self.depth} for each in events] if self.depth else events
         try:
+            if self.needs_folder and not (self.root / FOLDER).is_dir():
+                raise FileNotFoundError(f"{FOLDER}/ is gone")
             append(self.root, self.conversation_id, marked, fsync=self.fsync)
         except OSError as error:
             logger.error("The ledger cannot be written: %s", error)

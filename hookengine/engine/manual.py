@@ -5,11 +5,10 @@ from __future__ import annotations
 from hookengine.core.calls import Decision, ToolCall, ToolResult, refuse
 from hookengine.core.effects import Effects
 from hookengine.core.entries import Entry
-from hookengine.core.footprint import Shape
 from hookengine.core.text import quoted, suggest
 from hookengine.core.tools import current_context
 from hookengine.engine.journal import decision_event
-from hookengine.engine.results import BY_USER, describe_failure, record
+from hookengine.engine.results import BY_USER, describe_failure, drained, record
 from hookengine.engine.session import Session
 from hookengine.engine.tickets import Ticket
 from hookengine.engine.waiting import resolved
@@ -30,12 +29,12 @@ def run_manual(session: Session, call: ToolCall, context: CallContext) -> ToolRe
     ticket = Ticket(call, decision, succeeded=session.root.conversation.succeeded)
     if not decision or entry is None or effects is None:
         return record(session, ticket, decision.message, is_error=True)
-    landings = (end for write in effects.writes for end in session.disk.landings(write))
-    written = [path for path, shape in landings if path and shape is Shape.FILE]
-    ticket.watch = start_watch(session, None, effects, written)
+    landings = [(write, end) for write in effects.writes for end in session.disk.landings(write)]
+    ticket.watch = start_watch(session, None, effects, landings, is_builtin=entry.is_builtin)
     token = current_context.set(context)
     try:
-        output, failed = resolved(entry.toolset.call_tool(call.name, effects.arguments)), False
+        output = drained(resolved(entry.toolset.call_tool(call.name, effects.arguments)))
+        failed = False
     except (Exception, SystemExit) as error:
         output, failed = describe_failure(error), True
     except BaseException:

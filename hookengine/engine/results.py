@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Iterator
+from itertools import islice
 
 from hookengine.core.calls import ToolResult
 from hookengine.core.intents import id_of
-from hookengine.core.text import encodable, jsonable, listing, quoted
+from hookengine.core.text import describe, encodable, jsonable, listing, quoted
 from hookengine.engine.journal import Event, about
+from hookengine.engine.others import publish
 from hookengine.engine.selection import UNTRUSTED
 from hookengine.engine.session import Session
 from hookengine.engine.tickets import Ticket
@@ -19,6 +21,7 @@ from hookengine.workspace.context import ToolError
 logger = logging.getLogger("hookengine")
 
 BY_USER = "user"
+_MOST_ITEMS = 1_000_000
 
 
 def record(
@@ -32,10 +35,13 @@ def record(
     if isinstance(output, ToolResult):
         is_error |= output.is_error
         output = output.content
-    aftermath = finish_watch(session, ticket.watch) if ticket.watch else None
-    content = as_text(output) + (_report(ticket, aftermath) if aftermath else "")
+    text = as_text(output)
+    aftermath = finish_watch(session, ticket.watch, text) if ticket.watch else None
+    content = text + (_report(ticket, aftermath) if aftermath else "")
     outside = aftermath.outside_scope if aftermath else ()
     result = ToolResult(ticket.call.id, encodable(content), is_error, ticket.decision, outside)
+    if aftermath:
+        publish(session.disk, (each for each in aftermath.changes if each.path not in outside))
     with session.changing():
         if session.journal is not None and (ticket.decision or ticket.case is None):
             session.note(*_events(ticket, aftermath, is_error))
@@ -49,25 +55,37 @@ def record(
 
 def describe_failure(error: BaseException) -> str:
     if isinstance(error, ToolError):
-        return str(error)
+        return describe(error)
     logger.debug("A tool raised", exc_info=error)
-    return f"The tool failed: {type(error).__name__}: {error}"
+    return f"The tool failed: {type(error).__name__}: {describe(error)}"
+
+
+def drained(output: object) -> object:
+    """A generator does its work only as it is read, so that is part of the call."""
+    if not isinstance(output, Iterator):
+        return output
+    items = list(islice(output, _MOST_ITEMS + 1))
+    if len(items) > _MOST_ITEMS:
+        raise ToolError(f"The tool gave over {_MOST_ITEMS:,} items.")
+    return items
 
 
 def as_text(output: object) -> str:
-    if output is None or isinstance(output, str):
-        return output or ""
-    if isinstance(output, bytes):
-        return output.decode(errors="replace")
     try:
-        plain = jsonable(output)
+        if output is None or isinstance(output, str):
+            return "" if output is None else str.__str__(output)
+        if isinstance(output, bytes):
+            return output.decode(errors="replace")
+        plain = jsonable(drained(output))
         return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
     except Exception:  # A host's object can fail to serialize in any way.
-        return repr(output)
+        return describe(output, repr)
 
 
 def _report(ticket: Ticket, aftermath: Aftermath) -> str:
-    report = ""
+    report = (
+        "\n\nWarning: what this changed could not be checked. Tell the user." * aftermath.incomplete
+    )
     if aftermath.outside_scope:
         files = listing(map(quoted, aftermath.outside_scope), 100)
         logger.warning("Call %s changed files outside the scope: %s", quoted(ticket.call.id), files)

@@ -8,14 +8,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from hookengine.core.calls import Decision, ToolCall, ToolResult, refuse
+from hookengine.core.effects import Executor
 from hookengine.core.entries import Entry
+from hookengine.core.footprint import Kind
 from hookengine.core.grants import Grant
 from hookengine.core.tools import current_context
 from hookengine.engine.gate import Gate, begin_reasoning
 from hookengine.engine.machine import REQUEST
-from hookengine.engine.results import describe_failure, record
+from hookengine.engine.results import describe_failure, drained, record
 from hookengine.engine.session import Session
 from hookengine.engine.tickets import Ticket
+from hookengine.engine.turns import recover_patches
 from hookengine.engine.waiting import off_the_loop, resolved
 from hookengine.engine.watch import abandon_watch, start_watch
 from hookengine.workspace.context import CallContext
@@ -40,34 +43,36 @@ class Runner:
     ) -> None:
         with self._response(calls, results) as (queue, opening):
             for call in queue:
-                ticket = self._gate.authorize(call, opening)
+                ticket = self._gate.authorize(call, opening, _executor(execute))
                 with self._answering(ticket, results) as output:
                     if _runs(ticket):
                         self._start(ticket)
                         with self._dispatching(ticket, execute) as (function, arguments, _):
-                            output[0] = resolved(function(*arguments))
+                            output[0] = drained(resolved(function(*arguments)))
 
     async def arun(
         self, calls: Iterable[ToolCall], execute: Execute | None, results: list[ToolResult]
     ) -> None:
         with self._response(calls, results) as (queue, opening):
             for call in queue:
-                ticket = await self._gate.aauthorize(call, opening)
+                ticket = await self._gate.aauthorize(call, opening, _executor(execute))
                 with self._answering(ticket, results) as output:
                     if _runs(ticket):
                         await self._astart(ticket)
                         with self._dispatching(ticket, execute) as (function, arguments, stop):
                             output[0] = await off_the_loop(function, *arguments, on_cancel=stop)
+                            if isinstance(output[0], Iterator):
+                                output[0] = await off_the_loop(drained, output[0], on_cancel=stop)
 
     # The same in steps.
 
     def authorize(self, call: ToolCall) -> Decision:
-        ticket = self._gate.authorize(call, self._open(), once=True)
+        ticket = self._gate.authorize(call, self._open(), Executor.HOST)
         self._start(ticket)
         return ticket.decision
 
     async def aauthorize(self, call: ToolCall) -> Decision:
-        ticket = await self._gate.aauthorize(call, self._open(), once=True)
+        ticket = await self._gate.aauthorize(call, self._open(), Executor.HOST)
         await self._astart(ticket)
         return ticket.decision
 
@@ -87,6 +92,7 @@ class Runner:
         )
 
     def _open(self) -> Grant:
+        recover_patches(self._session)
         opening = self._session.open_response()
         # A call that follows `attempt_completion` in one response does not start a new request.
         if self._session.conversation.state is REQUEST and not self._session.completed:
@@ -130,7 +136,19 @@ class Runner:
         case = ticket.case
         assert case is not None and case.entry is not None and case.effects is not None
         cleared = frozenset(path for _, (path, _) in case.landings if path is not None)
-        context = self.call_context(grant=case.grant, safe=case.effects.safe, cleared=cleared)
+        shell, disk = case.effects.shell, self._session.disk
+        renamed = frozenset(
+            path
+            for write, (path, _) in (case.landings if shell else ())
+            if path and not (write.kind is Kind.CONTENT and disk.exists(path))
+        )
+        context = self.call_context(
+            grant=case.grant,
+            safe=case.effects.safe,
+            cleared=cleared,
+            renamed=renamed,
+            opaque=shell is not None and shell.may_change_anything,
+        )
         token = current_context.set(context)
         try:
             if execute is None or case.entry.is_completion:
@@ -145,12 +163,15 @@ class Runner:
         case = ticket.case
         effects = case.effects if case and ticket.decision else None
         touches_files = effects and (effects.writes or effects.reads or effects.shell)
-        if case and effects and touches_files and ticket.watch is None:
-            ticket.watch = start_watch(self._session, case.grant, effects, case.written)
+        if case and case.entry and effects and touches_files and ticket.watch is None:
+            is_ours = case.entry.is_builtin and case.executor is Executor.HANDLER
+            ticket.watch = start_watch(
+                self._session, case.grant, effects, case.landings, is_builtin=is_ours
+            )
 
     async def _astart(self, ticket: Ticket) -> None:
         effects = ticket.case and ticket.case.effects
-        if effects and effects.shell and effects.shell.opaque:
+        if effects and effects.shell and effects.shell.may_change_anything:
             await off_the_loop(self._start, ticket)
         else:
             self._start(ticket)
@@ -160,6 +181,10 @@ class Runner:
             return record(self._session, ticket, output, is_error=is_error)
         finally:
             self._gate.tickets.remove(ticket)
+
+
+def _executor(execute: Execute | None) -> Executor:
+    return Executor.HANDLER if execute is None else Executor.DISPATCHER
 
 
 def _runs(ticket: Ticket) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.intents import Intent, is_open
 from hookengine.core.text import listing, misspelling_of, quoted
@@ -45,7 +43,7 @@ def _obstacle(session: Session, intent_id: str) -> tuple[str, str, str] | None:
         return "invalid_arguments", "intent_ids", f"{subject} in this request."
     if not is_open(intent):
         return "invalid_arguments", f"intent:{intent_id}", f"{subject}: it is {intent.status}."
-    if not conversation.has_budget(intent, time.time()):
+    if not conversation.has_budget(intent):
         return "budget", f"budget:{intent_id}", f"{subject}: its budget is spent."
     if session.parent is not None and not session.parent_is_in_action():
         return "invalid_arguments", "delegation", f"{subject}: the delegation has ended."

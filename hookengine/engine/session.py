@@ -4,14 +4,13 @@ Rules:
 - State changes only inside `changing()`. Observers are called after it, outside the lock.
 - Each change builds a new `Grant`. So a decision made outside the lock still holds inside it
   exactly when the grant is the same object.
-- A sub-agent shares its parent's lock, budget, approvals and file baselines. So does a sibling,
-  which has an intent of its own.
+- A sub-agent shares its parent's lock, budget and approvals. So does a sibling, which has an
+  intent of its own and shares the file baselines too.
 """
 
 from __future__ import annotations
 
 import threading
-import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -111,8 +110,9 @@ class Session:
         if settings is None or not settings.enabled:
             return None
         conversation = self.conversation
+        depth = len(conversation.delegations)
         return Journal(
-            self.disk.path, conversation.id, settings.fsync, len(conversation.delegations)
+            self.disk.path, conversation.id, settings.fsync, depth, self.setup.has_folder
         )
 
     def note(self, *events: Event) -> bool:
@@ -155,11 +155,7 @@ class Session:
                 self.regrant()
         grant = self._grant
         # Time passes, and other engines may draw on the same budget.
-        if (
-            grant.is_budgeted
-            and grant.intent
-            and not self.conversation.has_budget(grant.intent, time.time())
-        ):
+        if grant.is_budgeted and grant.intent and not self.conversation.has_budget(grant.intent):
             return self.build(self.conversation.stance._replace(intent_id=None), grant.intent.id)
         return grant
 
@@ -171,7 +167,7 @@ class Session:
                 if conversation.intent is not None and not self.grant().unlocked:
                     if self.parent is not None:
                         self.parent.settled()
-                    spent = not conversation.has_budget(conversation.intent, time.time())
+                    spent = not conversation.has_budget(conversation.intent)
                     self.move("budget" if spent else "revoke")
                 return self.grant()
         return grant
@@ -198,7 +194,13 @@ class Session:
         for _, scope, tools in self.conversation.delegations:
             if (narrowing := delegation_restriction(scope, tools)) not in restrictions:
                 restrictions.append(narrowing)
-        return Grant(catalog, restrictions, intent, unlocked=intent is not None)
+        return Grant(
+            catalog,
+            restrictions,
+            intent,
+            unlocked=intent is not None,
+            from_root=self.disk.from_root,
+        )
 
     def parent_is_in_action(self) -> bool:
         parent = self.parent
@@ -218,6 +220,7 @@ class Session:
         source, left = conversation.state, conversation.intent
         conversation.state = fire(trigger, source)
         conversation.intent = entering
+        self.note_time()
         if trigger == "budget" or entering is not None:
             conversation.exhausted = id_of(left)
         self.activation = object() if conversation.state is ACTION else None
@@ -239,6 +242,12 @@ class Session:
         )
         self.announce("on_transition", transition=transition)
 
+    def note_time(self) -> None:
+        """Keep the time in the snapshot, where some budget depends on it."""
+        intents = filter(None, map(self.setup.intents.get, self.conversation.spent))
+        if any(each.budget and each.budget.max_seconds is not None for each in intents):
+            self.conversation.clock.note()
+
     def enter(self, intent: Intent) -> None:
         conversation = self.conversation
         if conversation.intent is not None:
@@ -247,7 +256,7 @@ class Session:
             self.move("switch_intent")
         if conversation.state is REQUEST:
             self.move("begin_reasoning")
-        conversation.spent.setdefault(intent.id, Spent(0, time.time()))
+        conversation.spent.setdefault(intent.id, Spent(0, conversation.clock.now()))
         self.move("select_active_intent", intent)
 
     def lock(self) -> None:
@@ -258,7 +267,7 @@ class Session:
         spent = self.conversation.spent
         spent[intent.id] = spent[intent.id]._replace(calls=spent[intent.id].calls + 1)
         session: Session | None = self
-        while session is not None and not self.conversation.has_budget(intent, time.time()):
+        while session is not None and not self.conversation.has_budget(intent):
             if session.conversation.state is ACTION:
                 session.move("budget")
             session = session.parent

@@ -19,7 +19,7 @@ from hookengine.engine.hooks import NO_HOOKS, Hooks, Plugin
 from hookengine.workspace import trust
 from hookengine.workspace.config_files import parse_intents, parse_policy
 from hookengine.workspace.disk import Workspace
-from hookengine.workspace.layout import INTENTS, POLICY
+from hookengine.workspace.layout import FOLDER, INTENTS, POLICY, policy_is_gone
 from hookengine.workspace.plugin_modules import load_plugin
 from hookengine.workspace.yaml_file import read_bytes
 
@@ -39,6 +39,8 @@ class Setup(NamedTuple):
     trusted: bool = True
     # Why the files could not be read the last time. No intent is granted meanwhile.
     problem: str | None = None
+    # Something was read from `.orchestration/`, so it must not go missing.
+    has_folder: bool = False
 
 
 class Sources(NamedTuple):
@@ -68,15 +70,30 @@ def first_setup(
     return read_files(setup, disk, sources, allow_manual) if sources.intents else setup
 
 
-def read_files(setup: Setup, disk: Workspace, sources: Sources, allow: frozenset[str]) -> Setup:
-    """Read again whatever comes from files, unless a model's command has changed them."""
-    setup = setup._replace(problem=None)
+def read_files(
+    setup: Setup,
+    disk: Workspace,
+    sources: Sources,
+    allow: frozenset[str],
+    *,
+    reloading: bool = False,
+) -> Setup:
+    """Read again whatever comes from files, unless a model's command has changed them.
+
+    Only when `reloading` may a policy that was there be gone.
+    """
+    has_folder = (disk.path / FOLDER).is_dir()
+    if setup.has_folder and not has_folder and (sources.intents or not reloading):
+        raise ConfigError("this folder is gone", file=disk.path / FOLDER, remedy="Put it back.")
+    setup = setup._replace(problem=None, has_folder=has_folder)
     last_trusted = trust.last_trusted_policy(disk.path)
     if last_trusted is not None:
         setup = setup._replace(trusted=False)
     if sources.policy and (setup.trusted or setup.policy_source is None):
         path = disk.path / POLICY
         source = _read_optional(disk, POLICY) if last_trusted is None else last_trusted
+        if setup.policy_source and not (source or reloading or os.path.lexists(path)):
+            raise policy_is_gone(path)
         if source != setup.policy_source:
             setup = with_policy(setup, parse_policy(source, path), disk, allow)
             setup = setup._replace(policy_source=source)
@@ -100,10 +117,10 @@ def with_policy(setup: Setup, policy: Policy, disk: Workspace, allow: frozenset[
     return setup._replace(named_plugins=named or None)
 
 
-def with_plugin(setup: Setup, source: object) -> Setup:
-    if any(each.source is source for each in setup.hooks.plugins):
+def with_plugin(setup: Setup, plugin: Plugin) -> Setup:
+    if any(each.source is plugin.source for each in setup.hooks.plugins):
         return setup
-    plugins = [*setup.hooks.plugins, Plugin(source)]
+    plugins = [*setup.hooks.plugins, plugin]
     return _with_plugins(setup, plugins, setup.catalog.policy, setup.catalog.allow_manual, [])
 
 

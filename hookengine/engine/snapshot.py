@@ -12,11 +12,13 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.intents import Intent, fingerprint
 from hookengine.core.phases import Phase, read_workflow
 from hookengine.core.policy import find_mode, find_workflow
-from hookengine.core.schema import Validate, compile_schema, describe_error
+from hookengine.core.schema.validation import Validate, compile_schema, describe_error
 from hookengine.core.settings import as_globs
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import digest, jsonable
 from hookengine.engine.approvals import ApprovalRequest, Approvals
+from hookengine.engine.baselines import Baselines
+from hookengine.engine.clock import Clock
 from hookengine.engine.conversation import Conversation, Delegation, Spent, Stance
 from hookengine.engine.machine import ACTION, REASONING
 from hookengine.engine.selection import refusal_to_select
@@ -95,13 +97,15 @@ def _write(conversation: Conversation, trusted: bool) -> dict[str, Any]:
         "pending": {key: _write_request(each) for key, each in approvals.pending.items()},
         "granted": sorted(approvals.granted),
         "rejected": sorted(approvals.rejected),
-        "baselines": conversation.baselines,
+        "baselines": conversation.baselines.own,
         "delegations": [each._asdict() for each in conversation.delegations],
         "opening": conversation.opening and conversation.opening._asdict(),
         "refusals": dict(zip(("call", "count"), conversation.refusals, strict=True)),
         "prepared": conversation.prepared,
         "trusted": trusted,
     }
+    if conversation.clock.noted:
+        body["clock"] = {"noted": conversation.clock.noted, "lost": conversation.clock.lost}
     copy: dict[str, Any] = json.loads(json.dumps(body, default=jsonable))
     return copy
 
@@ -128,7 +132,8 @@ def _read(session: Session, data: dict[str, Any]) -> Conversation:
         spent={name: Spent(**each) for name, each in data["spent"].items()},
         exhausted=data["exhausted"],
         approvals=_read_approvals(data, session.setup.intents),
-        baselines=data["baselines"],
+        clock=Clock(**data.get("clock", {})),
+        baselines=Baselines(data["baselines"], own.baselines.parent),
         delegations=tuple(Delegation(**each) for each in data["delegations"]),
         opening=data["opening"] and Stance(**data["opening"]),
         refusals=(data["refusals"]["call"], data["refusals"]["count"]),
@@ -149,7 +154,7 @@ def _read(session: Session, data: dict[str, Any]) -> Conversation:
         *(each for each in restored.delegations if each not in own.delegations),
     )
     restored.id, restored.spent = own.id, own.spent
-    restored.approvals, restored.baselines = own.approvals, own.baselines
+    restored.approvals, restored.clock = own.approvals, own.clock
     return restored
 
 
@@ -203,7 +208,11 @@ def _validated(snapshot: object) -> dict[str, Any]:
 @cache
 def _validator() -> Validate:
     def record(**keys: Any) -> dict[str, Any]:
-        shape = {"properties": keys, "required": list(keys), "additionalProperties": False}
+        shape = {
+            "properties": keys,
+            "required": [key for key in keys if key != "clock"],
+            "additionalProperties": False,
+        }
         return {"type": "object", **shape}
 
     def optional(schema: dict[str, Any]) -> dict[str, Any]:
@@ -239,5 +248,6 @@ def _validator() -> Validate:
             refusals=record(call=text, count=count),
             prepared=flag,
             trusted=flag,
+            clock=record(noted={"type": "number"}, lost={"type": "number"}),
         )
     )

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from hookengine.core.catalog import ToolsLike
 from hookengine.core.errors import ConfigError
-from hookengine.core.intents import fingerprint
+from hookengine.core.intents import fingerprint, idle_key_warnings
 from hookengine.core.phases import Phase
 from hookengine.core.policy import find_mode, find_workflow
 from hookengine.core.text import listed
 from hookengine.engine.selection import refusal_to_select
 from hookengine.engine.session import Session
 from hookengine.engine.setup import Setup, Sources, check_workflow, read_files, report
-from hookengine.workspace import trust
+from hookengine.workspace import transaction, trust
 
 logger = logging.getLogger("hookengine")
 
@@ -28,6 +28,7 @@ class Turns:
 
     def begin_request(self, intent_ids: Iterable[str] | None, *, keep_intent: bool) -> None:
         session = self._session
+        recover_patches(session)
         with session.changing() as conversation:
             conversation.intent_ids = None if intent_ids is None else frozenset(listed(intent_ids))
             conversation.refusals, conversation.prepared = ("", 0), True
@@ -42,7 +43,7 @@ class Turns:
                 self._start_over(phase_too=True)
         try:
             if session.parent is None and any(self.sources):
-                self._read_files(session.setup)
+                self._read_files()
             keep_intent = keep_intent and self._still_granted()
         except ConfigError:
             keep_intent = False
@@ -56,15 +57,24 @@ class Turns:
         session = self._session
         if session.keeps_files:
             trust.trust_again(session.disk.path)
-        self.refresh()
+        self._read_files(trusting=True, reloading=True)
 
     def refresh(self) -> None:
         """Read the files again, for a host that has no turns. The markers on disk decide trust."""
-        self._read_files(self._session.setup._replace(trusted=True))
+        self._read_files(trusting=True)
 
     def set_tools(self, tools: ToolsLike) -> None:
-        setup = self._session.setup
-        self.adopt(setup._replace(catalog=setup.catalog.with_tools(tools)))
+        self.change(lambda setup: setup._replace(catalog=setup.catalog.with_tools(tools)))
+
+    def change(self, make: Callable[[Setup], Setup]) -> None:
+        """`make` runs outside the lock, and again if another change has come between."""
+        session = self._session
+        while True:
+            before = session.setup
+            after = make(before)
+            with session.changing():
+                if session.setup is before:
+                    return self.adopt(after)
 
     def adopt(self, setup: Setup) -> None:
         """Swap the configuration in, or raise if the conversation cannot use it."""
@@ -84,17 +94,25 @@ class Turns:
     def check(self, setup: Setup, workflow: tuple[Phase, ...]) -> None:
         missing = check_workflow(workflow, setup.catalog, headless=self._headless)
         report(setup.catalog)
-        for name in missing:
-            if name not in self._warned:
-                self._warned += (name,)
-                logger.warning("The workflow names %r, which is not registered", name)
+        warnings = [f"The workflow names {name!r}, which is not registered" for name in missing]
+        warnings += [text for each in setup.intents.values() for text in idle_key_warnings(each)]
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned += (warning,)
+                logger.warning("%s", warning)
 
-    def _read_files(self, setup: Setup) -> None:
+    def _read_files(self, *, trusting: bool = False, reloading: bool = False) -> None:
         session = self._session
+
+        def read(setup: Setup) -> Setup:
+            setup = setup._replace(trusted=True) if trusting else setup
+            if not any(self.sources):
+                return setup
+            allow = setup.catalog.allow_manual
+            return read_files(setup, session.disk, self.sources, allow, reloading=reloading)
+
         try:
-            if any(self.sources):
-                setup = read_files(setup, session.disk, self.sources, setup.catalog.allow_manual)
-            self.adopt(setup)
+            self.change(read)
         except ConfigError as error:
             with session.changing():
                 session.lock()
@@ -144,3 +162,7 @@ class Turns:
         session.move("begin_request")
         if phase_too and conversation.workflow:
             session.enter_phase(conversation.workflow[0])
+
+
+def recover_patches(session: Session) -> None:
+    transaction.recover(session.disk, sandboxed=session.setup.catalog.policy.sandbox.enabled)

@@ -17,7 +17,7 @@ from hookengine.core.wire import Wire
 from hookengine.engine.approvals import ApprovalRequest
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.results import as_text
-from hookengine.workspace.layout import FOLDER
+from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
 HANDSHAKE_DESCRIPTION = handshake_tool().description
 HANDSHAKE_SCHEMA: dict[str, Any] = {
@@ -77,13 +77,18 @@ class Adapter:
         self.stable = delivery == "stable"
         self._workspace = os.path.abspath(workspace)
         self._intent_ids = None if intent_ids is None else listed(intent_ids)
+        self._had_policy = False
         # A generator would be empty for the second run.
         self._engine = {k: list(v) if isinstance(v, Iterator) else v for k, v in engine.items()}
 
     def start(self, tools: Sequence[Toolset], saved: Saved | None = None) -> Run:
         """Go on from `saved`, if there is such. Call `begin_request` next for a user's turn."""
         keywords: dict[str, Any] = {**self._engine, "tools": tools}
+        policy = os.path.join(self._workspace, POLICY)
         has_files = os.path.isdir(os.path.join(self._workspace, FOLDER))
+        if self._had_policy and not os.path.lexists(policy):
+            raise policy_is_gone(policy)
+        self._had_policy = keywords.get("policy") is None and os.path.lexists(policy)
         if has_files or "intents" not in keywords:
             engine = HookEngine.from_workspace(self._workspace, **keywords)
         else:

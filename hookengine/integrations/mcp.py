@@ -184,7 +184,8 @@ class _Proxy:
         except Exception as error:  # The server has crashed, or answered with a protocol error.
             result = _text(f"The server failed: {error}", is_error=True)
         finally:
-            note = engine.record(call, "", is_error=result.is_error).content.strip()
+            text = "\n".join(each.text for each in result.content if each.type == "text")
+            note = engine.record(call, text, is_error=result.is_error).content[len(text) :].strip()
         return (
             result.model_copy(update={"content": [*result.content, *_text(note).content]})
             if note

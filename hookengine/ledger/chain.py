@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import hashlib
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 VERSION = 1
+_BLOCK = 8192
 _HASH_KEY = b',"hash":"'
 _ENDING = len(_HASH_KEY) + 64 + len(b'"}')
 
@@ -30,3 +32,15 @@ def claimed_hash(line: bytes) -> str | None:
 
 def actual_hash(line: bytes) -> str:
     return hashlib.sha256(line.removesuffix(b"\n")[:-_ENDING]).hexdigest()
+
+
+def lines_backwards(file: BinaryIO, position: int) -> Iterator[bytes]:
+    """Lines from the last to the first, starting with what follows the last newline."""
+    pending = b""
+    while position > 0:
+        step = min(position, max(_BLOCK, len(pending)))
+        position -= step
+        file.seek(position)
+        pending, *lines = (file.read(step) + pending).split(b"\n")
+        yield from reversed(lines)
+    yield pending

@@ -5,17 +5,36 @@ from __future__ import annotations
 import hashlib
 import heapq
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hookengine.core.errors import ConfigError
-from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash
+from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash, lines_backwards
 from hookengine.workspace.layout import LEDGER, file_stem
+from hookengine.workspace.survey import Change
 
 Record = dict[str, Any]
 
+# Told the file, the line's number and what is wrong with it.
+OnDamage = Callable[[Path, int, str], None]
+
 _BATCH_BYTES = 16_384
+_OR_NULL = (str, type(None))
+_OF_A_DECISION = {"allowed": bool, "code": str, "rule": str, "tool": str, "arguments": dict}
+# What readers rely on in each kind of record.
+_SHAPES: dict[str, dict[str, Any]] = {
+    "transition": {"source": str, "target": str, "trigger": str, "intent": _OR_NULL},
+    "decision": _OF_A_DECISION,
+    "manual": _OF_A_DECISION,
+    "result": {"is_error": bool, "tool": str},
+    "change": {"path": str, "tool": str, "in_scope": bool}
+    | dict.fromkeys(("before", "after", "intent"), _OR_NULL),
+}
 
 
 class Verdict(NamedTuple):
@@ -34,10 +53,28 @@ def ledger_files(root: Path, conversation_id: str | None = None) -> list[Path]:
     return [exact] if exact.exists() else sorted((root / LEDGER).glob(f"{stem}*.jsonl"))
 
 
-def read_records(paths: Sequence[Path], containing: str = "") -> Iterator[Record]:
-    """The records of all these files in order of time. Damaged lines are passed over."""
+def read_records(
+    paths: Sequence[Path], on_damage: OnDamage = lambda *_: None, containing: str = ""
+) -> Iterator[Record]:
+    """The records of all these files in order of time, less those that make no sense."""
     needle = json.dumps(containing)[1:-1].encode()
-    return heapq.merge(*(_records(path, needle) for path in paths), key=lambda each: each["at"])
+    each_file = (_records(path, needle, on_damage) for path in paths)
+    return heapq.merge(*each_file, key=lambda each: each["at"])
+
+
+def changes_since(root: Path, moment: float) -> Iterator[Change]:
+    """What any conversation has recorded since then as changed within its scope."""
+    start = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+    for path in ledger_files(root):
+        with suppress(OSError):
+            # Some file systems keep times to two seconds.
+            if path.stat().st_mtime < moment - 2:
+                continue
+            with path.open("rb") as file:
+                records = map(_parse, lines_backwards(file, file.seek(0, os.SEEK_END)))
+                for each in takewhile(lambda each: each["at"] >= start, filter(None, records)):
+                    if each.get("event") == "change" and _is_whole(each) and each["in_scope"]:
+                        yield Change(each["path"], each["before"], each["after"])
 
 
 def verify(path: Path) -> Verdict:
@@ -52,7 +89,7 @@ def verify(path: Path) -> Verdict:
         return Verdict(records, torn, previous, at, problem)
 
     for number, line in enumerate(_lines(path), 1):
-        record = _parse(line, path, check_version=False)
+        record = _parse(line)
         if record is None:
             fragments.update(line)
             first_fragment = first_fragment or number
@@ -73,10 +110,26 @@ def verify(path: Path) -> Verdict:
     return Verdict(records, torn + (number + 1 - first_fragment if first_fragment else 0), previous)
 
 
-def _records(path: Path, needle: bytes) -> Iterator[Record]:
-    for line in _lines(path):
-        if needle in line and (record := _parse(line, path)) is not None:
+def _records(path: Path, needle: bytes, on_damage: OnDamage) -> Iterator[Record]:
+    for number, line in enumerate(_lines(path), 1):
+        if needle not in line:
+            continue
+        record = _parse(line)
+        if record is None:
+            on_damage(path, number, "it is cut short, or is not a record")
+            continue
+        is_intact = claimed_hash(line) == actual_hash(line)
+        if is_intact:
+            _check_version(record, path)
+        if not (is_intact and _is_whole(record)):
+            on_damage(path, number, "it has been altered")
+        if _is_whole(record):
             yield record
+
+
+def _is_whole(record: Record) -> bool:
+    shape = _SHAPES.get(str(record.get("event")), {})
+    return all(key in record and isinstance(record[key], kind) for key, kind in shape.items())
 
 
 def _lines(path: Path) -> Iterator[bytes]:
@@ -92,16 +145,12 @@ def _lines(path: Path) -> Iterator[bytes]:
             return
 
 
-def _parse(line: bytes, path: Path, *, check_version: bool = True) -> Record | None:
+def _parse(line: bytes) -> Record | None:
     try:
         record = json.loads(line) if claimed_hash(line) else None
     except (ValueError, RecursionError):
         return None
-    if not isinstance(record, dict) or not isinstance(record.get("at"), str):
-        return None
-    if check_version:
-        _check_version(record, path)
-    return record
+    return record if isinstance(record, dict) and isinstance(record.get("at"), str) else None
 
 
 def _check_version(record: Record, path: Path) -> None:

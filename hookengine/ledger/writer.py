@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash, seal
+from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash, lines_backwards, seal
 from hookengine.workspace.atomic import locked
 from hookengine.workspace.layout import LEDGER, file_stem
-
-_BLOCK = 8192
 
 
 def append(
@@ -42,7 +40,7 @@ def append(
 
 def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:
     """The last record's hash, the fragments after it, and whether a newline ends the file."""
-    lines = _backwards(file, size)
+    lines = lines_backwards(file, size)
     unfinished = next(lines)
     if claimed_hash(unfinished) == actual_hash(unfinished):
         return actual_hash(unfinished), b"", False
@@ -53,18 +51,6 @@ def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:
         # Damage in a file that ends cleanly is no crash, so it is not vouched for.
         fragments = line + b"\n" + fragments if unfinished else b""
     return "", fragments, not unfinished
-
-
-def _backwards(file: BinaryIO, position: int) -> Iterator[bytes]:
-    """Lines from the last to the first, starting with what follows the last newline."""
-    pending = b""
-    while position > 0:
-        step = min(position, max(_BLOCK, len(pending)))
-        position -= step
-        file.seek(position)
-        pending, *lines = (file.read(step) + pending).split(b"\n")
-        yield from reversed(lines)
-    yield pending
 
 
 def _sync_folder(folder: Path) -> None:

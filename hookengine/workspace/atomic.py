@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def stage(path: Path, content: bytes, mode: int | None = None) -> Path:
+def stage(path: Path, content: bytes, mode: int | None = None, *, at: Path | None = None) -> Path:
     """Write `content` beside `path`, with that file's mode and owner, ready to replace it."""
-    staged = path.with_name(f".hookengine-{os.urandom(6).hex()}.tmp")
+    staged = at or path.with_name(f".hookengine-{os.urandom(6).hex()}.tmp")
     present = path.stat() if path.exists() else None
     if mode is None and present is not None:
         mode = stat.S_IMODE(present.st_mode)
@@ -66,7 +66,7 @@ def locked(path: Path, *, never_replaced: bool = False, timeout: float = 20.0) -
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                if waited > timeout:
+                if waited >= timeout:
                     raise TimeoutError(f"{lock_path} has been locked for {timeout:g} s") from None
                 time.sleep(pause)
                 pause, waited = min(pause * 2, 0.01), waited + pause

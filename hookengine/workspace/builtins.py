@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hookengine.core.builtins import make_builtins
 from hookengine.core.tools import Toolset
-from hookengine.workspace import commands, reading, writing
+from hookengine.workspace import commands, patching, reading, writing
 
 
 def builtin_tools() -> Toolset:
@@ -15,7 +15,7 @@ def builtin_tools() -> Toolset:
         reading.search_files,
         writing.write_to_file,
         writing.edit_file,
-        writing.apply_patch,
+        patching.apply_patch,
         writing.delete_file,
         commands.execute_command,
         commands.git_push,

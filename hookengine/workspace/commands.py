@@ -35,7 +35,7 @@ def execute_command(context: ToolContext, command: str, timeout: int = 120) -> s
     call = call_context(context)
     prefix: list[str] = []
     if call.grant is not None and call.grant.catalog.policy.sandbox.enabled:
-        prefix = sandbox_prefix(workspace_of(context), call.grant, read_only=call.safe)
+        prefix = sandbox_prefix(workspace_of(context), call.grant, call)
     return _run(context, [*prefix, bash, "-c", command], timeout)
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 from hookengine.core.errors import ConfigError, SettingError
 from hookengine.core.intent_keys import RESTRICTING, field_of
-from hookengine.core.intents import Intent, index_intents
+from hookengine.core.intents import Intent, idle_key_warnings, index_intents
 from hookengine.core.policy import Policy
 from hookengine.core.settings import section
 from hookengine.core.text import listing, quoted, squash
 from hookengine.workspace.yaml_file import Items, Keys, StrPath, line_of, parse_yaml, read_bytes
+
+logger = logging.getLogger("hookengine")
 
 _LIST_KEYS = ("activeintents", "intents")
 _LAYOUT = "Put a list under `active_intents:`, each item starting with `- id:`."
@@ -18,7 +21,10 @@ _LAYOUT = "Put a list under `active_intents:`, each item starting with `- id:`."
 
 def load_intents(path: StrPath) -> list[Intent]:
     """Read an intents file. Anything doubtful raises `ConfigError` with file, line and remedy."""
-    return list(parse_intents(read_bytes(path), path).values())
+    intents = list(parse_intents(read_bytes(path), path).values())
+    for warning in (text for each in intents for text in idle_key_warnings(each)):
+        logger.warning("%s: %s", path, warning)
+    return intents
 
 
 def load_policy(path: StrPath) -> Policy:

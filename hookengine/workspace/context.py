@@ -27,6 +27,9 @@ class CallContext(ToolContext):
     safe: bool = False
     # Where the gate saw the call's writes land.
     cleared: frozenset[str] | None = None
+    # Those whose name it makes, replaces or removes, and whether it may do more besides.
+    renamed: frozenset[str] = frozenset()
+    opaque: bool = False
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 

@@ -7,12 +7,15 @@ import fnmatch
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from hookengine.core.errors import ConfigError
-from hookengine.core.footprint import Kind, Landing, Shape, Write
-from hookengine.core.globs import fold, in_engine_folder
+from hookengine.core.footprint import Discard, Kind, Landing, Repository, Shape, Write
+from hookengine.core.globs import below_folder, fold, in_engine_folder
+from hookengine.core.limits import MAX_FILE_BYTES
+from hookengine.workspace import repositories
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
 from hookengine.workspace.yaml_file import StrPath
 
@@ -83,9 +86,17 @@ class Workspace:
         else:
             yield from self._entry_landings(write, path, stat.S_ISDIR(mode))
 
+    def removals(self, path: str) -> Iterable[Landing]:
+        if os.path.islink(self.absolute(path)):
+            return [Landing(self.locate(path, follow=False), Shape.FILE)]
+        return self.landings(Write(path, Kind.ENTRY))
+
     def is_folder(self, path: str) -> bool:
         full = self.absolute(path)
         return os.path.isdir(full) and os.access(full, os.X_OK)
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(self.absolute(path))
 
     def holds_link(self, path: str) -> bool:
         full = self.absolute(path)
@@ -95,7 +106,57 @@ class Workspace:
             return os.path.isdir(full)
         return any(entry is None or entry.is_symlink() for _, entry in _below(full))
 
-    def expand(self, folder: str, pattern: str) -> list[str] | None:
+    def new_names(self, path: str) -> list[str]:
+        names = []
+        for real in {self._resolve(path, follow)[0] or self.root for follow in (False, True)}:
+            while not os.path.lexists(real) and real != os.path.dirname(real):
+                real, name = os.path.split(real)
+                names.append(name)
+        return names
+
+    def read_text(self, path: str) -> str | None:
+        real = self._resolve(path, True)[0]
+        try:
+            if real is None or not os.path.isfile(real) or os.path.getsize(real) > MAX_FILE_BYTES:
+                return None
+            return Path(real).read_bytes().decode(errors="surrogateescape")
+        except OSError:
+            return None
+
+    def finds(self, folder: str, names: Collection[str]) -> bool:
+        inner = self.locate(folder)
+        folders = [] if inner is None else [Path(inner), *Path(inner).parents]
+        return any(self.exists(str(each / name)) for each in folders for name in names)
+
+    def is_exported(self, variable: str) -> bool:
+        return variable in os.environ
+
+    def repository(self, folder: str) -> Repository:
+        real = self._resolve(folder, True)[0]
+        return Repository(False) if real is None else repositories.examine(real, self._is_open)
+
+    def discarded(self, discard: Discard) -> list[str] | None:
+        real = self._resolve(discard.folder, True)[0]
+        return None if real is None else repositories.discarded(real, discard)
+
+    def _is_open(self, path: str) -> bool:
+        """Whether some scope could let a model write there."""
+        inner = self.locate(path)
+        return inner is not None and not (in_engine_folder(inner) or self.is_protected(inner))
+
+    def from_root(self, pattern: str) -> list[str]:
+        segments = os.path.expanduser(pattern).replace("\\", "/").rstrip("/").split("/")
+        plain = list(takewhile(lambda segment: not re.search(r"[*?]", segment), segments))
+        start, rest = "/".join(plain) + "/", segments[len(plain) :]
+        landed = {self.locate(start, follow=follow) for follow in (False, True)} - {None}
+        if landed:
+            return sorted("/".join(filter(None, (each, *rest))) or "**" for each in landed)
+        above = os.path.join(os.path.realpath(start), "")
+        if not self._prefix.startswith(above):
+            return []
+        return below_folder(rest, self.root[len(above) :].split(os.sep))
+
+    def expand(self, folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
         matches = [""]
         looked_at = 0
         for index, segment in enumerate(pattern.split("/")):
@@ -108,13 +169,18 @@ class Workspace:
                 return None  # Before bash 5.2, this matches the parent folder.
             matches = []
             for head in heads:
-                names = _names(os.path.join(self.root, folder, head))
+                names = {*_names(os.path.join(self.root, folder, head)), *coming}
                 looked_at += len(names) + 1
                 if looked_at > _MOST_GLOB_ENTRIES:
                     return None
                 visible = (each for each in names if each[0] != "." or segment[0] == ".")
                 matches += [head + each for each in visible if fnmatch.fnmatchcase(each, wanted)]
-        return sorted(m for m in matches if os.path.lexists(os.path.join(self.root, folder, m)))
+        return sorted(
+            each
+            for each in matches
+            if not set(each.split("/")).isdisjoint(coming)
+            or self.exists(os.path.join(folder, each))
+        )
 
     def _entry_landings(self, write: Write, path: str, is_folder: bool) -> Iterator[Landing]:
         name = path if write.path == path else self.locate(write.path, follow=False)

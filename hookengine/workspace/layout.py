@@ -27,6 +27,12 @@ def find_root(start: str | os.PathLike[str] = ".") -> Path:
     )
 
 
+def policy_is_gone(path: str | os.PathLike[str]) -> ConfigError:
+    """Losing the file must not lift its rules."""
+    remedy = "Put it back, or leave an empty file if no policy is wanted."
+    return ConfigError("this file is gone", file=path, remedy=remedy)
+
+
 def file_stem(identifier: str) -> str:
     """A file name for an id that may hold anything."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", identifier):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import fnmatch
+import hashlib
 import io
 import os
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from hookengine.core.limits import MAX_FILE_BYTES
-from hookengine.core.rules import linear_regex
+from hookengine.core.regexes import linear_regex
 from hookengine.core.text import quoted, shorten
 from hookengine.core.tools import ToolContext
 from hookengine.workspace.context import MAX_OUTPUT, ToolError, confined, require_file, workspace_of
@@ -21,6 +22,7 @@ from hookengine.workspace.survey import files_of
 
 _SEARCH_SECONDS = 20
 _MOST_MATCHES = 300
+_LARGEST_COMPARED = 64 * 1024**2
 
 
 def read_file(context: ToolContext, path: str, start_line: int = 1, max_lines: int = 2000) -> str:
@@ -75,6 +77,18 @@ def encoding_of(start: bytes) -> str | None:
     if start.startswith(codecs.BOM_UTF16_BE):
         return "utf-16-be"
     return None if b"\0" in start[:8000] else "utf-8"
+
+
+def text_with_hash(path: str) -> tuple[str, str] | None:
+    """A file's text as a reader shows it, and the SHA-256 of that very content."""
+    try:
+        if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_COMPARED:
+            return None
+        content = Path(path).read_bytes()
+    except OSError:
+        return None
+    encoding = "utf-8-sig" if encoding_of(content) in ("utf-8", None) else "utf-16"
+    return content.decode(encoding, "replace"), hashlib.sha256(content).hexdigest()
 
 
 def _open_text(file: Path, name: str) -> TextIO:

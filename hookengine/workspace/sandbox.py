@@ -6,13 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
 
-from hookengine.core.globs import Scope, in_engine_folder, literal_prefix
 from hookengine.core.grants import Grant
-from hookengine.workspace.context import ToolError
+from hookengine.workspace.context import CallContext, ToolError
 from hookengine.workspace.disk import Workspace
-from hookengine.workspace.layout import FOLDER
+from hookengine.workspace.mounts import mounts
 
 # Without --cap-drop, root could mount the file system writable again.
 _ISOLATION = (
@@ -42,7 +40,7 @@ def sandbox_problem() -> str | None:
     return None
 
 
-def sandbox_prefix(disk: Workspace, grant: Grant, *, read_only: bool) -> list[str]:
+def sandbox_prefix(disk: Workspace, grant: Grant, call: CallContext) -> list[str]:
     if problem := sandbox_problem():
         raise ToolError(f"The sandbox is required, but {problem}.")
     argv = [shutil.which("bwrap") or "bwrap", *_ISOLATION]
@@ -50,20 +48,20 @@ def sandbox_prefix(disk: Workspace, grant: Grant, *, read_only: bool) -> list[st
         argv += ["--tmpfs", os.path.realpath(folder)]
     for path in (*_hidden_programs(), disk.root):
         argv += ["--ro-bind", path, path]
-    scopes = [scope for _, scope in grant.scopes]
-    owned = [] if read_only or not scopes else _writable(disk, scopes)
+    inside = []
     for added in grant.catalog.policy.sandbox.writable:
         path = disk.absolute(os.path.expanduser(added))
-        inside = disk.locate(path, follow=False)
+        name = disk.locate(path, follow=False)
         # A command may have put a link here, to have its target mounted next time.
-        if inside is None or _is_real(disk, inside):
+        if name is None or disk.locate(name) == name:
             if not os.path.exists(path):
                 os.makedirs(path)
-            argv += ["--bind", path, path]
-    for path in map(disk.absolute, owned):
-        argv += ["--bind", path, path]
-    for path in _read_only(disk, grant, scopes, owned):
-        argv += ["--ro-bind", disk.absolute(path), disk.absolute(path)]
+            argv += ["--bind", path, path] * (name is None)
+            inside += [] if name is None else [name]
+    for path, writable in mounts(
+        disk, grant, read_only=call.safe, added=inside, renamed=call.renamed, opaque=call.opaque
+    ):
+        argv += ["--bind" if writable else "--ro-bind", *[disk.absolute(path)] * 2]
     return [*argv, "--setenv", "TMPDIR", "/tmp", "--chdir", disk.root, "--"]
 
 
@@ -74,47 +72,3 @@ def _hidden_programs() -> set[str]:
     return {
         each for each in (*folders, sys.prefix) if each.startswith(hidden) and os.path.isdir(each)
     }
-
-
-def _writable(disk: Workspace, scopes: list[Scope]) -> list[str]:
-    """The paths that lie under the fixed start of some pattern in every scope."""
-    starts = [[literal_prefix(each) for each in scope.included.patterns] for scope in scopes]
-    writable = set()
-    for path, is_whole_pattern in (start for each in starts for start in each):
-        shared = all(any(_within(path, other) for other, _ in each) for each in starts)
-        if not shared or in_engine_folder(path) or not _is_real(disk, path):
-            continue
-        if not is_whole_pattern and not os.path.exists(disk.absolute(path)):
-            os.makedirs(disk.absolute(path))
-        if os.path.exists(disk.absolute(path)):
-            writable.add(path)
-    return sorted(
-        path for path in writable if not any(_within(path, other) for other in writable - {path})
-    )
-
-
-def _read_only(disk: Workspace, grant: Grant, scopes: list[Scope], owned: list[str]) -> list[str]:
-    denied = [each for scope in scopes for each in scope.excluded.patterns]
-    if not grant.catalog.unprotected.patterns:
-        denied += grant.catalog.protected.patterns
-    plain = [
-        path for path, whole in (literal_prefix(p.removesuffix("/**")) for p in denied) if whole
-    ]
-    paths = {FOLDER, ".git", *disk.guarded, *plain, *_engine_folders(disk, owned)}
-    return sorted(p for p in paths if _is_real(disk, p) and os.path.exists(disk.absolute(p)))
-
-
-def _engine_folders(disk: Workspace, owned: Iterable[str]) -> Iterator[str]:
-    for top in owned:
-        for folder, subfolders, files in os.walk(disk.absolute(top)):
-            for name in filter(in_engine_folder, subfolders + files):
-                yield os.path.relpath(os.path.join(folder, name), disk.root)
-            subfolders[:] = [name for name in subfolders if not in_engine_folder(name)]
-
-
-def _is_real(disk: Workspace, path: str) -> bool:
-    return disk.locate(path) == path
-
-
-def _within(path: str, folder: str) -> bool:
-    return not folder or f"{path}/".startswith(f"{folder}/")

@@ -5,15 +5,15 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-import subprocess
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
+from hookengine.workspace import repositories
 from hookengine.workspace.layout import FOLDER, INTENTS, LEDGER, POLICY, STATE
 
 UNREADABLE = "unreadable"
-_ALWAYS = (INTENTS, POLICY, ".git/config", ".git/info/exclude")
 # A file this fresh could change again without its timestamps moving.
 _SETTLED_NS = 2_000_000_000
 
@@ -39,23 +39,34 @@ Survey = dict[str, Seen | None]
 
 def files_of(root: str, below: str = ".", *, with_ignored: bool = False) -> list[str]:
     """Paths from the root, less what git ignores and the insides of `.git`."""
-    listed = None if with_ignored else _ask_git(root, below)
-    if not listed:
-        return [] if listed is not None and below != "." else list(_walk(root, below))
-    files: list[str] = []
-    for name in listed:
-        path = os.path.join(root, name)
-        if os.path.isdir(path) and not os.path.islink(path):  # Another repository.
-            inner = _ask_git(path, ".") if os.path.exists(os.path.join(path, ".git")) else None
-            folder = name.rstrip("/")
-            files += [f"{folder}/{each}" for each in inner] if inner else _walk(root, folder)
-        else:
-            files.append(name)
-    return [name for name in files if not _is_engine_output(name)]
+    return _files_and_repositories(root, below, with_ignored)[0]
 
 
 def watched_files(root: str) -> list[str]:
-    return [*files_of(root), *_ALWAYS, *_walk(root, ".git/hooks"), *_walk(root, FOLDER)]
+    files, nested = _files_and_repositories(root, ".", False)
+    own = (path for folder in ("", *nested) for path in _gits_own(root, folder))
+    return [*files, INTENTS, POLICY, *own, *_files_below(root, FOLDER)]
+
+
+def walk(root: str, below: str, *, stop_at: Callable[[str], bool]) -> Iterator[str]:
+    """All that is no folder, and the folders to `stop_at`. Unlike `os.walk`, at any depth."""
+    waiting = ["" if below == "." else below]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            with os.scandir(os.path.join(root, folder)) as found:
+                entries = [(each.name, each.is_dir(follow_symlinks=False)) for each in found]
+        except FileNotFoundError:
+            continue
+        except OSError:  # It is a file, or all that can be said of it is that it is there.
+            yield folder
+            continue
+        for name, is_folder in entries:
+            path = f"{folder}/{name}" if folder else name
+            if is_folder and not stop_at(path):
+                waiting.append(path)
+            else:
+                yield path
 
 
 def survey(root: str, paths: Iterable[str], earlier: Mapping[str, Seen | None]) -> Survey:
@@ -95,35 +106,58 @@ def _hash(path: str, mode: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _files_and_repositories(
+    root: str, below: str, with_ignored: bool
+) -> tuple[list[str], list[str]]:
+    """The files, and the repositories among them: submodules and clones, at any depth."""
+    waiting = None if with_ignored else _ask_git(root, below)
+    if not waiting:
+        return [] if waiting is not None and below != "." else _files_below(root, below), []
+    files, nested = [], []
+    while waiting:
+        name = waiting.pop().rstrip("/")
+        path = os.path.join(root, name)
+        if not os.path.isdir(path) or os.path.islink(path):
+            files.append(name)
+        elif inner := os.path.exists(os.path.join(path, ".git")) and _ask_git(path, "."):
+            nested.append(name)
+            waiting += [f"{name}/{each}" for each in inner if each.rstrip("/") != "."]
+        else:
+            files += _files_below(root, name)
+    return sorted(name for name in files if not _is_engine_output(name)), nested
+
+
+def _gits_own(root: str, folder: str) -> Iterator[str]:
+    """The settings and hooks of a folder's repository. They may lie outside the workspace."""
+    pointer = f"{folder}/.git".lstrip("/")
+    yield from (pointer, f"{pointer}/config")
+    found = repositories.find(os.path.join(root, folder))
+    for path in (
+        ()
+        if found is None
+        else (*found.settings, found.common / "info/exclude", found.common / "hooks")
+    ):
+        with suppress(ValueError):  # It is on another drive.
+            name = os.path.relpath(path, root).replace(os.sep, "/")
+            yield from _files_below(root, name) if path.name == "hooks" else [name]
+
+
 def _ask_git(root: str, below: str) -> list[str] | None:
-    # The command may just have set a monitor program, which git would run for us.
-    git = ["git", "-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "-z"]
-    try:
-        listing = subprocess.run(
-            [*git, "--cached", "--others", "--exclude-standard", "--", below],
-            cwd=root,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=60,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+    found = repositories.find(root)
+    if found is not None and found.top is None:  # A model may have written this repository.
         return None
-    return [os.fsdecode(name) for name in dict.fromkeys(listing.stdout.split(b"\0")) if name]
+    wanted = ("--cached", "--others", "--exclude-standard")
+    listing = repositories.ask(root, "--literal-pathspecs", "ls-files", "-z", *wanted, "--", below)
+    return (
+        None if listing is None else [name for name in dict.fromkeys(listing.split("\0")) if name]
+    )
 
 
-def _walk(root: str, below: str) -> Iterator[str]:
-    start = os.path.join(root, below)
-    if os.path.isfile(start):
-        yield below
-    for folder, subfolders, files in os.walk(start):
-        inner = os.path.relpath(folder, root).replace(os.sep, "/")
-        prefix = "" if inner == "." else f"{inner}/"
-        links = [name for name in subfolders if os.path.islink(os.path.join(folder, name))]
-        yield from (prefix + name for name in files + links)
-        subfolders[:] = [
-            name for name in subfolders if name != ".git" and prefix + name not in (LEDGER, STATE)
-        ]
+def _files_below(root: str, below: str) -> list[str]:
+    def is_passed_over(path: str) -> bool:
+        return path.rpartition("/")[2] == ".git" or path in (LEDGER, STATE)
+
+    return [path for path in walk(root, below, stop_at=is_passed_over) if not is_passed_over(path)]
 
 
 def _is_engine_output(path: str) -> bool:

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-import shutil
-import stat
-from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hookengine.core.patches import FilePatch, PatchError, apply_hunks, parse_patch, usual_newline
+from hookengine.core.patches.hunks import usual_newline
 from hookengine.core.text import quoted
 from hookengine.core.tools import ToolContext
-from hookengine.workspace.atomic import stage, write_atomically
+from hookengine.workspace.atomic import write_atomically
 from hookengine.workspace.context import ToolError, confined, require_file, workspace_of
 from hookengine.workspace.reading import encoding_of
 
-_BOM = "\ufeff"
+BOM = "\ufeff"
 
 
 class Text(NamedTuple):
@@ -25,7 +22,6 @@ class Text(NamedTuple):
     body: str = ""
     bom: str = ""
     encoding: str = "utf-8"
-    mode: int | None = None
 
     def encode(self) -> bytes:
         return (self.bom + self.body).encode(self.encoding, "surrogateescape")
@@ -39,7 +35,7 @@ class Text(NamedTuple):
 
 def write_to_file(context: ToolContext, path: str, content: str) -> str:
     file = confined(context, path, writing=True)
-    present = _load(file, path, binary_as_empty=True) if file.exists() else Text()
+    present = (_load(file, path) if file.exists() else None) or Text()
     body = present.styled(content.removeprefix(present.bom))
     write_atomically(file, present._replace(body=body).encode())
     return f"Wrote {path}."
@@ -54,6 +50,8 @@ def edit_file(
 ) -> str:
     file = confined(context, file_path, writing=True)
     text = _load(file, file_path)
+    if text is None:
+        raise ToolError(f"{quoted(file_path)} is not a text file.")
     if not old_string:
         raise ToolError("old_string is empty. Give the text to replace.")
     old = text.styled(old_string)
@@ -75,86 +73,37 @@ def delete_file(context: ToolContext, path: str) -> str:
     if not os.path.lexists(file):
         raise ToolError(f"{quoted(path)} does not exist.")
     if file.is_dir() and not file.is_symlink():
-        shutil.rmtree(file)
+        _remove_tree(file)
     else:
         file.unlink()
     return f"Deleted {path}."
 
 
-def apply_patch(context: ToolContext, patch: str) -> str:
-    outcome: dict[Path, Text | None] = {}
-    name = "the patch"
-    try:
-        files = parse_patch(patch)
-        for each in files:
-            name = each.old or each.new or name
-            _plan(context, each, outcome)
-    except PatchError as error:
-        raise ToolError(f"Nothing was changed. In {name}: {error}.") from None
-    _commit(outcome)
-    return f"Patched {', '.join(dict.fromkeys(each.new or each.old or '' for each in files))}."
-
-
-def _load(file: Path, name: str, *, binary_as_empty: bool = False) -> Text:
-    require_file(file, name)
-    content, mode = file.read_bytes(), stat.S_IMODE(file.stat().st_mode)
+def decode(content: bytes) -> Text | None:
+    """None for binary data."""
     encoding = encoding_of(content)
     if encoding is None:
-        if binary_as_empty:
-            return Text(mode=mode)
-        raise ToolError(f"{quoted(name)} is not a text file.")
+        return None
     body = content.decode(encoding, "surrogateescape")
-    return Text(body.removeprefix(_BOM), _BOM * body.startswith(_BOM), encoding, mode)
+    return Text(body.removeprefix(BOM), BOM * body.startswith(BOM), encoding)
 
 
-def _plan(context: ToolContext, patch: FilePatch, outcome: dict[Path, Text | None]) -> None:
-    """Work out one file's new text, on top of what earlier parts of the patch did."""
-    text: Text | None = Text()
-    if patch.old is not None:
-        source = confined(context, patch.old, writing=not patch.copy)
-        only_deletes = patch.new is None and not any(hunk.lines for hunk in patch.hunks)
-        if source in outcome:
-            text = outcome[source]
-        else:
-            text = _load(source, patch.old, binary_as_empty=only_deletes)
-        if patch.old != patch.new and not patch.copy:
-            outcome[confined(context, patch.old, writing=True, follow=False)] = None
-    if text is None:
-        raise PatchError("an earlier part removed the file")
-    text = text._replace(body=apply_hunks(text.body, patch.hunks))
-    if patch.executable is not None:
-        mode = text.mode or 0o644
-        text = text._replace(mode=mode | (mode & 0o444) >> 2 if patch.executable else mode & ~0o111)
-    if patch.new is not None:
-        target = confined(context, patch.new, writing=True)
-        taken = outcome[target] is not None if target in outcome else target.exists()
-        if taken and patch.old != patch.new:
-            raise PatchError(f"{quoted(patch.new)} already exists")
-        outcome[target] = text
+def _remove_tree(top: Path) -> None:
+    """Before Python 3.13, `shutil.rmtree` runs out of stack in a deep folder."""
+    folders = [str(top)]
+    for folder in folders:
+        with os.scandir(folder) as found:
+            entries = list(found)
+        for entry in entries:
+            is_junction = getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0)
+            if entry.is_dir(follow_symlinks=False) and not is_junction:
+                folders.append(entry.path)
+            else:
+                os.unlink(entry.path)
+    for folder in reversed(folders):
+        os.rmdir(folder)
 
 
-def _commit(outcome: dict[Path, Text | None]) -> None:
-    """Stage every file, then swap them in. Any failure undoes the steps before it."""
-    backups: list[Path] = []
-    with ExitStack() as undo:
-        staged: dict[Path, Path] = {}
-        for file, text in outcome.items():
-            if text is not None:
-                for folder in reversed([each for each in file.parents if not each.exists()]):
-                    folder.mkdir()
-                    undo.callback(folder.rmdir)
-                staged[file] = stage(file, text.encode(), text.mode)
-                undo.callback(staged[file].unlink, missing_ok=True)
-        for file in outcome:
-            if os.path.lexists(file):
-                backup = file.with_name(f".hookengine-{os.urandom(6).hex()}.old")
-                file.rename(backup)
-                undo.callback(backup.replace, file)
-                backups.append(backup)
-            if file in staged:
-                staged[file].replace(file)
-                undo.callback(file.unlink)
-        undo.pop_all()
-    for backup in backups:
-        with suppress(OSError):
-            backup.unlink()
+def _load(file: Path, name: str) -> Text | None:
+    require_file(file, name)
+    return decode(file.read_bytes())

@@ -17,6 +17,7 @@ import yaml
 from hookengine.core.errors import ConfigError
 from hookengine.core.limits import MAX_FILE_BYTES, MAX_NESTING
 from hookengine.core.text import quoted, squash
+from hookengine.core.values import Unquoted
 
 StrPath = str | os.PathLike[str]
 
@@ -33,6 +34,10 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _OVER_SIZE = f"the file is over {MAX_FILE_BYTES // 1024**2} MB"
+
+# A host that writes an intent back out as YAML is to see plain text there.
+for _representer in (yaml.representer.SafeRepresenter, yaml.representer.Representer):
+    _representer.add_representer(Unquoted, lambda dumper, text: dumper.represent_str(str(text)))
 
 
 class Keys(dict[str, Any]):
@@ -192,6 +197,7 @@ class _Builder:
             key = self._value(event, depth, as_text=True)
             if not isinstance(key, str):
                 raise self._error(event, "a key is not text", _QUOTE_IT)
+            key = str(key)
             if key in keys:
                 remedy = f"It is on line {keys.lines[key]} too. Keep one, or add a missing `- `."
                 raise self._error(event, f"duplicate key {quoted(key)}", remedy)
@@ -216,9 +222,9 @@ def _scalar(event: Any, as_text: bool) -> Any:
     text: str = event.value
     if event.style or (event.tag or "").endswith(":str"):
         return text
-    if text.lower() in _WORDS:
-        word = _WORDS[text.lower()]
-        return text if as_text and word is not None else word
+    if text.lower() in _WORDS and (not as_text or _WORDS[text.lower()] is None):
+        return _WORDS[text.lower()]
     number = None if as_text else _NUMBER.fullmatch(text)
-    value = text if number is None else float(text) if number[1] else int(text)
-    return value if str(value) == text else text
+    if number is not None and str(value := float(text) if number[1] else int(text)) == text:
+        return value
+    return text if Unquoted(text).value is None else Unquoted(text)

@@ -1,5 +1,6 @@
-"""What a bash command would do, worked out without running it.
+"""What a shell command would do, worked out without running it.
 
 `lexer` and `parser` read a strict subset of bash and give up on the rest. `analysis` walks
-the result and looks each program up in `programs`. What is not understood is never read-only.
+the result and looks each program up in `programs`. Every table here lists what is known to be
+harmless: a program, option or exported variable that is missing is never read-only.
 """

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from hookengine.core.footprint import Disk, Kind
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
 from hookengine.core.policy import Program
-from hookengine.core.shell.findings import Findings
-from hookengine.core.shell.invocation import Invocation
+from hookengine.core.shell import inputs, variables
+from hookengine.core.shell.findings import Argv, Findings
+from hookengine.core.shell.invocation import Invocation, Setting
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.paths import Folder, Paths, join
-from hookengine.core.shell.programs import steers
+from hookengine.core.shell.site import GitChange
 from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
@@ -34,6 +35,9 @@ _ANYWHERE: Folders = frozenset({None})
 _MOST_FOLDERS = 8
 _MOST_STEPS = 100_000
 _CHANGE_FOLDER = {"cd", "pushd", "popd", "eval"}
+_READ_AS_DASH = {"bash": [False], "dash": [True], "sh": [False, True]}
+_SPECIAL_BUILTINS = (":", "export", "set", "exec", "break", "continue")
+_BASH_BUILTIN = re.compile(r"builtin|pushd|popd|eval")
 
 
 class Outcome(NamedTuple):
@@ -46,8 +50,17 @@ class Outcome(NamedTuple):
 
 
 def analyze(command: str, programs: Mapping[str, Program], disk: Disk, folder: str) -> Findings:
-    findings = Findings(command)
-    walker = Walker(findings, programs, Paths(disk, findings))
+    first = _walk_through(command, Walker(Findings(command), programs, disk), folder)
+    if not (first.paths.looked_ahead and first.findings.writes):
+        return first.findings
+    # Something in a loop or a pipeline looked at the disk, which a later part may change first.
+    return _walk_through(
+        command, Walker(Findings(command), programs, disk, first.paths), folder
+    ).findings
+
+
+def _walk_through(command: str, walker: Walker, folder: str) -> Walker:
+    findings = walker.findings
     try:
         walker.walk(parse(command), frozenset({folder}))
     except Unsupported as error:
@@ -55,14 +68,27 @@ def analyze(command: str, programs: Mapping[str, Program], disk: Disk, folder: s
     except RecursionError:
         findings.unreadable = "it has nesting that is too deep"
     walker.paths.finish()
-    return findings
+    if walker.exports_unknown_variable:
+        findings.sets_unknown_variable = True
+        findings.opaque += findings.open_to_variables
+    return walker
 
 
 class Walker:
-    def __init__(self, findings: Findings, programs: Mapping[str, Program], paths: Paths) -> None:
+    def __init__(
+        self,
+        findings: Findings,
+        programs: Mapping[str, Program],
+        disk: Disk,
+        foreseen: Paths | None = None,
+    ) -> None:
         self.findings = findings
         self.programs = programs
-        self.paths = paths
+        self.paths = Paths(disk, findings, foreseen)
+        self.git_changes: set[GitChange] = set()
+        self.exports_unknown_variable = False
+        self._disk = disk
+        self._dash = False
         self._steps = 0
         self._depth = 0
 
@@ -71,12 +97,12 @@ class Walker:
         if self._steps > _MOST_STEPS:
             raise Unsupported(f"over {_MOST_STEPS:,} words")
 
-    def walk(self, node: Node, folders: Folders) -> Outcome:
+    def walk(self, node: Node, folders: Folders, piped: Node | None = None) -> Outcome:
         # Code that cannot be reached is checked all the same.
         if not folders or len(folders) > _MOST_FOLDERS:
             folders = _ANYWHERE
         if isinstance(node, Simple):
-            return self._simple(node, folders)
+            return self._simple(node, folders, piped)
         if isinstance(node, Chain):
             return self._chain(node, folders)
         if isinstance(node, Evaluation):
@@ -85,14 +111,50 @@ class Walker:
             return Outcome(folders, folders)
         return self._block(node, folders)
 
-    def script(self, text: str, folders: Folders) -> Outcome:
+    def script(self, text: str, folders: Folders, shell: str) -> Outcome:
+        """`sh` is dash on some systems and bash on others, so both readings count."""
         self._depth += 1
         self.step(len(text) // 100)
         if self._depth > MAX_NESTING:
             raise Unsupported(f"nesting over {MAX_NESTING}")
-        outcome = self.walk(parse(text, self._depth), folders)
+        outer = self._dash
+        trees = {dash: parse(text, self._depth, dash=dash) for dash in _READ_AS_DASH[shell]}
+        if trees.get(True) == trees.get(False) and not _BASH_BUILTIN.search(text):
+            del trees[False]
+        for self._dash, tree in trees.items():
+            outcome = self.walk(tree, folders)
+        self._dash = outer
         self._depth -= 1
         return outcome
+
+    def assign(self, assignment: Word, *, exports: bool) -> None:
+        """A variable of the shell's own reaches no program, unless it was exported already."""
+        if not variables.is_harmless(assignment) and (
+            exports
+            or variables.is_read_by_the_shell(assignment)
+            or self._disk.is_exported(variables.name_of(assignment))
+        ):
+            self.exports_unknown_variable = True
+
+    def guess(self, argv: Argv, folder: Folder) -> None:
+        """Words that an unknown program may run. It may run them anywhere, on another machine
+        too, so their paths say nothing. What counts is which commands they hold.
+        """
+        aside = Walker(Findings(self.findings.source), self.programs, self._disk)
+        aside._depth, aside._steps = self._depth + 1, self._steps
+        try:
+            if argv[0] == Word("eval"):
+                aside._change_folder(list(argv), frozenset({folder}))
+            else:
+                Invocation(aside, argv, Setting(folder)).analyze(guessing=True)
+        except Unsupported:
+            aside.findings.runs_inline_code = True
+        self.step(aside._steps - self._steps)
+        shown = [each for each in aside.findings.invocations if each[0].known]
+        self.findings.invocations += shown
+        self.findings.hazards += [each for each in aside.findings.hazards if each.discard]
+        self.findings.runs_inline_code |= aside.findings.runs_inline_code
+        self.findings.runs_inline_code |= len(shown) < len(aside.findings.invocations)
 
     def _chain(self, chain: Chain, folders: Folders) -> Outcome:
         outcome = Outcome(folders, frozenset())
@@ -116,8 +178,8 @@ class Walker:
             return outcome if block.kind == "group" else Outcome(either, either)
         reached = folders
         with self.paths.unordered(block.kind in ("loop", "concurrent")):
-            for part in block.parts:
-                outcome = self.walk(part, reached)
+            for before, part in zip([None, *block.parts], block.parts, strict=False):
+                outcome = self.walk(part, reached, before if block.kind == "concurrent" else None)
                 if block.kind in ("branches", "loop"):
                     reached |= outcome.either
             if block.kind == "loop" and reached != folders and None not in folders:
@@ -125,31 +187,49 @@ class Walker:
                 return self._block(block._replace(frame=None), _ANYWHERE)
         return Outcome(reached, reached)
 
-    def _simple(self, command: Simple, folders: Folders) -> Outcome:
+    def _simple(self, command: Simple, folders: Folders, piped: Node | None = None) -> Outcome:
         self.step((1 + len(command.words) + len(command.redirects)) * len(folders))
         for nested in command.nested:
             self.walk(nested, folders)
+        earlier_writes, earlier_opaque = len(self.findings.writes), len(self.findings.opaque)
         for folder in folders:
             for redirect in command.redirects:
-                self._redirect(redirect, folder)
-        steering = [each for each in command.assignments if steers(each)]
-        if not command.words:
-            self.findings.opaque += [[[each]] for each in steering]
-            return Outcome(folders, folders)
+                self._redirect(command, redirect, folder)
+        outputs = self.findings.writes[earlier_writes:]
         words = command.words
         while len(words) > 1 and words[0] in (Word("builtin"), Word("command")):
             if words[1].text not in _CHANGE_FOLDER:
                 break
             words = words[1:]
-        if words[0].known and words[0].text in _CHANGE_FOLDER:
-            self.findings.opaque += [[[each]] for each in steering]
-            outcome = self._shell_builtin(words, folders)
-            # A redirection that fails keeps the command from running.
-            return (
-                outcome._replace(failed=outcome.failed | folders) if command.redirects else outcome
-            )
+        if words and not (words[0].known and words[0].text in _CHANGE_FOLDER):
+            outcome = self._run(command, folders, piped)
+            self.findings.outputs.update(outputs if self.findings.opaque[earlier_opaque:] else ())
+            return outcome
+        for assignment in command.assignments:
+            self.findings.opaque += [[[assignment]]] * variables.steers(assignment)
+            self.assign(assignment, exports=bool(words))
+        if not words:
+            return Outcome(folders, folders)
+        if self._dash and command.words[0].text in ("builtin", "pushd", "popd"):
+            return self._run(command, folders, piped)
+        outcome = self._change_folder(words, folders)
+        # A redirection that fails keeps the command from running.
+        return outcome._replace(failed=outcome.failed | folders) if command.redirects else outcome
+
+    def _run(self, command: Simple, folders: Folders, piped: Node | None) -> Outcome:
+        words = command.words
         for folder in folders:
-            Invocation(self, words, folder, steering, []).analyze()
+            source: inputs.Stream = inputs.unknown
+            if isinstance(piped, Simple) and all(
+                each.operator[0] == "<" for each in piped.redirects
+            ):
+                source = inputs.output_of(piped, folder, self.paths)
+            stdin = inputs.input_of(command, folder, self.paths, source)
+            Invocation(self, words, Setting(folder, command.assignments, stdin)).analyze()
+        if self._dash and words[0].text in _SPECIAL_BUILTINS:
+            # In a POSIX shell, an assignment before one of these outlasts it.
+            for assignment in command.assignments:
+                self.assign(assignment, exports=True)
         if words[0] == Word("exit") and len(words) <= 2 and not command.redirects:
             return Outcome(frozenset(), frozenset())
         hides_cd = words[0].text in ("builtin", "command") and _CHANGE_FOLDER & {
@@ -157,12 +237,14 @@ class Walker:
         }
         return Outcome(_ANYWHERE, _ANYWHERE) if hides_cd else Outcome(folders, folders)
 
-    def _shell_builtin(self, words: list[Word], folders: Folders) -> Outcome:
+    def _change_folder(self, words: list[Word], folders: Folders) -> Outcome:
+        """`eval` belongs here, because its text can change the folder too."""
         name, args = words[0].text, words[1:]
         args = args[args[:1] == [Word("--")] :]
         if name == "eval":
             if all(word.known for word in args):
-                return self.script(" ".join(word.text for word in args), folders)
+                text = " ".join(word.text for word in args)
+                return self.script(text, folders, "dash" if self._dash else "bash")
             self.findings.opaque.append([words])
             self.findings.invocations.append([ANYTHING])
             return Outcome(folders, folders)
@@ -184,8 +266,8 @@ class Walker:
                 stayed.add(folder)
         return Outcome(frozenset(reached), frozenset(stayed))
 
-    def _redirect(self, redirect: Redirect, folder: Folder) -> None:
-        descriptor, operator, target = redirect
+    def _redirect(self, command: Simple, redirect: Redirect, folder: Folder) -> None:
+        descriptor, operator, target, _ = redirect
         duplicates = operator in (">&", "<&") and re.fullmatch(r"\d+-?|-", target.text)
         if operator.startswith("<<"):
             return
@@ -200,7 +282,10 @@ class Walker:
         else:
             self.paths.begin_command()
             for word in self.paths.expand([target], folder):
-                self.paths.write(folder, word, Kind.CONTENT, keeps=operator.endswith(">>"))
+                is_output = operator == ">" and descriptor in ("", "1")
+                text = inputs.output_of(command, folder, self.paths) if is_output else None
+                keeps = operator.endswith(">>")
+                self.paths.write(folder, word, Kind.CONTENT, keeps=keeps, text=text)
             return
         if unusual:
             self.findings.opaque.append([[Word(f"{descriptor}{operator}"), target]])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from hookengine.core.footprint import Write
+from hookengine.core.footprint import Discard, Write
 from hookengine.core.shell.syntax import Word
 
 Argv = Sequence[Word]
@@ -13,14 +14,34 @@ Argv = Sequence[Word]
 _TOKEN = re.compile(r"[\w.=:-]+")
 
 
+class Hazard(NamedTuple):
+    """A command that changes files which its text does not name."""
+
+    argv: Argv
+    # The question to git that names them, or else why nothing can.
+    discard: Discard | None = None
+    unknown: str | None = None
+
+    def is_named_in(self, commands: Iterable[list[str]]) -> bool:
+        """A bare `git` does not name `git clean`."""
+        least = 2 if self.argv[0].text == "git" else 1
+        return any(len(words) >= least and _starts_with(self.argv, words) for words in commands)
+
+
 class Findings:
     def __init__(self, source: str) -> None:
         self.source = source
         self.writes: list[Write] = []
+        # Those of the writes that take an opaque command's output.
+        self.outputs: set[Write] = set()
         self.reads: list[str] = []
         self.programs: list[str] = []
         # Each opaque command, in every form that a `commands` entry may name it by.
         self.opaque: list[list[Argv]] = []
+        # Commands that are read-only as long as no unknown variable reaches them.
+        self.open_to_variables: list[list[Argv]] = []
+        self.sets_unknown_variable = False
+        self.hazards: list[Hazard] = []
         # Everything that is or may be run, wrappers taken off.
         self.invocations: list[Argv] = []
         # An interpreter is handed code in the command itself.
@@ -30,7 +51,11 @@ class Findings:
 
     @property
     def read_only(self) -> bool:
-        return not (self.writes or self.opaque or self.unknown_target or self.unreadable)
+        return not (self.writes or self.unknown_target or self.may_change_anything)
+
+    @property
+    def may_change_anything(self) -> bool:
+        return bool(self.opaque or self.sets_unknown_variable or self.unreadable)
 
     def first_not_among(self, commands: Iterable[list[str]]) -> str | None:
         """The first opaque command that does not start, word by word, with any of these."""
@@ -48,7 +73,10 @@ class Findings:
         if not self.runs_inline_code:
             return False
         # Another language cannot be parsed here, but the plain spelling is easy to see.
-        tokens, program = _TOKEN.findall(self.source), program_name(command[0])
+        tokens, program = (
+            _TOKEN.findall(self.source.replace("git-", "git ")),
+            program_name(command[0]),
+        )
         return any(
             _spells(tokens[at + 1 : at + 20], command[1:])
             for at, token in enumerate(tokens)

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hookengine.core.limits import MAX_NESTING
-from hookengine.core.shell.syntax import Evaluation, Node, Unsupported
-from hookengine.core.shell.words import ANY_VALUES, ONE_VALUE, quote
+from hookengine.core.shell.syntax import Block, Evaluation, Node, Unsupported, Word
+from hookengine.core.shell.words import ANY_VALUES, ONE_VALUE, quote, to_word
 
 _MAX_TOKENS = 200_000
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*(?:#[^\n]*)?")
@@ -32,12 +32,17 @@ class Heredoc(NamedTuple):
     expands: bool
     strips_tabs: bool
     nested: list[Node]
+    body: list[Word]
 
 
 class Lexer:
-    """Reads words. Substitutions hold whole commands, which the parser subclass reads."""
+    """Reads words. Substitutions hold whole commands, which the parser subclass reads.
 
-    def __init__(self, text: str, depth: int = 0) -> None:
+    With `dash`, it reads as that shell does, which lacks bash's additions to the language.
+    """
+
+    def __init__(self, text: str, depth: int = 0, dash: bool = False) -> None:
+        self.dash = dash
         self.text = text
         self.at = 0
         self.depth = depth
@@ -108,8 +113,9 @@ class Lexer:
             return "" if escaped == "\n" else quote(escaped)
         if self.sees("<(", ">("):
             self._substitution(nested)
+            nested.append(Block("concurrent", [nested.pop()]))
             return "/dev/fd/" + ONE_VALUE
-        if self.sees("$'", '$"'):
+        if self.sees("$'", '$"') and not self.dash:
             return self._ansi_c()
         return self._expansion(nested, ANY_VALUES) if self.sees("$", "`") else None
 
@@ -131,16 +137,18 @@ class Lexer:
                 self.at += 1
                 if closed:
                     return "".join(parts)
+                parts.append('"')
             elif self.sees("\\"):
                 escaped = self.text[self.at + 1 : self.at + 2]
                 self.at += 2
                 if escaped != "\n":
-                    parts.append(quote(escaped if escaped in '$`"\\' else "\\" + escaped))
+                    is_escape = escaped in "$`\\" or (closed and escaped == '"')
+                    parts.append(quote(escaped if is_escape else "\\" + escaped))
             else:
                 parts.append(self._expansion(nested, ONE_VALUE))
         if closed:
             raise Unsupported('an unclosed "')
-        return ""
+        return "".join(parts)
 
     def _expansion(self, nested: list[Node], marker: str) -> str:
         if self.sees("`"):
@@ -148,7 +156,7 @@ class Lexer:
             if "\\" in inside:
                 raise Unsupported("a backslash between backticks")
             with self.deeper():
-                nested.append(type(self)(inside, self.depth).commands_until(""))
+                nested.append(type(self)(inside, self.depth, self.dash).commands_until(""))
         elif arithmetic := self.match(_ARITHMETIC):
             if re.search(r"[A-Za-z_$]", arithmetic[1]):
                 nested.append(Evaluation(arithmetic[0]))
@@ -189,10 +197,13 @@ class Lexer:
                 # Inside $(...), bash also ends a heredoc at a line such as `EOF)`.
                 raise Unsupported("a heredoc line that starts with its delimiter")
             lines.append(line)
+        text = "".join(f"{line}\n" for line in lines)
         if heredoc.expands:
-            body = type(self)("\n".join(lines), self.depth)
-            body._quoted(heredoc.nested, closed=False)
+            body = type(self)(text, self.depth, self.dash)
+            heredoc.body.append(to_word(body._quoted(heredoc.nested, closed=False)))
             self._tokens += body._tokens
+        else:
+            heredoc.body.append(Word(text))
 
     def _heredoc_line(self, heredoc: Heredoc) -> str:
         pieces: list[str] = []

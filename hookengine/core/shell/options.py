@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import copy
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from hookengine.core.shell.syntax import Word
+
+_END = Word("--")
+# An option's name, and its value, or None where that is the next word.
+_Option = tuple[str, Word | None]
 
 
 class Parsed(NamedTuple):
@@ -23,9 +29,14 @@ class Parsed(NamedTuple):
 class Syntax:
     """All the options that are understood. `x:` and `name=` take a value; `x?` and `name?` may
     have one attached. A long option that is another name for a letter is written `name/x`.
+
+    `attached` is what may follow a letter in its own word, for a program that does not read
+    `-abc` as getopt does.
     """
 
-    def __init__(self, short: str = "", long: str = "", *, stops_at_operand: bool = False) -> None:
+    def __init__(
+        self, short: str = "", long: str = "", *, stops_at_operand: bool = False, attached: str = ""
+    ) -> None:
         self._short = {
             letter: kind if kind in ":?" else ""
             for letter, kind in zip(short, short[1:] + " ", strict=False)
@@ -38,47 +49,126 @@ class Syntax:
             name = name.rstrip("=?")
             self._long[name] = (letter or name, kind)
         self._stops_at_operand = stops_at_operand
+        self._attached = attached
 
-    def parse(self, args: Sequence[Word]) -> Parsed | None:
-        """None if anything is, or could turn out to be, an option that is not understood."""
+    def as_on_bsd(self) -> Self:
+        """GNU programs take options after operands. To most others those are operands too."""
+        other = copy.copy(self)
+        other._stops_at_operand = True
+        return other
+
+    def parse(self, args: Sequence[Word], *, globs_as_values: bool = False) -> Parsed | None:
+        """None if anything is, or could turn out to be, an option that is not understood.
+
+        `globs_as_values` is for programs to which a glob's further matches are harmless operands.
+        """
         parsed = Parsed({}, [])
         rest = iter(args)
+        may_take_next = False
         for word in rest:
-            if word.may_be_option:
-                return None
-            if not word.text.startswith("-") or word.text == "-":
+            if word == _END:
+                operands = list(rest)
+                if may_take_next and any(_may_start_with_dash(each) for each in operands):
+                    return None
+                parsed.operands.extend(operands)
+            elif not _may_start_with_dash(word):
                 parsed.operands.append(word)
+                may_take_next = False
                 if self._stops_at_operand:
                     parsed.operands.extend(rest)
-            elif word.text == "--":
-                parsed.operands.extend(rest)
+            elif (found := self._split(word)) is None:
+                return None
             else:
-                found = self._split(word.text)
-                if found is None:
-                    return None
                 for name, attached in found:
-                    value = next(rest, None) if attached is None else Word(attached)
-                    if value is None or value.splits or value.glob:
+                    value = next(rest, None) if attached is None else attached
+                    if value is None or value.splits:
+                        return None
+                    if value.glob and not (globs_as_values and value.known):
                         return None
                     parsed.options.setdefault(name, []).append(value)
+                may_take_next = self._may_take_next(word.text)
         return parsed
 
-    def _split(self, text: str) -> list[tuple[str, str | None]] | None:
-        """The options in one word, each with its value, or None where that is the next word."""
+    def skim(self, args: Sequence[Word]) -> Parsed:
+        """Pick out the options that are listed, for a program that has many more.
+
+        Abbreviations count. A value that looks like an option is read as one too, because an
+        option that is not listed may have taken the word before it.
+        """
+        parsed = Parsed({}, [])
+        is_value = is_unlisted = False
+        for at, word in enumerate(args):
+            was_value, was_unlisted, is_value, is_unlisted = is_value, is_unlisted, False, False
+            if word == _END and not (was_value or was_unlisted):
+                parsed.operands.extend(args[at + 1 :])
+                break
+            if word.text[:1] != "-" or word.text == "-":
+                parsed.operands.extend([] if was_value else [word])
+            elif word != _END:
+                found = self._skim_word(word)
+                is_unlisted = not found
+                for name, attached in found:
+                    is_value = attached is None
+                    values = args[at + 1 : at + 2] if attached is None else [attached]
+                    parsed.options.setdefault(name, []).extend(values)
+        return parsed
+
+    def _split(self, word: Word) -> list[_Option] | None:
+        """The options in one word, or None if any of them is not understood."""
+        text = word.text
         if text.startswith("--"):
-            name, equals, value = text[2:].partition("=")
-            if name not in self._long:
+            name, equals, _ = text[2:].partition("=")
+            if name not in self._long or not (word.known or equals):
                 return None
-            name, kind = self._long[name]
-            return [(name, None if kind == ":" and not equals else value)]
-        found: list[tuple[str, str | None]] = []
-        for index, letter in enumerate(text[1:], 2):
+            return [self._long_option(name, word)]
+        found: list[_Option] = []
+        for index, letter in enumerate(text[1:] if word.known else "", 2):
             if letter not in self._short:
                 return None
             if kind := self._short[letter]:
-                return [*found, (letter, text[index:] or (None if kind == ":" else ""))]
-            found.append((letter, ""))
+                if self._attached and not re.fullmatch(self._attached, text[index:]):
+                    return None
+                return [
+                    *found,
+                    (letter, Word(text[index:]) if text[index:] or kind == "?" else None),
+                ]
+            found.append((letter, Word("")))
+        return found or None
+
+    def _skim_word(self, word: Word) -> list[_Option]:
+        text = word.text
+        if text.startswith("--"):
+            typed = text[2:].partition("=")[0]
+            meant = [typed] if typed in self._long else self._long
+            return [
+                self._long_option(each, word) for each in meant if typed and each.startswith(typed)
+            ]
+        found: list[_Option] = []
+        for index, letter in enumerate(text[1:], 2):
+            if kind := self._short.get(letter):
+                has_value = text[index:] or kind == "?" or not word.known
+                return [*found, (letter, word._replace(text=text[index:]) if has_value else None)]
+            if letter in self._short:
+                found.append((letter, Word("")))
         return found
+
+    def _long_option(self, name: str, word: Word) -> _Option:
+        name, kind = self._long[name]
+        _, equals, value = word.text.partition("=")
+        if kind == ":" and not equals:
+            return name, None
+        return name, Word(value) if word.known else word._replace(text=value)
+
+    def _may_take_next(self, text: str) -> bool:
+        """Whether it is an option with an optional value. Some programs take even `--` for that."""
+        if text.startswith("--"):
+            return self._long.get(text[2:], ("", ""))[1] == "?"
+        valued = next((at for at, letter in enumerate(text) if self._short.get(letter)), 0)
+        return valued == len(text) - 1 and self._short[text[valued]] == "?"
+
+
+def _may_start_with_dash(word: Word) -> bool:
+    return word.may_be_option or (word.text.startswith("-") and word.text != "-")
 
 
 def may_use(args: Sequence[Word], short: str = "", long: str = "", valued: str = "") -> bool:

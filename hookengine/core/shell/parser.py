@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from hookengine.core.shell.lexer import Heredoc, Lexer
 from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
     Chain,
+    Evaluation,
     Node,
     Redirect,
     Simple,
@@ -23,6 +25,13 @@ _RESERVED = re.compile(
 )
 _CLOSERS = ("then", "elif", "else", "fi", "do", "done", "}")
 _REDIRECTION = re.compile(r"([0-9]*)(<<<|<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|(&>>?)")
+# Dash takes one digit for a descriptor. To it, `&>` is a command in the background, then `>`.
+_DASH_REDIRECTION = re.compile(r"([0-9]?)(<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|(?!)(.)")
+_CONDITIONAL = re.compile(r"\[\[(?=[ \t\n])")
+_CONDITIONAL_BLANKS = re.compile(r"(?:\\\n)*[ \t\n](?:\\\n)*")
+_CONDITIONAL_END = re.compile(r"\]\](?=[ \t\n;&|)]|\Z)")
+_CONDITIONAL_OPERATOR = re.compile(r"&&|\|\|?|[()]|[<>](?!\()")
+_NUMERIC_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _AND_OR = re.compile(r"&&|\|\|")
 _PIPE = re.compile(r"\|(?!\|)&?")
 _TIME_FLAG = re.compile(r"[ \t]+-p(?=[ \t])")
@@ -31,10 +40,10 @@ _LOOP_VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)[ \t]+in(?=[ \t\n;])")
 _CONTINUED_TOKEN = re.compile(r"(?:\\\n)+[<>&|(;]")
 
 
-def parse(text: str, depth: int = 0) -> Node:
+def parse(text: str, depth: int = 0, *, dash: bool = False) -> Node:
     """Raises `Unsupported` for whatever lies outside the subset."""
     try:
-        return Parser(text, depth).commands_until("")
+        return Parser(text, depth, dash).commands_until("")
     except RecursionError:
         raise Unsupported("nesting that is too deep") from None
 
@@ -57,7 +66,7 @@ class Parser(Lexer):
 
     def _reserved(self) -> str:
         found = _RESERVED.match(self.text, self.at)
-        return found[0] if found else ""
+        return found[0] if found and not (self.dash and found[0] == "time") else ""
 
     def _take(self, *keywords: str) -> str:
         keyword = self._reserved()
@@ -108,7 +117,8 @@ class Parser(Lexer):
 
     def _command(self) -> Node:
         keyword = self._reserved()
-        if keyword in ("", "time") and not self.sees("("):
+        is_conditional = not self.dash and _CONDITIONAL.match(self.text, self.at)
+        if keyword in ("", "time") and not (self.sees("(") or is_conditional):
             return self._simple()
         frame = Simple([], [], [], [])
         with self.deeper():
@@ -126,6 +136,8 @@ class Parser(Lexer):
         if self.sees("("):
             self.at += 1
             return "subshell", [self.commands_until(")")]
+        if self.match(_CONDITIONAL):
+            return "subshell", self._conditional(frame)
         self._take("{", "if", "for", "while", "until")
         if keyword == "{":
             return "group", [self._list_until("}")]
@@ -134,6 +146,27 @@ class Parser(Lexer):
         head = self._loop_words(frame) if keyword == "for" else self._list()
         self._take("do")
         return "loop", [head, self._list_until("done")]
+
+    def _conditional(self, frame: Simple) -> list[Node]:
+        """The inside of `[[ ]]`, where `&&`, `<` and a quoted `]]` are all part of the test."""
+        start, depth, words = self.at - 2, 0, []
+        while True:
+            before = self.at
+            while self.match(_CONDITIONAL_BLANKS):
+                if self.heredocs and "\n" in self.text[before : self.at]:
+                    raise Unsupported("a test over several lines on a heredoc's first line")
+            if self.at > before and not depth and self.match(_CONDITIONAL_END):
+                break
+            before = self.at
+            if operator := self.match(_CONDITIONAL_OPERATOR):
+                depth += (operator[0] == "(") - (operator[0] == ")")
+            elif self.sees("#") or (pattern := self.word(frame.nested)) is None:
+                raise self._unexpected()
+            elif self.text[before : self.at].replace("\\\n", "") == "]]":
+                raise Unsupported("a ]] that may or may not end its test")
+            else:
+                words.append(to_word(pattern))
+        return [Evaluation(self.text[start : self.at])] if _evaluates(words) else []
 
     def _list_until(self, keyword: str) -> Node:
         commands = self._list()
@@ -188,13 +221,16 @@ class Parser(Lexer):
                 raise Unsupported("a keyword split over lines")
             if re.match(r"[A-Za-z_][A-Za-z0-9_]*\[", joined):
                 raise Unsupported("an array")
-            if is_assignment(joined):
+            if is_assignment(joined) and not (self.dash and re.match(r"\w+\+=", joined)):
                 command.assignments.append(to_word(pattern))
                 return
-        command.words.extend(to_words(pattern))
+        command.words.extend(self._expand(pattern))
+
+    def _expand(self, pattern: str) -> list[Word]:
+        return [to_word(pattern)] if self.dash else to_words(pattern)
 
     def _redirect(self, command: Simple) -> bool:
-        found = self._operator(_REDIRECTION)
+        found = self._operator(_DASH_REDIRECTION if self.dash else _REDIRECTION)
         if found is None:
             return False
         operator = found[2] or found[3]
@@ -203,17 +239,33 @@ class Parser(Lexer):
         pattern = self.word(command.nested)
         if pattern is None:
             raise self._unexpected()
+        body: list[Word] = []
         if operator in ("<<", "<<-"):
             source = self.text[start : self.at]
             if re.search(r"[$`\n(]", source):
                 raise Unsupported(f"the heredoc delimiter {source!r}")
             expands = not re.search(r"['\"\\]", source)
             self.heredocs.append(
-                Heredoc(unquote(pattern), expands, operator == "<<-", command.nested)
+                Heredoc(unquote(pattern), expands, operator == "<<-", command.nested, body)
             )
             targets = [Word("")]
+        elif operator == "<<<":
+            targets, body = [Word("")], [to_word(f"{pattern}\n")]
         else:
-            targets = [Word("")] if operator == "<<<" else to_words(pattern)
+            targets = self._expand(pattern)
+            if self.dash and targets[0].glob:  # Dash expands no glob here.
+                targets = [Word(unquote(pattern))]
         target = targets[0] if len(targets) == 1 else ANYTHING
-        command.redirects.append(Redirect(found[1] or "", operator, target))
+        command.redirects.append(Redirect(found[1] or "", operator, target, body))
         return True
+
+
+def _evaluates(words: list[Word]) -> bool:
+    """Whether a `[[ ]]` test takes some text for arithmetic or for a variable's name."""
+    if any(word.text in ("-v", "-R") for word in words):
+        return True
+    return any(
+        one.text in _NUMERIC_TESTS and not (other.known and re.fullmatch(r"-?[0-9]+", other.text))
+        for pair in pairwise(words)
+        for one, other in (pair, pair[::-1])
+    )

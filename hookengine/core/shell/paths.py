@@ -11,9 +11,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from hookengine.core.footprint import Disk, Kind, Write
+from hookengine.core.footprint import Disk, Kind, Repository, Write
+from hookengine.core.globs import fold
 from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.shell.findings import Findings
+from hookengine.core.shell.inputs import Stream
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
 from hookengine.core.shell.words import unquote
 
@@ -33,9 +35,19 @@ def join(folder: Folder, path: str) -> str | None:
 
 
 class Paths:
-    def __init__(self, disk: Disk, findings: Findings) -> None:
+    """`foreseen` comes from an earlier walk through the same command, and so knows all of it."""
+
+    def __init__(self, disk: Disk, findings: Findings, foreseen: Paths | None = None) -> None:
         self._disk = disk
         self._findings = findings
+        self._foreseen = foreseen
+        # Set when an answer was given that a later part of the command could make untrue.
+        self.looked_ahead = False
+        # The names of the files and folders that may be new, wherever they are.
+        self._names: set[str] = set()
+        # What a write puts into its file, by its place among the writes, where the text shows it.
+        self._texts: dict[int, Stream] = {}
+        self._reading = False
         self._made: set[str] = set()
         # Names that were removed or replaced, and those that received a whole tree.
         self._replaced: set[str] = set()
@@ -67,6 +79,48 @@ class Paths:
             return True
         return None if posixpath.normpath(path) in self._made else False
 
+    def exists(self, path: str | None) -> bool:
+        return path is not None and len(path) <= MAX_PATH_LENGTH and self._disk.exists(path)
+
+    def may_write_name(self, *names: str) -> bool:
+        """Whether a file of such a name may have been written by now, in any folder."""
+        past = self._past()
+        written = (posixpath.basename(each.path) for each in past._findings.writes)
+        return past._is_reshaped or not {*map(fold, names)}.isdisjoint(
+            map(fold, (*past._names, *written))
+        )
+
+    def may_find(self, folder: Folder, names: Sequence[str]) -> bool:
+        return folder is None or self.may_write_name(*names) or self._disk.finds(folder, names)
+
+    def repository(self, folder: Folder) -> Repository | None:
+        """None if there is no telling. Git takes a folder with a `HEAD` for a repository."""
+        if folder is None or len(folder) > MAX_PATH_LENGTH:
+            return None
+        found = self._disk.repository(folder)
+        is_settled = found.is_top and posixpath.normpath(folder) in (".", self._disk.root)
+        names = (*found.obeys, *["HEAD"] * (not is_settled))
+        return found._replace(trusted=False) if names and self.may_write_name(*names) else found
+
+    def content(self, folder: Folder, file: Word) -> list[str] | None:
+        path, past = join(folder, file.text), self._past()
+        if path is None or not file.fixed or len(path) > MAX_PATH_LENGTH or past._is_reshaped:
+            return None
+        place, present = self._disk.locate(path), self._disk.read_text(path)
+        if past._reading or (present is None and self._disk.exists(path)):
+            return None
+        # The write may be skipped, so the file may still be as it is now.
+        texts = [] if present is None else [present]
+        for index, write in enumerate(past._findings.writes):
+            if self._disk.locate(write.path) == place:
+                past._reading = True  # A file may be written from itself.
+                written = past._texts[index]() if index in past._texts else None
+                past._reading = False
+                if written is None:
+                    return None
+                texts += written
+        return texts or None
+
     def expand(self, words: Sequence[Word], folder: Folder) -> list[Word]:
         return [each for word in words for each in self._matches(word, folder)]
 
@@ -78,9 +132,12 @@ class Paths:
         *,
         source: Word | None = None,
         keeps: bool = False,
-    ) -> None:
+        edits: bool = False,
+        text: Stream | None = None,
+    ) -> bool:
+        """False if the target is a stream, and no file."""
         if target.known and target.text in _STREAMS and not (kind is Kind.ENTRY and not source):
-            return
+            return False
         path = join(folder, target.text)
         origin = join(folder, source.text) if source else None
         if max(len(path or ""), len(origin or "")) > MAX_PATH_LENGTH:
@@ -92,7 +149,10 @@ class Paths:
         elif origin is not None and _at_or_below(origin, self._trees):
             self._findings.unknown_target = "it moves on a folder that it has just put there"
         else:
-            self._record(Write(path or ".", kind, origin, keeps))
+            if text is not None:
+                self._texts[len(self._findings.writes)] = text
+            self._record(Write(path or ".", kind, origin, keeps, edits))
+        return True
 
     def note_link(self) -> None:
         if self._first_link is None:
@@ -105,12 +165,23 @@ class Paths:
         if first is not None and any(writer > first for writer in self._writers):
             self._findings.unknown_target = "it makes or moves a link, and may write through it"
 
+    @property
+    def _is_reshaped(self) -> bool:
+        """A tree or a link has arrived, with names that nobody has listed."""
+        return bool(self._trees) or self._first_link is not None
+
+    def _past(self) -> Paths:
+        """All that may have been written by now."""
+        self.looked_ahead |= self._unordered
+        return self._foreseen if self._unordered and self._foreseen else self
+
     def _record(self, write: Write) -> None:
         if len(self._findings.writes) >= _MOST_WRITES:
             raise Unsupported(f"over {_MOST_WRITES:,} files to write")
         self._findings.writes.append(write)
         self._writers.add(self._command)
         path = posixpath.normpath(write.path)
+        self._names.update(self._disk.new_names(write.path))
         if write.kind is Kind.FOLDER:
             self._made.update(_upwards(path))
         elif write.kind is Kind.ENTRY:
@@ -127,17 +198,18 @@ class Paths:
         self._globs += 1
         start = "" if word.glob.startswith("/") else folder
         too_much = self._globs > _MOST_GLOBS or len(word.glob) > _LONGEST_GLOB
-        if start is None or too_much or self._trees:
+        past = self._past()
+        if start is None or too_much or past._is_reshaped:
             return [word]
         # Bracket expressions depend on the locale, so take each as "anything".
         loose = re.sub(r"\\.|\[[^/]*\]", lambda m: "*" if m[0][0] == "[" else m[0], word.glob)
-        matches = self._disk.expand(start, loose)
+        matches = self._disk.expand(start, loose, past._names)
         if matches is None or (matches and loose != word.glob):
             return [word]
         if any(match.startswith("-") for match in matches):
             return [ANYTHING]
         # With no match, as may be so by the time it runs, bash passes the pattern on as it is.
-        may_change = self._unordered or bool(self._findings.writes)
+        may_change = bool(past._findings.writes)
         if may_change or not matches:
             matches = [*matches, unquote(word.glob)]
         unsure = word.glob if may_change or len(matches) > 1 else None

@@ -7,45 +7,40 @@ from collections.abc import Mapping
 
 from hookengine.core.footprint import Kind
 from hookengine.core.policy import Program
-from hookengine.core.shell import wrappers, writers
+from hookengine.core.shell import downloads, patching, wrappers, writers
 from hookengine.core.shell.awk import awk
 from hookengine.core.shell.find import find
 from hookengine.core.shell.git import git
 from hookengine.core.shell.options import Syntax, may_use
+from hookengine.core.shell.readers import READERS
 from hookengine.core.shell.sed import sed
+from hookengine.core.shell.shell_builtins import SHELL_BUILTINS
 from hookengine.core.shell.site import Rule, Site
 from hookengine.core.shell.syntax import ANYTHING, Word
 from hookengine.core.shell.wrappers import wrapper
 from hookengine.core.shell.writers import each_operand
 
-# No argument makes these write or run anything.
-READ_ONLY = set(
+# On GNU, BSD and macOS alike, these have no form that writes or runs anything.
+ALWAYS_READ_ONLY = set(
     ": true false echo pwd exit break continue sleep seq expr ls dir stat du df readlink "
-    "realpath basename dirname which whereis type grep egrep fgrep wc cut tr paste join "
-    "comm cmp diff fold fmt pr expand unexpand column rev tac tsort numfmt od hexdump "
-    "strings zcat cksum sum md5sum sha1sum sha224sum sha256sum sha384sum sha512sum shasum "
-    "b2sum jq whoami id groups logname uname arch nproc printenv locale getconf tty "
-    "uptime free ps pgrep lsb_release".split()
+    "realpath basename dirname which type grep egrep fgrep wc cut tr paste join comm cmp fold "
+    "fmt pr expand unexpand column rev tac tsort numfmt od hexdump strings zcat md5sum sha1sum "
+    "sha224sum sha256sum sha384sum sha512sum shasum b2sum jq whoami id groups logname uname "
+    "nproc printenv locale tty uptime free ps pgrep lsb_release".split()
 )
-# The same, and running one counts as having read its files.
+# The same, and they may show the model a file.
 SHOW_FILES = {"cat", "nl", "head", "tail"}
 
-# Variables that change which program runs, what it loads, or how bash reads the rest.
-_STEERING = re.compile(
-    r"PATH|HOME|IFS|ENV$|^LD_|^DYLD_|^GIT_|^BASH|^SSH_|^PS\d|^PROMPT|PAGER|EDITOR|VISUAL|BROWSER"
-    r"|OPT|FLAGS|CONF|RC$|^XDG_|SHELL|GLOB|^TMP|PWD|POSIX|^LESS|RANDOM|SECONDS|^HIST|LINENO"
-    r"|^MAIL|^EXEC|^FUNC|PRELOAD|PLUGIN|BACKUP|VERSION_CONTROL|^MAKE|^C(?:C|XX)$|^PIP_|^NPM_"
-    r"|^PYTHON(?!UNBUFFERED|DONTWRITE|HASHSEED|IOENC|UTF8)|^PERL|^RUBY|^RUSTC|^CARGO_|^MAGIC"
-    r"|^npm_|[^\w]"
-)
-_VERSION_ONLY = "npm cargo rustc gcc g++ cc clang cmake make java javac pytest ruff mypy uv"
-
-
-def steers(assignment: Word) -> bool:
-    """Whether setting this variable can make a harmless command harmful."""
-    if assignment.known and re.fullmatch(r"(GIT_)?PAGER=(cat)?", assignment.text):
-        return False
-    return _STEERING.search(re.split(r"\+?=", assignment.text)[0]) is not None
+_SHELLS = ("bash", "sh", "dash")
+_OTHER_SHELLS = ("zsh", "ksh", "ash", "mksh")
+_INTERPRETERS = ("python", "python3", "node", "ruby", "php", "deno")
+_NOT_LOOKED_INTO = "ssh su watch script trap alias parallel flock fish pwsh powershell cmd source ."
+# They can be handed a command in some other form than their plain arguments.
+RUNS_TEXT = {
+    *(_SHELLS + _OTHER_SHELLS + _INTERPRETERS),
+    *_NOT_LOOKED_INTO.split()[:-1],
+    *("eval", "env", "xargs", "perl", "awk", "gawk"),
+}
 
 
 def rule_from_policy(argv: list[Word], programs: Mapping[str, Program]) -> Rule | None:
@@ -66,80 +61,10 @@ def rule_from_policy(argv: list[Word], programs: Mapping[str, Program]) -> Rule 
         if program.effect == "opaque" or excepted:
             site.opaque()
         elif program.effect == "writes_operands":
-            operands = [word for word in args if not word.known or word.text[:1] != "-"]
-            for operand in operands or [ANYTHING]:
-                site.write(operand, Kind.ENTRY)
-
-    return rule
-
-
-def _unless(short: str = "", long: str = "", valued: str = "") -> Rule:
-    return lambda args, site: site.opaque() if may_use(args, short, long, valued) else None
-
-
-def _only(syntax: Syntax, operand: str = "", most: int = 0) -> Rule:
-    """Read-only with these options, and at most so many operands that match."""
-
-    def rule(args: list[Word], site: Site) -> None:
-        parsed = syntax.parse(args)
-        if (
-            parsed is None
-            or len(parsed.operands) > most
-            or not all(not each.glob and re.match(operand, each.text) for each in parsed.operands)
-        ):
-            site.opaque()
-
-    return rule
-
-
-def _version(args: list[Word], site: Site) -> None:
-    if args != [Word("--version")]:
-        site.opaque()
-
-
-def _pip(args: list[Word], site: Site) -> None:
-    parsed = Syntax("fvV", "files verbose version format= all").parse(args)
-    verbs = {Word("list"), Word("show"), Word("freeze")}
-    if parsed is None or not verbs.issuperset(parsed.operands[:1]):
-        site.opaque()
-
-
-def _printf(args: list[Word], site: Site) -> None:
-    # `-v name` and `%n` assign, and a name with a subscript is evaluated.
-    if args and (not args[0].fixed or re.search(r"^-v|%[^%a-zA-Z]*[hlLjzt]*n", args[0].text)):
-        site.opaque()
-
-
-def _test(args: list[Word], site: Site) -> None:
-    """`-v 'a[$(cmd)]'` runs cmd, so neither half may be able to turn up."""
-    for word, following in zip(args, [*args[1:], Word("")], strict=False):
-        may_ask = word.may_be_option or word.text in ("-v", "-R")
-        if word.splits or (may_ask and (not following.known or "[" in following.text)):
-            return site.opaque()
-    return None
-
-
-def _double_test(args: list[Word], site: Site) -> None:
-    """In [[ ]], the operands of a numeric test are arithmetic, which can run commands."""
-    texts = [word.text for word in args]
-    numeric = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"} & set(texts)
-    if texts[-1:] != ["]]"] or numeric:
-        site.opaque()
-
-
-def _set(args: list[Word], site: Site) -> None:
-    harmless = re.compile(r"[-+][euxv]*o?|pipefail|errexit|nounset|xtrace")
-    if not all(word.known and harmless.fullmatch(word.text) for word in args):
-        site.opaque()
-
-
-def _assigns(syntax: Syntax) -> Rule:
-    def rule(args: list[Word], site: Site) -> None:
-        parsed = syntax.parse(args)
-        if parsed is None or any(
-            steers(word) or not (word.known or "=" in word.text) for word in parsed.operands
-        ):
-            site.opaque()
+            end = args.index(Word("--")) if Word("--") in args else len(args)
+            operands = [word for word in args[:end] if not word.known or word.text[:1] != "-"]
+            for operand in [*operands, *args[end + 1 :]] or [ANYTHING]:
+                site.write(operand, Kind.ENTRY, edits=True)
 
     return rule
 
@@ -149,25 +74,8 @@ RULES: dict[str, Rule] = {
     "find": find,
     "git": git,
     **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), awk),
-    # Read-only but for some options.
-    "rg": _unless("z", "pre hostname-bin search-zip", valued="efgtTABCmMjrEd"),
-    "fd": _unless("xXl", "exec exec-batch list-details", valued="etEdSj"),
-    "tree": _unless("oR", "output"),
-    "file": _unless("CzZ", "compile uncompress uncompress-noreport"),
-    "base64": _unless("o", "output"),
-    "date": _only(Syntax("uRI?d:r:", "utc date= reference= iso-8601? rfc-3339="), r"\+", 1),
-    "hostname": _only(Syntax("sfiI")),
-    "xxd": _only(Syntax("abeipuErc:g:l:s:", stops_at_operand=True), most=1),
-    "printf": _printf,
-    "test": _test,
-    "[": _test,
-    "[[": _double_test,
-    "set": _set,
-    "export": _assigns(Syntax("p")),
-    "read": _assigns(Syntax("rsd:n:")),
-    "pip": _pip,
-    "pip3": _pip,
-    **dict.fromkeys(_VERSION_ONLY.split(), _version),
+    **READERS,
+    **SHELL_BUILTINS,
     # Known writes.
     "rm": each_operand(Syntax("rRfdviI", "recursive force dir verbose"), Kind.ENTRY),
     "rmdir": each_operand(Syntax("v", "verbose ignore-fail-on-non-empty"), Kind.ENTRY),
@@ -186,7 +94,12 @@ RULES: dict[str, Rule] = {
     "sort": writers.sort,
     "uniq": writers.uniq,
     "perl": writers.perl,
-    **dict.fromkeys(("chmod", "chown", "chgrp"), writers.change_attributes),
+    "chmod": writers.change_mode,
+    **dict.fromkeys(("chown", "chgrp"), writers.change_owner),
+    **dict.fromkeys(("apply_patch", "applypatch"), patching.apply_patch),
+    "patch": patching.patch,
+    "curl": downloads.curl,
+    "wget": downloads.wget,
     # They run another command.
     "env": wrappers.env,
     "xargs": wrappers.xargs,
@@ -200,11 +113,14 @@ RULES: dict[str, Rule] = {
     "nohup": wrapper(opaque=True),
     "setsid": wrapper("fw", opaque=True),
     **dict.fromkeys(("sudo", "doas"), wrapper("nEHu:g:", opaque=True)),
-    **dict.fromkeys(("bash", "sh", "dash"), wrappers.shell),
-    **dict.fromkeys(("zsh", "ksh"), wrappers.other_shell),
-    **dict.fromkeys(("python", "python3", "node", "ruby", "php", "deno"), wrappers.interpreter),
-    **dict.fromkeys(
-        ("ssh su watch script trap alias parallel flock fish pwsh powershell cmd source .".split()),
-        lambda args, site: wrappers.not_understood(site),
-    ),
+    "arch": wrappers.arch,
+    "ionice": wrapper("tc:n:", "class= classdata= ignore", opaque=True),
+    "taskset": wrapper("ac", "all-tasks cpu-list", skips=1, opaque=True),
+    "chrt": wrapper("bfiorR", "batch fifo idle other rr", skips=1, opaque=True),
+    "caffeinate": wrapper("dimsut:w:", opaque=True),
+    "busybox": wrapper(opaque=True),
+    **{name: wrappers.shell(name) for name in _SHELLS},
+    **dict.fromkeys(_OTHER_SHELLS, wrappers.other_shell),
+    **dict.fromkeys(_INTERPRETERS, wrappers.interpreter),
+    **dict.fromkeys(_NOT_LOOKED_INTO.split(), lambda args, site: wrappers.not_understood(site)),
 }

@@ -10,8 +10,8 @@ from hookengine.core.shell.site import Site
 from hookengine.core.shell.syntax import Word
 
 _SYNTAX = Syntax(
-    "nErsuze:f:l:i?",
-    "quiet/n silent/n expression/e file/f in-place/i line-length/l regexp-extended separate "
+    "nErsuze:f:i?",
+    "quiet/n silent/n expression/e file/f in-place/i line-length= regexp-extended separate "
     "unbuffered null-data posix debug sandbox version help",
 )
 _GAP = re.compile(r"[\s;]*")
@@ -22,6 +22,7 @@ _NEGATION = re.compile(r"[! \t]*")
 _LINE = re.compile(r"[^\n]*")
 _TEXT = re.compile(r"(?:[^\\\n]|\\.?)*+", re.DOTALL)
 _LABEL = re.compile(r"[ \t]*[^\s;}#]*")
+_CONTINUED = re.compile(r"[^\n]{0,1000}\\\n|[^\n]{1000}")
 _COUNT = re.compile(r"[ \t]*\d*")
 _FLAGS = re.compile(r"[gpiImM\d \t]*")
 _BRACKETS = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n])*+\]")
@@ -46,13 +47,17 @@ def sed(args: list[Word], site: Site) -> None:
     if not parsed.has("e", "f"):
         scripts, files = files[:1], files[1:]
     _read_scripts(scripts, site, complete=not parsed.has("f"))
+    # To BSD's sed, the first operand is the script unless an -e comes before it.
+    elsewhere = _SYNTAX.as_on_bsd().parse(args)
+    if elsewhere and parsed.has("e") and not elsewhere.has("e", "i"):
+        _read_scripts(elsewhere.operands[:1], site, complete=True)
     for file in files:
         if not parsed.has("i"):
             site.read(file)
         for suffix in parsed.values("i"):
             if re.search(r"[*/]", suffix.text):
                 site.unknown_target("sed keeps its backup elsewhere")
-            site.write(file, Kind.ENTRY)
+            site.write(file, Kind.ENTRY, edits=True)
             if suffix.text:
                 site.write(file._replace(text=file.text + suffix.text), Kind.ENTRY)
     return None
@@ -104,6 +109,9 @@ class _Script:
             self._skip(_TEXT)
         elif letter in ":btT":
             self._skip(_LABEL)
+            # BSD's label takes the whole line, so there a new command starts on the next one.
+            if _CONTINUED.match(self.text, self.at):
+                raise _NotUnderstood
         elif letter in "qQl":
             self._skip(_COUNT)
         elif letter not in "{}=dDgGhHnNpPxzF":
@@ -121,6 +129,8 @@ class _Script:
         if delimiter in "\\\n[]" or not delimiter.isascii():
             raise _NotUnderstood
         while (character := self._next()) != delimiter:
+            if character == "\n":
+                raise _NotUnderstood
             if character == "\\":
                 self._next()
             elif character == "[" and regex:

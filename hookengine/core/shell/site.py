@@ -3,42 +3,89 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
-from hookengine.core.footprint import Kind
+from hookengine.core.footprint import Discard, Kind
 from hookengine.core.shell.syntax import Word
+
+GitChange = Literal["index", "stash"]
 
 
 class Site(Protocol):
     """One simple command in one folder. If its rule reports nothing, it is read-only."""
 
-    def opaque(self, also_known_as: Sequence[Word] | None = None) -> None:
+    # Reports.
+
+    def opaque(self) -> None:
         """It may do anything."""
+
+    def known_as(self, argv: Sequence[Word], *, plainly: bool) -> None:
+        """The command without the program's own options. `plainly` if those change nothing."""
+
+    def change_folder(self, folder: Word) -> None:
+        """Its further paths start there."""
+
+    def write(
+        self,
+        target: Word,
+        kind: Kind,
+        *,
+        source: Word | None = None,
+        keeps: bool = False,
+        edits: bool = False,
+    ) -> None: ...
 
     def unknown_target(self, reason: str) -> None:
         """It writes, but there is no telling where."""
 
-    def write(
-        self, target: Word, kind: Kind, *, source: Word | None = None, keeps: bool = False
-    ) -> None: ...
+    def unnamed_writes(self, reason: str) -> None:
+        """The same, but an intent that lists this very program may run it."""
+
+    def discard(self, discard: Discard | None) -> None:
+        """Git throws away uncommitted work. None if there is no telling which."""
+
+    def note_git(self, change: GitChange) -> None: ...
 
     def link(self) -> None:
         """It makes a symbolic link, which may redirect the command's other writes."""
 
     def read(self, file: Word) -> None: ...
 
-    def is_folder(self, path: Word) -> bool | None:
-        """None when an earlier part of the command may have changed the answer."""
+    def assign(self, assignment: Word, *, exports: bool) -> None: ...
 
     def runs_inline_code(self) -> None: ...
 
     def run(
         self, argv: Sequence[Word], *, folder: Word | None = None, env: Sequence[Word] = ()
     ) -> None:
-        """It runs another command."""
+        """It runs another command. A bare name in `env` is unset."""
 
-    def run_script(self, script: Word) -> None:
-        """It hands text to a shell."""
+    def run_script(self, script: Word, shell: str) -> None:
+        """It hands text to this shell."""
+
+    # Questions. Each answer allows for what earlier parts of the command may have done.
+
+    def is_folder(self, path: Word) -> bool | None:
+        """None when there is no telling."""
+
+    def exists(self, path: Word) -> bool: ...
+
+    def content(self, file: Word) -> list[str] | None:
+        """Every text that the file may hold by then."""
+
+    def input(self) -> list[str] | None:
+        """The same for its standard input."""
+
+    def may_find(self, names: Sequence[str]) -> bool:
+        """Whether the workspace may have one of these, in this folder or above it."""
+
+    def in_trusted_repository(self) -> bool:
+        """Whether git would read only settings that no model can have written."""
+
+    def repository_prefix(self) -> str | None:
+        """This folder's path from the top of its work tree, with a last slash, or ""."""
+
+    def has_noted_git(self, change: GitChange) -> bool: ...
 
 
 Rule = Callable[[list[Word], Site], None]

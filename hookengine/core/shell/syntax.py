@@ -36,6 +36,8 @@ class Redirect(NamedTuple):
     descriptor: str
     operator: str
     target: Word
+    # The text of a heredoc or a here-string, as one word. A heredoc's is added later.
+    body: list[Word]
 
 
 class Simple(NamedTuple):
@@ -62,7 +64,7 @@ class Block(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """Arithmetic on variables. Bash evaluates their values, and those can run commands."""
+    """Arithmetic on text or variables. Bash evaluates their values, which can run commands."""
 
     text: str
 

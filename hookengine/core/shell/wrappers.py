@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from hookengine.core.shell.findings import program_name
 from hookengine.core.shell.options import Syntax
+from hookengine.core.shell.parser import parse
 from hookengine.core.shell.site import Rule, Site
-from hookengine.core.shell.syntax import ANYTHING, Word
+from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
 
 
 def _leading(short: str = "", long: str = "") -> Syntax:
@@ -19,6 +25,12 @@ _XARGS = _leading(
 )
 _SHELL = _leading("celuxvo:", "login/l norc noprofile")
 _HARMLESS_SHELL_OPTIONS = {"pipefail", "errexit", "nounset", "xtrace"}
+_ARCHITECTURE = re.compile(r"-(?:arm64e?|x86_64h?|i386|32|64)")
+# How programs that are not in the table usually take a command as one argument.
+_BEFORE_A_SCRIPT = re.compile(
+    r"-[a-z]*c|-[esx]|--(?:command|cmd|call|run|exec|shell)(?:=(.*))?", re.S
+)
+_TAKE_SCRIPTS = {"hyperfine", "tmux", "screen", "sg", "concurrently", "watchexec", "entr"}
 
 
 def not_understood(site: Site) -> None:
@@ -58,7 +70,21 @@ def env(args: list[Word], site: Site) -> None:
     count = 0
     while count < len(words) and "=" in words[count].text and not words[count].splits:
         count += 1
-    return site.run(words[count:], folder=next(iter(parsed.values("C")), None), env=words[:count])
+    clears = parsed.has("i") or len(words) < len(parsed.operands)
+    unset = [Word(each.text if each.known else "PATH") for each in parsed.values("u")]
+    changes = [*unset, *[Word("PATH")] * clears, *words[:count]]
+    return site.run(words[count:], folder=next(iter(parsed.values("C")), None), env=changes)
+
+
+def arch(args: list[Word], site: Site) -> None:
+    """Alone it prints the machine's type. macOS's also runs a command."""
+    if args:
+        site.opaque()
+    while args and args[0].fixed and args[0].text.startswith("-"):
+        if not (_ARCHITECTURE.fullmatch(args[0].text) or args[0].text == "-arch"):
+            return not_understood(site)
+        args = args[1 + (args[0].text == "-arch") :]
+    return site.run(args)
 
 
 def xargs(args: list[Word], site: Site) -> None:
@@ -73,29 +99,59 @@ def xargs(args: list[Word], site: Site) -> None:
     return site.run([*argv, ANYTHING] if appends else argv)
 
 
-def shell(args: list[Word], site: Site) -> None:
-    parsed = _SHELL.parse(args)
-    if parsed is None or not parsed.operands or parsed.operands[0].text.startswith("+"):
-        return not_understood(site)
-    if not parsed.has("c"):
-        return site.opaque() if parsed.operands[0].fixed else not_understood(site)
-    options = {word.text if word.known else "" for word in parsed.values("o")}
-    if not options <= _HARMLESS_SHELL_OPTIONS:
-        site.opaque()
-    return site.run_script(parsed.operands[0])
+def shell(name: str) -> Rule:
+    def rule(args: list[Word], site: Site) -> None:
+        parsed = _SHELL.parse(args)
+        if parsed is None or (parsed.operands and parsed.operands[0].text.startswith("+")):
+            return not_understood(site)
+        if not parsed.operands:
+            return _run_input(site, name)
+        if not parsed.has("c"):
+            return site.opaque() if parsed.operands[0].fixed else not_understood(site)
+        options = {word.text if word.known else "" for word in parsed.values("o")}
+        if not options <= _HARMLESS_SHELL_OPTIONS:
+            site.opaque()
+        return site.run_script(parsed.operands[0], name)
+
+    return rule
+
+
+def _run_input(site: Site, shell: str) -> None:
+    """Its commands can read the rest of the script, so this reading is not trusted either."""
+    not_understood(site)
+    for script in site.input() or ():
+        try:
+            parse(script)
+        except Unsupported:
+            continue
+        site.run_script(Word(script), shell)
 
 
 def other_shell(args: list[Word], site: Site) -> None:
     """Close enough to bash to look into, but not to trust the reading."""
     not_understood(site)
-    shell(args, site)
+    shell("bash")(args, site)
+
+
+def scripts_among(argv: list[Word]) -> Iterator[Word]:
+    """The arguments that an unknown program seems to hand to a shell."""
+    takes_scripts = False
+    for before, word in pairwise(argv):
+        takes_scripts |= program_name(before.text) in _TAKE_SCRIPTS
+        if (attached := _BEFORE_A_SCRIPT.fullmatch(word.text)) and attached[1]:
+            yield word._replace(text=attached[1])
+        elif " " in word.text and (takes_scripts or _BEFORE_A_SCRIPT.fullmatch(before.text)):
+            yield word
 
 
 def interpreter(args: list[Word], site: Site) -> None:
     first = args[0].text if args else "-"
     if len(args) == 1 and args[0].known and first in ("--version", "-V"):
         return None
-    runs_a_file = not first.startswith("-") or first == "-m"
+    runs_a_file = (not first.startswith("-") or first == "-m") and first not in (
+        "eval",
+        "/dev/stdin",
+    )
     return site.opaque() if runs_a_file else not_understood(site)
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import posixpath
 import re
+import sys
 
 from hookengine.core.footprint import Kind
 from hookengine.core.shell.options import Parsed, Syntax, may_use
 from hookengine.core.shell.site import Rule, Site
 from hookengine.core.shell.syntax import ANYTHING, Word
 
+_MAY_BE_BSD = not sys.platform.startswith(("linux", "win32", "cygwin"))
 _PLACING = "target-directory/t no-target-directory/T force verbose interactive"
 _COPY = Syntax(
     "adfinpPrRuvxt:T",
@@ -22,6 +24,7 @@ _INSTALL = Syntax("cpvm:o:g:t:TDd", f"{_PLACING} mode/m owner/o group/g director
 _MKDIR = Syntax("pvm:", "parents/p verbose mode/m")
 _TEE = Syntax("aip", "append/a ignore-interrupts output-error?")
 _ATTRIBUTES = Syntax("Rfvch", "recursive verbose changes silent quiet")
+_DASHED_MODE = re.compile(r"-[rwxXstugo0-7][-+=,rwxXstugoa0-7]*")
 _SORT = Syntax(
     "bcCdfghimMnrRsuVzk:t:S:o:",
     "output/o key/k field-separator/t buffer-size/S reverse unique numeric-sort stable merge "
@@ -57,9 +60,16 @@ def tee(args: list[Word], site: Site) -> None:
         site.write(operand, Kind.CONTENT, keeps=parsed.has("a"))
 
 
-def change_attributes(args: list[Word], site: Site) -> None:
-    """chmod, chown and chgrp: a mode or an owner, then paths."""
-    args = [Word("mode") if re.fullmatch(r"-[rwxX]+", word.text) else word for word in args]
+def change_mode(args: list[Word], site: Site) -> None:
+    """A mode such as `-w` may stand anywhere before `--`, and then every operand is a path."""
+    end = args.index(Word("--")) if Word("--") in args else len(args)
+    rest = [word for word in args[:end] if not (word.known and _DASHED_MODE.fullmatch(word.text))]
+    first_path = next((at for at, word in enumerate(rest) if word.text[:1] != "-"), len(rest))
+    rest[first_path:first_path] = [Word("mode")] * (len(rest) < end)
+    change_owner([*rest, *args[end:]], site)
+
+
+def change_owner(args: list[Word], site: Site) -> None:
     operands = _understood(_ATTRIBUTES, args, site).operands
     for operand in operands[1:] if operands[:1] and operands[0].fixed else operands:
         site.write(operand, Kind.ENTRY, keeps=True)
@@ -117,15 +127,21 @@ def sort(args: list[Word], site: Site) -> None:
 
 
 def uniq(args: list[Word], site: Site) -> None:
-    parsed = _UNIQ.parse(args)
-    if parsed is None or any(not word.known and word.glob for word in parsed.operands):
-        return site.opaque()
-    # The second operand is the output. A glob's matches may come in any order.
-    ordered = all(word.glob is None for word in parsed.operands)
-    for output in parsed.operands[ordered:] if len(parsed.operands) > 1 else ():
+    for parsed in (_UNIQ.parse(args), _UNIQ.as_on_bsd().parse(args)):
+        if parsed is None or any(not word.known and word.glob for word in parsed.operands):
+            return site.opaque()
+        write_second_operand(parsed.operands, site)
+    return None
+
+
+def write_second_operand(operands: list[Word], site: Site) -> None:
+    # A glob's matches may come in any order, and a variable may hold two words.
+    ordered = not any(word.glob or word.splits for word in operands)
+    for output in (
+        operands[ordered:] if len(operands) > 1 or any(word.splits for word in operands) else ()
+    ):
         if output != Word("-"):
             site.write(output, Kind.CONTENT)
-    return None
 
 
 def perl(args: list[Word], site: Site) -> None:
@@ -136,13 +152,15 @@ def perl(args: list[Word], site: Site) -> None:
     parsed = Syntax("0123456789alnpwi?e:E:", stops_at_operand=True).parse(args)
     files = [ANYTHING] if parsed is None else parsed.operands[not parsed.has("e", "E") :]
     for file in files:
-        site.write(file, Kind.ENTRY)
+        site.write(file, Kind.ENTRY, edits=True)
 
 
 def _understood(syntax: Syntax, args: list[Word], site: Site) -> Parsed:
     parsed = syntax.parse(args)
     if parsed is None:
         site.unknown_target("it has an option or an argument that cannot be worked out")
+    elif _MAY_BE_BSD and parsed != syntax.as_on_bsd().parse(args):
+        site.unknown_target("on this system, an option that follows a path may be taken for one")
     return parsed or Parsed({}, [])
 
 

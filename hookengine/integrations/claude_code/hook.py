@@ -60,7 +60,7 @@ def _answer(event: Json) -> Json:
         state = store.load()
         if event["hook_event_name"] == PROMPT:
             # Noted first, so that the old intent ends even if the files cannot be read now.
-            state = {**state, "agents": {}, "new_turn": True}
+            state = {**state, "agents": {}, "seen": {}, "new_turn": True}
             store.save(state)
         hook = _Hook(root, event, store, state)
         answer = hook.answer()
@@ -88,11 +88,15 @@ class _Hook:
         self._agent: str | None = None
         if event.get("agent_id") and self._main.active_intent:
             self._engine = self._main.delegate()
+            seen = state.get("seen", {}).get(str(event["agent_id"]), {})
+            self._engine._session.conversation.baselines.own.update(seen)
         elif event.get("agent_id"):
             # Under a locked parent it selects for itself, on the session's budgets.
             self._agent, shared = str(event["agent_id"]), self._main.snapshot()
             own = state["agents"].get(self._agent, shared)
-            self._engine = self._open({**own, "spent": shared["spent"]})
+            self._engine = self._open(own | _accounts(shared))
+            baselines = self._engine._session.conversation.baselines
+            baselines.parent = self._main._session.conversation.baselines
 
     def answer(self) -> Json:
         name = self._event["hook_event_name"]
@@ -107,8 +111,12 @@ class _Hook:
         main, agents = self._main.snapshot(), self._state["agents"]
         if self._agent is not None:
             agents = {**agents, self._agent: self._engine.snapshot()}
-            main["spent"] = agents[self._agent]["spent"]
-        return {**self._state, "main": main, "agents": agents, "new_turn": False}
+            main |= _accounts(agents[self._agent])
+        state = {**self._state, "main": main, "agents": agents, "new_turn": False}
+        if self._engine._session.parent is not None:
+            own = self._engine._session.conversation.baselines.own
+            state["seen"] = {**state.get("seen", {}), str(self._event["agent_id"]): own}
+        return state
 
     def _open(self, snapshot: Json | None) -> HookEngine:
         names = [self._event["tool_name"]] if "tool_name" in self._event else []
@@ -169,10 +177,15 @@ class _Hook:
                     return _context(decision.reply or decision.message)
             return {}
         ticket = Ticket(call, Decision(True, "ok", "hook"), watch=self._store.take_watch(call.id))
-        note = record(engine._session, ticket, "", is_error=failed).content
+        output = tools.output_of(self._event)
+        note = record(engine._session, ticket, output, is_error=failed).content[len(output) :]
         if ticket.watch is not None and ticket.watch.token is not None:
             self._store.save_survey(engine._session.root.last_survey)
         return _context(note.strip())
+
+
+def _accounts(snapshot: Json) -> Json:
+    return {key: snapshot[key] for key in ("spent", "clock") if key in snapshot}
 
 
 def _how() -> str:

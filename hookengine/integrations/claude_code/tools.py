@@ -71,3 +71,10 @@ def as_call(event: Mapping[str, Any]) -> ToolCall:
     return ToolCall(
         call.name, {**call.arguments, "command": command, "cwd": event.get("cwd")}, call.id
     )
+
+
+def output_of(event: Mapping[str, Any]) -> str:
+    """What a command has printed, as the event after it reports that."""
+    response = event.get("tool_response") or event.get("error")
+    printed = response.get("stdout") if isinstance(response, Mapping) else response
+    return printed if isinstance(printed, str) else ""

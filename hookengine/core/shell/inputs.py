@@ -1,0 +1,59 @@
+"""The text that a command is given or prints, where the command line itself shows it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from hookengine.core.shell.syntax import Simple, Word
+
+if TYPE_CHECKING:
+    from hookengine.core.shell.paths import Folder, Paths
+
+# Gives every text that it may be, or None if there is no telling. Few commands ever ask.
+Stream = Callable[[], list[str] | None]
+
+
+def unknown() -> None:
+    return None
+
+
+def input_of(command: Simple, folder: Folder, paths: Paths, piped: Stream) -> Stream:
+    def texts() -> list[str] | None:
+        given = [
+            each
+            for each in command.redirects
+            if int(each.descriptor[:9] or each.operator[0] != "<") == 0
+        ]
+        if not given:
+            return piped()
+        if given[-1].operator == "<":
+            return paths.content(folder, given[-1].target)
+        body = given[-1].body
+        return [body[0].text] if body and body[0].known else None
+
+    return texts
+
+
+def output_of(command: Simple, folder: Folder, paths: Paths) -> Stream:
+    def texts() -> list[str] | None:
+        if not command.words or not all(word.fixed for word in command.words):
+            return None
+        name, *args = (word.text for word in command.words)
+        if name == "cat" and args in ([], ["-"]):
+            return input_of(command, folder, paths, unknown)()
+        if name == "cat" and len(args) == 1 and not args[0].startswith("-"):
+            return paths.content(folder, Word(args[0]))
+        # Shells disagree on what echo does with a backslash.
+        if name == "echo" and args and not re.search(r"\A-[neE]+(?: |\Z)|\\", " ".join(args)):
+            return [" ".join(args) + "\n"]
+        if name == "printf" and args[:1] in (["%s"], [r"%s\n"]):
+            return ["".join(each + "\n" * (args[0] != "%s") for each in args[1:])]
+        if name == "printf" and args[:1] == ["--"]:
+            args = args[1:]
+        if name == "printf" and len(args) == 1 and not re.search(r"%|\\(?!n)", args[0]):
+            return [args[0].replace(r"\n", "\n")]
+        return None
+
+    return texts

@@ -1,0 +1,191 @@
+"""Change several files as one step, which the next run undoes if this one is killed.
+
+The plan is written down first. New contents are staged beside their files, each old file gets a
+second name, and only then is it replaced, by a rename. So no file that is to stay is ever missing.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hookengine.core.globs import in_engine_folder
+from hookengine.workspace.atomic import locked, stage
+from hookengine.workspace.disk import Workspace
+from hookengine.workspace.layout import FOLDER, STATE
+from hookengine.workspace.survey import look_at
+
+logger = logging.getLogger("hookengine")
+
+_PLANS = f"{STATE}/patches"
+# For a workspace that has no folder of ours. No scope can grant this name either.
+_PLANS_IN_ROOT = ".hookengine-patches"
+_OWN_NAME = re.compile(r"\.hookengine-[0-9a-f]{12}\.(?:tmp|old)")
+_DONE = b"done\n"
+
+
+class Content(NamedTuple):
+    data: bytes
+    mode: int | None
+
+
+class _Step(NamedTuple):
+    """Paths are from the workspace root."""
+
+    path: str
+    # The SHA-256 of what is put there; None for a removal.
+    after: str | None
+    staged: str
+    backup: str
+    existed: bool
+    # Folders that have to be made for it, the innermost first.
+    folders: tuple[str, ...]
+
+
+def commit(disk: Workspace, outcome: Mapping[Path, Content | None]) -> None:
+    """Give each file its content, or remove it for None. Any failure undoes it all."""
+    steps = {_plan(disk, file, content): content for file, content in outcome.items()}
+    with _written_down(disk, list(steps)) as plan:
+        try:
+            for step, content in steps.items():
+                if content is not None:
+                    stage(disk.path / step.path, *content, at=disk.path / step.staged)
+            # A moved file arrives before it leaves, unless the old one is in the new one's way.
+            for step in sorted(steps, key=lambda step: _turn(step, list(steps))):
+                _swap(disk, step)
+            if plan is not None:
+                with plan.open("ab") as file:
+                    file.write(_DONE)
+        except BaseException:
+            _undo(disk, list(steps))
+            raise
+        _clear(disk, list(steps))
+
+
+def recover(disk: Workspace, *, sandboxed: bool = False) -> None:
+    """Undo or tidy up what a killed process left. A plan that is in use is locked."""
+    for name in (_PLANS, _PLANS_IN_ROOT):
+        folder = disk.absolute(name)
+        if not os.path.isdir(folder):
+            continue
+        for plan in Path(folder).glob("*.json"):
+            # A sandboxed program may write in the root, so a plan there gets to restore nothing.
+            _recover(disk, plan, believed=name == _PLANS or not sandboxed)
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _recover(disk: Workspace, plan: Path, *, believed: bool) -> None:
+    try:
+        with locked(plan, never_replaced=True, timeout=0):
+            first, newline, rest = plan.read_bytes().partition(b"\n")
+            steps = [_Step(*each) for each in json.loads(first)] if newline else []
+            steps = [step._replace(folders=tuple(step.folders)) for step in steps]
+            if not all(_is_sound(disk, step) for step in steps):
+                raise ValueError("it names files that no patch can change")
+            if steps and believed and rest != _DONE:
+                logger.warning("Undoing a patch that was cut short, on %d files", len(steps))
+                _undo(disk, steps)
+            _clear(disk, steps)
+            plan.unlink()
+    except (TimeoutError, FileNotFoundError):
+        return
+    except (OSError, ValueError, TypeError) as error:
+        logger.error("The unfinished patch in %s cannot be undone: %s", plan, error)
+
+
+def _is_sound(disk: Workspace, step: _Step) -> bool:
+    names = (step.path, step.staged, step.backup, *step.folders)
+    return (
+        all(disk.locate(name, follow=False) == name for name in names)
+        and not in_engine_folder(step.path)
+        and all(_OWN_NAME.fullmatch(os.path.basename(name)) for name in (step.staged, step.backup))
+    )
+
+
+@contextmanager
+def _written_down(disk: Workspace, steps: list[_Step]) -> Iterator[Path | None]:
+    folder = disk.path / (_PLANS if (disk.path / FOLDER).is_dir() else _PLANS_IN_ROOT)
+    plan = folder / f"{os.urandom(8).hex()}.json"
+    try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(plan, never_replaced=True))
+                plan.write_text(json.dumps(steps) + "\n")
+            except OSError as error:
+                logger.warning(
+                    "If this process is killed now, its patch stays half done: %s", error
+                )
+            yield plan if plan.exists() else None
+    finally:
+        with suppress(OSError):
+            plan.unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def _plan(disk: Workspace, file: Path, content: Content | None) -> _Step:
+    path = file.relative_to(disk.path)
+    missing = [each for each in path.parents if not (disk.path / each).is_dir()]
+    home = missing[-1].parent if missing else path.parent
+    stem = (home / f".hookengine-{os.urandom(6).hex()}").as_posix()
+    return _Step(
+        path.as_posix(),
+        after=None if content is None else hashlib.sha256(content.data).hexdigest(),
+        staged=f"{stem}.tmp",
+        backup=f"{stem}.old",
+        existed=os.path.lexists(file),
+        folders=tuple(each.as_posix() for each in missing),
+    )
+
+
+def _turn(step: _Step, steps: list[_Step]) -> int:
+    if step.after is not None:
+        return 1
+    return 0 if any(step.path in each.folders for each in steps) else 2
+
+
+def _swap(disk: Workspace, step: _Step) -> None:
+    file, backup = disk.path / step.path, disk.path / step.backup
+    if step.after is None:
+        if step.existed:
+            file.replace(backup)
+        return
+    for folder in reversed(step.folders):
+        (disk.path / folder).mkdir(exist_ok=True)
+    if step.existed:
+        try:
+            os.link(file, backup)
+        except OSError:  # Some file systems have no hard links.
+            shutil.copy2(file, backup)
+    (disk.path / step.staged).replace(file)
+
+
+def _undo(disk: Workspace, steps: list[_Step]) -> None:
+    """Safe to repeat. A file that someone has changed since is left as it is."""
+    for step in sorted(steps, key=lambda step: step.after is None):
+        file, backup = disk.path / step.path, disk.path / step.backup
+        present = look_at(str(file))
+        if (present and present.sha256) == step.after and not (disk.path / step.staged).exists():
+            if os.path.lexists(backup):
+                backup.replace(file)
+            elif not step.existed and present is not None:
+                file.unlink()
+        for folder in step.folders:
+            with suppress(OSError):
+                (disk.path / folder).rmdir()
+    _clear(disk, steps)
+
+
+def _clear(disk: Workspace, steps: list[_Step]) -> None:
+    for step in steps:
+        for name in (step.staged, step.backup):
+            with suppress(OSError):
+                (disk.path / name).unlink()
