@@ -62,8 +62,7 @@ def _source(context: ToolContext, patch: FilePatch, outcome: Outcome) -> Content
         if (content := outcome[file]) is None:
             raise PatchError("an earlier part removed the file")
         return content
-    starts_empty = [hunk.position for hunk in patch.hunks] == [0] and not patch.has_lines(" -")
-    if starts_empty and not os.path.lexists(file):
+    if _starts_before_the_first_line(patch) and not os.path.lexists(file):
         return Content(b"", None)
     require_file(file, patch.old)
     return Content(file.read_bytes(), stat.S_IMODE(file.stat().st_mode))
@@ -83,13 +82,22 @@ def _patched(patch: FilePatch, content: Content) -> Content:
         text = decode(data)
         if text is None:
             raise PatchError("it is not a text file")
-        if any(line.startswith(BOM) for hunk in patch.hunks for _, line in hunk.lines):
+        # To a program that makes diffs, the mark is a part of the first line.
+        names_the_mark = any(line.startswith(BOM) for hunk in patch.hunks for _, line in hunk.lines)
+        if names_the_mark or (patch.generated and _starts_before_the_first_line(patch)):
             text = text._replace(body=text.bom + text.body, bom="")
         data = text._replace(body=apply_hunks(text.body, patch)).encode()
     if patch.executable is not None:
         mode = mode or 0o644
         mode = mode | (mode & 0o444) >> 2 if patch.executable else mode & ~0o111
     return Content(data, mode)
+
+
+def _starts_before_the_first_line(patch: FilePatch) -> bool:
+    return any(
+        hunk.position == 0 and all(mark == "+" for mark, _ in hunk.lines)
+        for hunk in patch.hunks[:1]
+    )
 
 
 def _remove_emptied_folders(file: Path, root: Path) -> None:
