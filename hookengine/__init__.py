@@ -5,43 +5,47 @@ from typing import TYPE_CHECKING
 from hookengine._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from hookengine.core.approvals import ApprovalRequest, Approver
     from hookengine.core.calls import Decision, ToolCall, ToolResult
-    from hookengine.core.errors import ConfigError, HandshakeError, HookEngineError
-    from hookengine.core.intents import Intent
+    from hookengine.core.config.intents import Intent
+    from hookengine.core.config.phases import Phase
+    from hookengine.core.config.policy import Policy
+    from hookengine.core.config.traits import COMMAND_CLASSIFICATION
+    from hookengine.core.errors import ConfigError, HandshakeError, HookEngineError, ToolError
     from hookengine.core.native import build_native_tools
-    from hookengine.core.phases import Phase
-    from hookengine.core.policy import Policy
     from hookengine.core.prompts import IntentContext
-    from hookengine.core.states import ExecutionState, IntentStatus, ToolClassification
-    from hookengine.core.tools import Tool, ToolContext, Toolset, tool
-    from hookengine.core.traits import COMMAND_CLASSIFICATION
-    from hookengine.engine.approvals import ApprovalRequest
+    from hookengine.core.states import ExecutionState, IntentStatus, ToolClassification, Transition
+    from hookengine.core.tools.signatures import ToolContext
+    from hookengine.core.tools.tool import Tool, Toolset, tool
     from hookengine.engine.facade import HookEngine
+    from hookengine.engine.shown import Round
     from hookengine.hookspecs import hookimpl
     from hookengine.slash import SlashCommands
     from hookengine.task import Task, TaskResult
-    from hookengine.workspace.builtins import builtin_tools
     from hookengine.workspace.config_files import load_intents, load_policy
+    from hookengine.workspace.tools.builtins import builtin_tools
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             ".core.calls": "Decision ToolCall ToolResult",
-            ".core.errors": "ConfigError HandshakeError HookEngineError",
-            ".core.intents": "Intent",
+            ".core.errors": "ConfigError HandshakeError HookEngineError ToolError",
+            ".core.config.intents": "Intent",
             ".core.native": "build_native_tools",
-            ".core.phases": "Phase",
-            ".core.policy": "Policy",
+            ".core.config.phases": "Phase",
+            ".core.config.policy": "Policy",
             ".core.prompts": "IntentContext",
-            ".core.states": "ExecutionState IntentStatus ToolClassification",
-            ".core.tools": "Tool ToolContext Toolset tool",
-            ".core.traits": "COMMAND_CLASSIFICATION",
-            ".engine.approvals": "ApprovalRequest",
+            ".core.states": "ExecutionState IntentStatus ToolClassification Transition",
+            ".core.tools.tool": "Tool Toolset tool",
+            ".core.tools.signatures": "ToolContext",
+            ".engine.shown": "Round",
+            ".core.config.traits": "COMMAND_CLASSIFICATION",
+            ".core.approvals": "ApprovalRequest Approver",
             ".engine.facade": "HookEngine",
             ".hookspecs": "hookimpl",
             ".slash": "SlashCommands",
             ".task": "Task TaskResult",
-            ".workspace.builtins": "builtin_tools",
+            ".workspace.tools.builtins": "builtin_tools",
             ".workspace.config_files": "load_intents load_policy",
         },
     )
@@ -49,6 +53,7 @@ else:
 __all__ = [
     "COMMAND_CLASSIFICATION",
     "ApprovalRequest",
+    "Approver",
     "ConfigError",
     "Decision",
     "ExecutionState",
@@ -60,6 +65,7 @@ __all__ = [
     "IntentStatus",
     "Phase",
     "Policy",
+    "Round",
     "SlashCommands",
     "Task",
     "TaskResult",
@@ -67,8 +73,10 @@ __all__ = [
     "ToolCall",
     "ToolClassification",
     "ToolContext",
+    "ToolError",
     "ToolResult",
     "Toolset",
+    "Transition",
     "build_native_tools",
     "builtin_tools",
     "hookimpl",

@@ -11,8 +11,10 @@ import sys
 from collections.abc import Callable, Mapping
 
 
-def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
-    """A module `__getattr__`. `homes` maps each module to the names it defines."""
+def lazy_names(
+    package: str, homes: Mapping[str, str]
+) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """A module's `__getattr__` and `__dir__`. `homes` maps each module to the names it defines."""
     modules = {name: module for module, names in homes.items() for name in names.split()}
 
     def load(name: str) -> object:
@@ -22,4 +24,9 @@ def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], object
         setattr(sys.modules[package], name, value)
         return value
 
-    return load
+    def names() -> list[str]:
+        return sorted(
+            {*modules, *(name for name in vars(sys.modules[package]) if name[:2] == "__")}
+        )
+
+    return load, names

@@ -6,15 +6,18 @@ A plugin's function may leave out any argument that it does not need.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pluggy
 
 from hookengine.core.calls import Decision, ToolCall, ToolResult
-from hookengine.core.catalog import ToolsLike
-from hookengine.core.intents import Intent
-from hookengine.core.phases import Phase
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.phases import Phase
 from hookengine.core.states import Transition
+from hookengine.core.tools.catalog import ToolsLike
+
+if TYPE_CHECKING:
+    from hookengine.engine.facade import HookEngine
 
 PROJECT = "hookengine"
 hookimpl = pluggy.HookimplMarker(PROJECT)
@@ -24,27 +27,27 @@ _hookspec = pluggy.HookspecMarker(PROJECT)
 
 
 @_hookspec
-def on_transition(engine: Any, transition: Transition) -> None:
+def on_transition(engine: HookEngine, transition: Transition) -> None:
     """The state has changed."""
 
 
 @_hookspec
-def on_phase_change(engine: Any, source: Phase, target: Phase) -> None:
+def on_phase_change(engine: HookEngine, source: Phase, target: Phase) -> None:
     """The workflow has moved to another phase."""
 
 
 @_hookspec
-def on_tools_filtered(engine: Any, shown: frozenset[str], hidden: frozenset[str]) -> None:
+def on_tools_filtered(engine: HookEngine, shown: frozenset[str], hidden: frozenset[str]) -> None:
     """The tools for a model request have been chosen."""
 
 
 @_hookspec
-def on_decision(engine: Any, call: ToolCall, decision: Decision) -> None:
+def on_decision(engine: HookEngine, call: ToolCall, decision: Decision) -> None:
     """A call has been allowed or refused."""
 
 
 @_hookspec
-def on_tool_result(engine: Any, call: ToolCall, result: ToolResult) -> None:
+def on_tool_result(engine: HookEngine, call: ToolCall, result: ToolResult) -> None:
     """A call has its result, which may be a refusal."""
 
 
@@ -52,22 +55,22 @@ def on_tool_result(engine: Any, call: ToolCall, result: ToolResult) -> None:
 
 
 @_hookspec
-def check_intent(engine: Any, intent: Intent) -> str | None:
+def check_intent(engine: HookEngine, intent: Intent) -> str | None:
     """Return a reason why this intent may not be selected, kept or restored."""
 
 
 @_hookspec
-def check_phase(engine: Any, phase: Phase) -> str | None:
+def check_phase(engine: HookEngine, phase: Phase) -> str | None:
     """Return a reason why this phase may not be entered."""
 
 
 @_hookspec
-def check_tool_call(engine: Any, call: ToolCall) -> str | None:
+def check_tool_call(engine: HookEngine, call: ToolCall) -> str | None:
     """Return a reason to refuse this call. Its arguments are the validated ones."""
 
 
 @_hookspec
-def hide_tools(engine: Any, names: frozenset[str]) -> Iterable[str] | None:
+def hide_tools(engine: HookEngine, names: frozenset[str]) -> Iterable[str] | None:
     """Return those of `names` that are to be hidden, and so refused."""
 
 
@@ -80,5 +83,5 @@ def register_toolsets() -> ToolsLike | None:
 
 
 @_hookspec
-def intent_context(engine: Any, intent: Intent) -> str | None:
+def intent_context(engine: HookEngine, intent: Intent) -> str | None:
     """Return more text for the handshake's reply."""

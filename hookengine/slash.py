@@ -10,12 +10,13 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from hookengine.core.calls import ToolCall
-from hookengine.core.entries import Entry
+from hookengine.core.config.policy import BUILTIN_MODES
 from hookengine.core.errors import HookEngineError
-from hookengine.core.policy import BUILTIN_MODES
-from hookengine.core.schema.standard import follow_ref, types_of
 from hookengine.core.text import listing, quoted, shorten, suggest
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.schema.standard import follow_ref, types_of
 from hookengine.engine.facade import HookEngine
+from hookengine.hosting import Host
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -43,7 +44,6 @@ class SlashCommands:
     def __init__(self, engine: HookEngine) -> None:
         self._engine = engine
         self._commands: dict[str, _Command] = {}
-        session = engine._session
         add = self.add
         add(
             "tool",
@@ -59,7 +59,7 @@ class SlashCommands:
             self._intent,
             "select an intent",
             usage="<id>",
-            choices=lambda: session.setup.intents,
+            choices=lambda: [each.id for each in engine.intents],
         )
         add("revoke", self._revoke, "end the active intent")
         add("mode", self._mode, "show or set the mode", usage="[name]", choices=self._modes)
@@ -113,15 +113,13 @@ class SlashCommands:
         return sorted(option for option in options if option.startswith(word))
 
     def _tool_names(self) -> list[str]:
-        return [
-            name for name, entry in self._engine.tools.entries.items() if not entry.is_handshake
-        ]
+        return [name for name, entry in self._engine.tools.entries.items() if not entry.unlocks]
 
     def _modes(self) -> list[str]:
         return list(BUILTIN_MODES | self._engine.policy.modes)
 
     def _phases(self) -> list[str]:
-        return [phase.name for phase in self._engine._session.conversation.workflow]
+        return [phase.name for phase in Host(self._engine).workflow]
 
     def _tool(self, rest: str) -> Reply:
         if not rest:
@@ -154,7 +152,7 @@ class SlashCommands:
     def _intents(self, rest: str) -> str:
         active = self._engine.active_intent
         lines = []
-        for intent in self._engine._session.setup.intents.values():
+        for intent in self._engine.intents:
             mark = "*" if active is not None and active.id == intent.id else " "
             lines.append(f"{mark} {intent.id}  {intent.status}  {intent.name}".rstrip())
             lines.append(f"    scope: {listing(intent.owned_scope)}")

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from hookengine.core.calls import ToolResult
+from hookengine.core.calls import ToolCall, ToolResult
+from hookengine.core.config.phases import Phase
+from hookengine.core.config.traits import COMPLETION, HANDSHAKE
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import encodable, listing
-from hookengine.core.traits import COMPLETION, HANDSHAKE
-from hookengine.engine import phasing
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.offer import shown
-from hookengine.engine.runner import Execute
-from hookengine.engine.waiting import off_the_loop, resolved
+from hookengine.engine.sync_async import awaited, off_the_loop
+from hookengine.hosting import Host
 from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
 
 Status = Literal["completed", "max_rounds", "needs_user"]
@@ -57,7 +56,7 @@ class Task:
         *,
         max_rounds: int = 50,
         instructions: str = "",
-        execute: Execute | None = None,
+        execute: Callable[[ToolCall], Any] | None = None,
     ) -> None:
         if max_rounds < 1:
             raise ConfigError("max_rounds must be at least 1")
@@ -69,7 +68,7 @@ class Task:
         self.round = 0
         self._instructions = f"{instructions}\n\n{engine.instructions()}".lstrip()
         self._execute = execute
-        self._session = engine._session
+        self._host = Host(engine)
         self._told = ""
         self._interrupted = False
 
@@ -86,12 +85,12 @@ class Task:
         handshake or `begin_request`), or the last one stopped for the user or on an error.
         """
         turn = self._begin(prompt, keep_intent, intent_ids)
-        while request := self._next_request(turn):
+        while isinstance(request := self._next_step(turn), ModelRequest):
             with self._awaiting_model():
-                response = resolved(self.model.respond(request))
-            with self._answering(turn, response) as results:
-                self.engine._runner.run(response.calls, self._execute, results)
-        return self._finish(turn)
+                response = awaited(self.model.respond(request))
+            with self._answering(turn, response) as keep:
+                self.engine.run(response.calls, execute=self._execute, on_result=keep)
+        return self._finish(request)
 
     async def arun(
         self,
@@ -100,32 +99,36 @@ class Task:
         keep_intent: bool | None = None,
         intent_ids: Iterable[str] | None = None,
     ) -> TaskResult:
+        """Like `run`, for async code."""
         turn = self._begin(prompt, keep_intent, intent_ids)
         respond = getattr(self.model, "arespond", None) or self.model.respond
-        while request := self._next_request(turn):
+        while isinstance(request := self._next_step(turn), ModelRequest):
             with self._awaiting_model():
                 response = await off_the_loop(respond, request)
-            with self._answering(turn, response) as results:
-                await self.engine._runner.arun(response.calls, self._execute, results)
-        return self._finish(turn)
+            with self._answering(turn, response) as keep:
+                await self.engine.arun(response.calls, execute=self._execute, on_result=keep)
+        return self._finish(request)
 
     def _begin(
         self, prompt: str, keep_intent: bool | None, intent_ids: Iterable[str] | None
     ) -> _Turn:
-        conversation = self._session.conversation
-        goes_on = conversation.prepared or self._interrupted
+        goes_on = self._host.is_prepared or self._interrupted
         if intent_ids is None and (goes_on or keep_intent):
-            intent_ids = conversation.intent_ids
+            intent_ids = self._host.intent_ids
         keep_intent = goes_on if keep_intent is None else keep_intent
         self.engine.begin_request(prompt, intent_ids=intent_ids, keep_intent=keep_intent)
         self._interrupted, self.round, self._told = True, 0, ""
         self._say(prompt)
         return _Turn()
 
-    def _finish(self, turn: _Turn) -> TaskResult:
-        assert turn.ended is not None
-        self._interrupted = turn.ended.status == "needs_user"
-        return turn.ended
+    def _finish(self, result: TaskResult) -> TaskResult:
+        self._interrupted = result.status == "needs_user"
+        return result
+
+    @property
+    def _phase(self) -> Phase | None:
+        """A sub-agent's task does not move its parent's workflow."""
+        return self.engine.current_phase if self._host.workflow else None
 
     def _say(self, text: str = "") -> None:
         """Add a user message, with the engine's status if the model has not seen that one."""
@@ -135,23 +138,23 @@ class Task:
         if any(parts):
             self.messages.append(Message("user", encodable("\n\n".join(filter(None, parts)))))
 
-    def _next_request(self, turn: _Turn) -> ModelRequest | None:
-        engine, phase = self.engine, self._session.conversation.phase
+    def _next_step(self, turn: _Turn) -> ModelRequest | TaskResult:
+        engine, phase = self.engine, self._phase
         if turn.ended is None and phase is not None and phase.requires:
             usable = [name for name in phase.tools or engine.tools.entries if name != HANDSHAKE]
-            if phasing.within_reach(self._session, usable) in ([], [COMPLETION]):
+            if self._host.within_reach(usable) in ([], [COMPLETION]):
                 self._stop_if_stuck(turn)
         if turn.ended is None and turn.rounds >= self.max_rounds:
             turn.end("max_rounds", f"The task reached its limit of {self.max_rounds} rounds.")
         if turn.ended is None and phase and phase.max_rounds and self.round >= phase.max_rounds:
             turn.end("max_rounds", f"Phase {phase.name!r} reached its {phase.max_rounds} rounds.")
         if turn.ended is not None:
-            return None
+            return turn.ended
         turn.rounds += 1
         self.round += 1
         self._say()
         engine.begin_round()
-        tools = shown(self._session).definitions()
+        tools = self._host.definitions()
         return ModelRequest(self._instructions, tuple(self.messages), tools, engine)
 
     @contextmanager
@@ -159,17 +162,19 @@ class Task:
         try:
             yield
         except BaseException:
-            self._session.close_response()
+            self._host.end_response()
             raise
 
     @contextmanager
-    def _answering(self, turn: _Turn, response: ModelResponse) -> Iterator[list[ToolResult]]:
+    def _answering(
+        self, turn: _Turn, response: ModelResponse
+    ) -> Iterator[Callable[[ToolResult], None]]:
         calls = tuple(response.calls)
         results: list[ToolResult] = []
         self.messages.append(Message("assistant", response.text, calls, native=response.native))
         turn.output = response.text or turn.output
         try:
-            yield results
+            yield results.append
         finally:
             turn.results += results
             if calls:
@@ -186,28 +191,24 @@ class Task:
             self._leave_phase(turn)
 
     def _leave_phase(self, turn: _Turn) -> None:
-        session = self._session
         asked = any(each.decision.code == "approval_required" for each in turn.results)
         if asked and self.engine.pending_approvals:
             return turn.end("needs_user", "An approval is pending.")
-        refusal = phasing.refusal_to_leave(session)
-        if refusal is None and phasing.following_phase(session) is None:
-            return turn.end("completed")
-        try:
-            if refusal is None:
-                self.engine.next_phase()
-                self.round = 0
-        except phasing.PhaseRefused as refused:
-            refusal = refused
-        if refusal is not None and not self._stop_if_stuck(turn):
-            self._say(refusal.for_model)
+        is_last = self._phase is None or self._phase == self._host.workflow[-1]
+        unfinished = self._host.finish_phase()
+        if unfinished is None and is_last:
+            turn.end("completed")
+        elif unfinished is None:
+            self.round = 0
+        elif not self._stop_if_stuck(turn):
+            self._say(unfinished)
         return None
 
     def _stop_if_stuck(self, turn: _Turn) -> bool:
-        unmet = self._session.conversation.unmet()
-        stuck = bool(unmet) and not phasing.within_reach(self._session, unmet)
+        unmet = self._host.unmet()
+        stuck = bool(unmet) and not self._host.within_reach(unmet)
         if stuck:
-            phase = self._session.conversation.stance.phase
+            phase = self._phase and self._phase.name
             turn.end(
                 "needs_user",
                 f"Phase {phase!r} requires {listing(unmet)}, which the model cannot call.",

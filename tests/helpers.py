@@ -25,10 +25,9 @@ def needs(*programs):
 
 def outside_data(name):
     """Public samples that are not ours to commit; see docs/development.md."""
-    path = Path(os.environ.get("HOOKENGINE_TEST_DATA", REPO.parent / "shared" / "data")) / name
-    if not path.exists():
+    if "HOOKENGINE_TEST_DATA" not in os.environ:
         pytest.skip("needs outside data in HOOKENGINE_TEST_DATA")
-    return path
+    return Path(os.environ["HOOKENGINE_TEST_DATA"]) / name
 
 
 def write_files(folder, files):

@@ -13,7 +13,7 @@ from helpers import REPO, cli
 
 from hookengine import load_intents, load_policy
 from hookengine.cli.app import app
-from hookengine.engine.machine import MACHINE
+from hookengine.engine.state.machine import MACHINE
 
 PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/**/*.md"))]
 LIBRARIES = {

@@ -16,6 +16,8 @@ EXAMPLES = {
         "deliver: 2 tools (git, github)\ncompleted with 0 errors\n",
     ),
     "support_bot.py": ("hookengine", "completed ['ok', 'budget']\nrefunds: [('A100', 40.0)]\n"),
+    "hosts/tiny_framework.py": ("hookengine", ""),
+    "hosts/own_adapter.py": ("hookengine", NOTES),
     "hosts/with_pydantic_ai.py": ("pydantic_ai", NOTES),
     "hosts/with_langchain.py": ("langchain", NOTES),
     "hosts/with_openai_agents.py": ("agents", NOTES),
@@ -38,5 +40,5 @@ def test_example(path, tmp_path):
     done = subprocess.run(
         [sys.executable, path], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
-    assert done.stdout.endswith(ending), done.stdout + done.stderr
+    assert (done.returncode, done.stdout.endswith(ending)) == (0, True), done.stdout + done.stderr
     assert "early" not in done.stdout

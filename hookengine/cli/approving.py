@@ -7,9 +7,9 @@ import json
 from typing import Any
 
 from hookengine.cli.screen import Screen
-from hookengine.core.intents import Intent
+from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.config.intents import Intent
 from hookengine.core.text import jsonable, listing
-from hookengine.engine.approvals import ApprovalRequest
 from hookengine.workspace.disk import Workspace
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

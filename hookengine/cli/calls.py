@@ -12,6 +12,7 @@ from hookengine.core.calls import ToolCall
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import suggest
 from hookengine.engine.facade import HookEngine
+from hookengine.hosting import Host
 from hookengine.slash import parse_arguments
 from hookengine.task import Task
 
@@ -41,11 +42,10 @@ def explain(
     """
     engine = options.preview_engine(mode=mode, workflow=workflow)
     if phase is not None:
-        conversation = engine._session.conversation
-        if (found := conversation.find_phase(phase)) is None:
-            names = [each.name for each in conversation.workflow]
-            raise click.UsageError(f"--workflow has no phase {phase!r}. {suggest(phase, names)}")
-        engine._session.enter_phase(found)
+        phases = {each.name: each for each in Host(engine).workflow}
+        if phase not in phases:
+            raise click.UsageError(f"--workflow has no phase {phase!r}. {suggest(phase, phases)}")
+        engine = options.preview_engine(mode=mode, workflow=[phases[phase]])
     if intent is not None:
         engine.select_active_intent(intent)
     decision = engine.check(_call(engine, name, args))

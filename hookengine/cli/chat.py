@@ -14,14 +14,16 @@ from hookengine.cli import options
 from hookengine.cli.approving import show_request
 from hookengine.cli.saved_chat import resume_chat, save_chat
 from hookengine.cli.screen import Narrator, Screen
+from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import printable, shorten
-from hookengine.engine.approvals import ApprovalRequest
-from hookengine.engine.waiting import resolved
+from hookengine.engine.sync_async import awaited
 from hookengine.hookspecs import hookimpl
+from hookengine.hosting import Host
 from hookengine.providers.model import Model, ModelRequest, ModelResponse
 from hookengine.slash import SlashCommands
 from hookengine.task import Task
+from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import STATE, find_root
 
 _NO_MODEL = "There is no model. Start with --model provider:name, or type /help."
@@ -87,9 +89,10 @@ class Chat:
             self._save()
 
     def respond(self, request: ModelRequest) -> ModelResponse:
-        assert self._model is not None
+        if self._model is None:
+            raise HookEngineError(_NO_MODEL)
         with Status(Text(self._status(), "dim"), console=self._screen.console):
-            response = resolved(self._model.respond(request))
+            response = awaited(self._model.respond(request))
         if response.text:
             self._said = response.text
             self._screen.say(response.text)
@@ -119,7 +122,7 @@ class Chat:
         intent, phase = engine.active_intent, engine.current_phase
         parts = [engine.current_state.value, shorten(intent.id, 20) if intent else "no intent"]
         if phase is not None:
-            workflow = engine._session.conversation.workflow
+            workflow = Host(engine).workflow
             parts.append(
                 f"Phase {workflow.index(phase) + 1}/{len(workflow)} {shorten(phase.name, 12)}"
             )
@@ -139,7 +142,7 @@ class Chat:
         yield from typed_lines(self._commands, self._status, self._root / STATE / "history")
 
     def _approve(self, request: ApprovalRequest) -> bool:
-        show_request(self._screen, request, self._engine._session.disk)
+        show_request(self._screen, request, Workspace(self._root))
         try:
             return input("Approve? [y/N] ").strip().lower() in ("y", "yes")
         except EOFError:

@@ -6,14 +6,13 @@ import logging
 
 import click
 
-from hookengine.cli import options
+from hookengine.cli import lint, options
 from hookengine.cli.screen import Screen, print_json
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import listing
-from hookengine.engine import audit
-from hookengine.engine.selection import UNTRUSTED
+from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import find_root
-from hookengine.workspace.trust import trust_again
+from hookengine.workspace.trust import UNTRUSTED, last_trusted_policy, trust_again
 
 
 @click.command()
@@ -24,8 +23,8 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
     """Validate both files, and print the model's whole reach."""
     logging.disable(logging.WARNING)  # They are part of the report.
     try:
-        session = options.preview_engine(mode=mode)._session
-        if not session.setup.trusted:
+        engine = options.preview_engine(mode=mode)
+        if last_trusted_policy(find_root()) is not None:
             raise ConfigError(UNTRUSTED)
     except ConfigError as error:
         if as_json:
@@ -34,7 +33,7 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
         raise
     finally:
         logging.disable(logging.NOTSET)
-    reach, warnings = audit.reach(session), list(audit.warnings(session))
+    reach, warnings = lint.reach(engine), list(lint.warnings(engine, Workspace(find_root())))
     if as_json:
         print_json({"valid": True, "warnings": warnings, "reach": reach})
     else:

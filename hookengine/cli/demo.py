@@ -37,7 +37,7 @@ def _script() -> list[Step]:
     ]
 
 
-class _Offers:
+class _ShownTools:
     """Shows the tools of the first request in each state."""
 
     def __init__(self, screen: Screen) -> None:
@@ -63,7 +63,7 @@ def demo() -> None:
         for name, content in _FILES.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(content)
-        engine = HookEngine.from_workspace(root, plugins=[_Offers(screen), Narrator(screen)])
+        engine = HookEngine.from_workspace(root, plugins=[_ShownTools(screen), Narrator(screen)])
         result = Task(engine, ScriptedModel(_script())).run("Make sessions end sooner.")
         screen.say(f"\nTask {result.status}. On disk:", "bold")
         for name in sorted(_FILES.keys() - {INTENTS}):

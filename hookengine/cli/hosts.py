@@ -59,6 +59,6 @@ def install(host: str, undo: bool, local: bool) -> None:
 @click.argument("intent_id")
 def select(intent_id: str) -> None:
     """The handshake, for a model in Claude Code. The hook sees this command and performs it."""
-    if intent_id not in options.preview_engine()._session.setup.intents:
+    if intent_id not in [each.id for each in options.preview_engine().intents]:
         raise HookEngineError(f"There is no intent {intent_id!r}.")
     Screen().say(f"Asked for {intent_id}. The hook's <intent_context> confirms it.")

@@ -38,9 +38,9 @@ def open_engine(**keywords: Any) -> HookEngine:
 
 def preview_engine(**keywords: Any) -> HookEngine:
     """An engine to ask questions of. It keeps no ledger, and nothing is run on it."""
-    engine = open_engine(approver=lambda request: request.intent is not None, **keywords)
-    engine._session.keeps_files = False
-    return engine
+    return open_engine(
+        approver=lambda request: request.intent is not None, ledger=False, **keywords
+    )
 
 
 def open_model(spec: str, base_url: str | None, delivery: str | None) -> Provider:
@@ -49,7 +49,7 @@ def open_model(spec: str, base_url: str | None, delivery: str | None) -> Provide
         raise ConfigError(f"--model cannot be {spec!r}", remedy=f"Write {MODEL_HELP}")
     model = _PROVIDERS[provider](name, base_url=base_url, delivery=delivery)
     try:
-        model._connected()
+        model.connect()
     except ConfigError:
         raise
     except Exception as error:  # Each SDK has its own error for a missing key.

@@ -12,11 +12,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from hookengine.core.calls import Decision, ToolCall, ToolResult
-from hookengine.core.phases import Phase
+from hookengine.core.calls import BY_USER, Decision, ToolCall, ToolResult
+from hookengine.core.config.phases import Phase
 from hookengine.core.states import Transition
 from hookengine.core.text import jsonable, listing, printable, shorten
-from hookengine.engine.results import BY_USER
 from hookengine.hookspecs import hookimpl
 
 Styled = tuple[str, str]

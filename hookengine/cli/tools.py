@@ -6,9 +6,10 @@ import click
 
 from hookengine.cli import options
 from hookengine.cli.screen import Screen, print_json
-from hookengine.core.entries import Entry
+from hookengine.core.calls import Code
 from hookengine.core.states import ExecutionState
-from hookengine.engine.offer import reasons_hidden
+from hookengine.core.tools.entries import Entry
+from hookengine.hosting import Host
 
 _LEGEND = {
     "handshake_required": ("locked", "needs an intent"),
@@ -28,11 +29,11 @@ _LEGEND = {
 def tools(mode: str, workflow: str | None, intent: str | None, as_json: bool) -> None:
     """Show when each tool is hidden, and why."""
     engine = options.preview_engine(mode=mode, workflow=workflow)
-    session, entries = engine._session, engine.tools.entries
+    host, entries = Host(engine), engine.tools.entries
     active = None if intent is None else engine.select_active_intent(intent).intent
-    phases = session.conversation.workflow or (None,)
+    phases = host.workflow or (None,)
     hidden = {
-        (state, phase and phase.name): reasons_hidden(session, state, phase, active)
+        (state, phase and phase.name): host.why_hidden(state, phase, active)
         for state in ExecutionState
         for phase in phases
     }
@@ -60,7 +61,7 @@ def tools(mode: str, workflow: str | None, intent: str | None, as_json: bool) ->
         return
     screen = Screen()
 
-    def show(title: str, columns: dict[str, dict[str, str]]) -> None:
+    def show(title: str, columns: dict[str, dict[str, Code]]) -> None:
         rows = (
             [(name, "bold"), _kind(entry), *(_cell(why.get(name)) for why in columns.values())]
             for name, entry in entries.items()

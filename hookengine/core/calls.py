@@ -6,13 +6,38 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from hookengine.core.limits import MAX_NESTING
 from hookengine.core.text import digest
 
+# The `rule` of a decision on the user's own call.
+BY_USER = "user"
 # In bits. Python refuses to print a much longer one.
 _LONGEST_NUMBER = 14_000
+
+
+# In the order in which they are checked. Later releases may add more.
+Code = Literal[
+    "ok",
+    "unknown_tool",
+    "manual_only",
+    "mode",
+    "phase",
+    "handshake_required",
+    "budget",
+    "intent_tools",
+    "invalid_arguments",
+    "protected",
+    "out_of_scope",
+    "command",
+    "argument",
+    "stale_file",
+    "plugin",
+    "approval_required",
+    "rejected",
+    "ledger",
+]
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -29,10 +54,16 @@ class ToolCall:
     problem: str | None
 
     def __init__(
-        self, name: str, arguments: Mapping[str, Any] | str | None = None, id: str | None = None
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        id: str | None = None,
+        problem: str | None = None,
     ) -> None:
         try:
-            parsed, problem = _as_object(arguments), None
+            parsed = _as_object(arguments)
+            # A copy of a bad call stays bad, until it is given other arguments.
+            problem = None if parsed else problem
         except ValueError as error:
             parsed, problem = {}, str(error)
         object.__setattr__(self, "name", name if isinstance(name, str) else repr(name))
@@ -50,7 +81,7 @@ class Decision:
     """
 
     allowed: bool
-    code: str
+    code: Code
     rule: str
     message: str = ""
     reply: str | None = None
@@ -73,7 +104,7 @@ class ToolResult:
     outside_scope: tuple[str, ...] = ()
 
 
-def refuse(code: str, rule: str, message: str) -> Decision:
+def refuse(code: Code, rule: str, message: str) -> Decision:
     return Decision(False, code, rule, message)
 
 

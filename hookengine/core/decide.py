@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hookengine.core.calls import Decision, refuse
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.effects import Effects
-from hookengine.core.entries import Entry
-from hookengine.core.footprint import Disk, Kind, Landing, Shape, Write
 from hookengine.core.globs import Scope, in_engine_folder
 from hookengine.core.grants import Grant, Restriction
 from hookengine.core.text import listing, quoted
-from hookengine.core.traits import HANDSHAKE
+from hookengine.core.tools.entries import Entry
 from hookengine.core.values import values_at
+from hookengine.core.writes import Disk, Kind, Landings, Shape, Write
 
 if TYPE_CHECKING:
     from hookengine.core.shell.findings import Findings, Hazard
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # It does not repeat the name, so that it can serve for manual-only tools too.
 NO_SUCH_TOOL = "No such tool exists. Use only the tools you were offered."
 UNKNOWN_TOOL = refuse("unknown_tool", "catalog", NO_SUCH_TOOL)
+# Looking an enum's member up is slow enough to show in `check`.
+_FILE = Shape.FILE
 _FORBIDDEN_COMMAND = refuse(
     "command",
     "shell_equivalents",
@@ -32,27 +34,19 @@ _FORBIDDEN_COMMAND = refuse(
     "way; finish the rest and tell the user.",
 )
 
-Landings = Sequence[tuple[Write, Landing]]
 
-
-def objection(
-    grant: Grant, entry: Entry, effects: Effects, disk: Disk, landings: list[tuple[Write, Landing]]
-) -> Decision | None:
-    """Why the call may not run, or None. Where its writes land is added to `landings`."""
+def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decision | None:
+    """Why the call may not run, or None."""
     barrier = grant.barrier(entry, effects.safe)
     if barrier is not None:
         return barred(grant, entry, barrier)
     if effects.problem is not None:
         message = f"Invalid arguments: {effects.problem}. Correct them and send the call again."
         return refuse("invalid_arguments", "arguments", message)
-    if effects.writes:
-        if not landings:
-            for write in effects.writes:
-                for landing in disk.landings(write):
-                    landings.append((write, landing))
-        refusal = _protected(grant, landings, disk)
+    if effects.landings:
+        refusal = _protected(grant, effects.landings, disk)
         if refusal is None:
-            refusal = _out_of_scope(grant.scopes, landings)
+            refusal = _out_of_scope(grant.scopes, effects.landings)
         if refusal is not None:
             return refusal
     if effects.shell is not None and (refusal := _command(grant, effects.shell, disk)) is not None:
@@ -83,7 +77,8 @@ def barred(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
 def protecting_rule(grant: Grant, path: str, disk: Disk) -> str | None:
     if in_engine_folder(path) or disk.is_protected(path):
         return "protected"
-    return "policy:protected" if grant.protection.covers(path) else None
+    protection = grant.protection
+    return "policy:protected" if protection.patterns and protection.covers(path) else None
 
 
 def _protected(grant: Grant, landings: Landings, disk: Disk) -> Decision | None:
@@ -114,7 +109,7 @@ def _out_of_scope(scopes: Sequence[tuple[str, Scope]], landings: Landings) -> De
 
 
 def _admits(scope: Scope, path: str, shape: Shape) -> bool:
-    if shape is Shape.FILE:
+    if shape is _FILE:
         return scope.contains(path)
     return scope.owns_folder(path) if shape is Shape.FOLDER else scope.needs_folder(path)
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from hookengine.core.calls import ToolCall
-from hookengine.core.entries import Entry
-from hookengine.core.footprint import Disk, Kind, Write
+from hookengine.core.config.policy import Policy
 from hookengine.core.limits import MAX_COMMAND_LENGTH, MAX_PATH_LENGTH
-from hookengine.core.policy import Policy
-from hookengine.core.schema.validation import describe_error
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.schema.validation import describe_error
+from hookengine.core.tools.tool import validated
 from hookengine.core.values import is_one_of, values_at
+from hookengine.core.writes import Disk, Kind, Landings, Shape, Write
 
 if TYPE_CHECKING:
     from hookengine.core.shell.findings import Findings
@@ -37,111 +39,142 @@ class Executor(Enum):
     HOST = auto()
 
 
+@dataclass(slots=True)
 class Effects:
     """`problem` is set when the call is malformed; the rest is then incomplete."""
 
+    # As the handler gets them.
+    arguments: Mapping[str, Any]
+    safe: bool
     problem: str | None = None
+    # Each write, with each place where it really lands.
+    landings: Landings = ()
     writes: Sequence[Write] = ()
     reads: Sequence[str] = ()
     shell: Findings | None = None
 
-    def __init__(
-        self,
-        entry: Entry,
-        call: ToolCall,
-        policy: Policy,
-        disk: Disk,
-        executor: Executor = Executor.HANDLER,
-    ) -> None:
-        self.arguments: Mapping[str, Any] = call.arguments
-        self.safe = entry.safe
-        try:
-            if call.problem:
-                raise ValueError(call.problem)
-            self.arguments = entry.tool._validate(call.arguments)
-        except Exception as error:  # A tool's own validator may raise anything.
-            self.problem = describe_error(error)
-        if isinstance(entry.safe_when, dict):
-            self.safe = self.safe or all(
-                (value is not None or name in self.arguments) and is_one_of(value, choices)
-                for name, choices in entry.safe_when.items()
-                for value in values_at(self.arguments, name, entry.properties)
-            )
-        if entry.has_effects and self.problem is None:
-            try:
-                self._trace(entry, policy, disk, executor)
-            except ValueError as error:
-                self.problem = str(error)
+    @property
+    def touches_files(self) -> bool:
+        return bool(self.writes or self.reads or self.shell)
 
-    def _trace(self, entry: Entry, policy: Policy, disk: Disk, executor: Executor) -> None:
-        paths = self._paths(entry, entry.writes)
-        if entry.reads:
-            self.reads = [path for path in self._paths(entry, entry.reads) if path]
-        if self.safe and not entry.safe:  # `safe_when` says that this call only reads.
-            self.reads = [*self.reads, *filter(None, paths)]
-            return
-        for name in entry.required:
-            for value in values_at(self.arguments, name, entry.properties):
-                if value is None or value == []:
-                    raise ValueError(f"{name}: is required")
-        if "" in paths:
-            raise ValueError("a path is empty")
-        edits = not _OF_AN_EDIT.isdisjoint(self.arguments)
-        if entry.base and (base := _checked(self._text(entry.base) or "")):
-            inside = _declared_writes(entry, [os.path.join(base, path) for path in paths], edits)
-            self.writes = [*inside, Write(base, Kind.FOLDER)]
-        else:
-            self.writes = _declared_writes(entry, paths, edits)
-        if entry.patch and (patch := self._text(entry.patch)) is not None:
-            is_ours = entry.is_builtin and executor is Executor.HANDLER
-            self.writes = [*self.writes, *_patch_writes(patch, disk, is_ours=is_ours)]
-        if entry.command and (command := self._command(entry.command)) is not None:
-            self._trace_command(entry, command, policy, disk)
+    @property
+    def is_opaque(self) -> bool:
+        return self.shell is not None and self.shell.may_change_anything
 
-    def _trace_command(self, entry: Entry, command: str, policy: Policy, disk: Disk) -> None:
-        # Imported late: a hook process that sees no command need not load the parser.
-        from hookengine.core.shell.analysis import analyze
+    @property
+    def written_files(self) -> list[tuple[Write, str]]:
+        return [
+            (write, path) for write, (path, shape) in self.landings if path and shape is Shape.FILE
+        ]
 
-        folder = next(filter(None, map(self._text, entry.folder_arguments)), "")
-        start = "" if folder and disk.locate(_checked(folder)) == "" else folder
-        self.shell = analyze(command, policy.programs, disk, start)
-        if isinstance(entry.safe_when, str) and self.shell.read_only and not self.writes:
-            self.safe = True
-        self.writes = [*self.writes, *self.shell.writes]
-        self.reads = [*self.reads, *self.shell.reads]
-        for path in (*(write.path for write in self.shell.writes), *self.shell.reads):
-            _checked(path)
 
-    def _command(self, name: str) -> str | None:
-        value = self.arguments.get(name)
-        if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
-            command: str | None = shlex.join(value)
-        else:
-            command = self._text(name)
-        if command and len(command.encode(errors="replace")) > MAX_COMMAND_LENGTH:
-            raise ValueError(f"{name}: the command is over 1 MB")
-        if command and "\0" in command:
-            raise ValueError(f"{name}: the command contains a NUL character")
-        return command
+def effects_of(
+    entry: Entry, call: ToolCall, policy: Policy, disk: Disk, executor: Executor
+) -> Effects:
+    arguments, problem = call.arguments, call.problem
+    try:
+        arguments = arguments if problem else validated(entry.tool, arguments)
+    except Exception as error:  # A tool's own validator may raise anything.
+        problem = describe_error(error)
+    safe = entry.safe or (entry.safe_when is not None and _is_a_safe_choice(entry, arguments))
+    if problem is not None or not entry.has_effects:
+        return Effects(arguments, safe, problem)
+    try:
+        return _with_files(entry, arguments, safe, policy, disk, executor)
+    except ValueError as error:
+        return Effects(arguments, safe, str(error))
 
-    def _text(self, name: str) -> str | None:
-        value = self.arguments.get(name)
-        if isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        if value is not None and not isinstance(value, str):
-            raise ValueError(f"{name}: must be a string")
-        return value
 
-    def _paths(self, entry: Entry, names: tuple[str, ...]) -> list[str]:
-        paths = []
-        for name in names:
-            for value in values_at(self.arguments, name, entry.properties):
-                if isinstance(value, str):
-                    paths.append(_checked(value))
-                elif value is not None:
-                    several = value if isinstance(value, list | tuple) else (value,)
-                    paths += [_as_path(each, name) for each in several]
-        return paths
+def _is_a_safe_choice(entry: Entry, arguments: Mapping[str, Any]) -> bool:
+    return isinstance(entry.safe_when, dict) and all(
+        (value is not None or name in arguments) and is_one_of(value, choices)
+        for name, choices in entry.safe_when.items()
+        for value in values_at(arguments, name, entry.properties)
+    )
+
+
+def _with_files(
+    entry: Entry,
+    arguments: Mapping[str, Any],
+    safe: bool,
+    policy: Policy,
+    disk: Disk,
+    executor: Executor,
+) -> Effects:
+    paths = _paths(entry, arguments, entry.writes)
+    reads = [path for path in _paths(entry, arguments, entry.reads) if path] if entry.reads else []
+    if safe and not entry.safe:  # `safe_when` says that this call only reads.
+        return Effects(arguments, safe, reads=[*reads, *filter(None, paths)])
+    for name in entry.required:
+        for value in values_at(arguments, name, entry.properties):
+            if value is None or value == []:
+                raise ValueError(f"{name}: is required")
+    writes = _declared_writes(entry, arguments, paths)
+    if entry.patch and (patch := _text(arguments, entry.patch)) is not None:
+        writes += _patch_writes(
+            patch, disk, is_ours=entry.is_builtin and executor is Executor.HANDLER
+        )
+    shell = _analyze_command(entry, arguments, policy, disk) if entry.command else None
+    if shell is not None:
+        safe = safe or (isinstance(entry.safe_when, str) and shell.read_only and not writes)
+        writes += shell.writes
+        reads += shell.reads
+    landings = []
+    for write in writes:
+        for landing in disk.landings(write):
+            landings.append((write, landing))
+    return Effects(arguments, safe, None, landings, writes, reads, shell)
+
+
+def _analyze_command(
+    entry: Entry, arguments: Mapping[str, Any], policy: Policy, disk: Disk
+) -> Findings | None:
+    # Imported late: a hook process that sees no command need not load the parser.
+    from hookengine.core.shell.analysis import analyze
+
+    command = _command(arguments, entry.command or "")
+    if command is None:
+        return None
+    folder = next(filter(None, (_text(arguments, name) for name in entry.folder_arguments)), "")
+    start = "" if folder and disk.locate(_checked(folder)) == "" else folder
+    shell = analyze(command, policy.programs, disk, start)
+    for path in (*(write.path for write in shell.writes), *shell.reads):
+        _checked(path)
+    return shell
+
+
+def _command(arguments: Mapping[str, Any], name: str) -> str | None:
+    value = arguments.get(name)
+    if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
+        command: str | None = shlex.join(value)
+    else:
+        command = _text(arguments, name)
+    if command and len(command.encode(errors="replace")) > MAX_COMMAND_LENGTH:
+        raise ValueError(f"{name}: the command is over 1 MB")
+    if command and "\0" in command:
+        raise ValueError(f"{name}: the command contains a NUL character")
+    return command
+
+
+def _text(arguments: Mapping[str, Any], name: str) -> str | None:
+    value = arguments.get(name)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if value is not None and not isinstance(value, str):
+        raise ValueError(f"{name}: must be a string")
+    return value
+
+
+def _paths(entry: Entry, arguments: Mapping[str, Any], names: tuple[str, ...]) -> list[str]:
+    paths = []
+    for name in names:
+        for value in values_at(arguments, name, entry.properties):
+            if isinstance(value, str):
+                paths.append(_checked(value))
+            elif value is not None:
+                several = value if isinstance(value, list | tuple) else (value,)
+                paths += [_as_path(each, name) for each in several]
+    return paths
 
 
 def _as_path(value: object, name: str) -> str:
@@ -164,13 +197,20 @@ def _checked(path: str) -> str:
     return path
 
 
-def _declared_writes(entry: Entry, paths: list[str], edits: bool) -> list[Write]:
-    if len(paths) == 1:
+def _declared_writes(entry: Entry, arguments: Mapping[str, Any], paths: list[str]) -> list[Write]:
+    if "" in paths:
+        raise ValueError("a path is empty")
+    edits = not _OF_AN_EDIT.isdisjoint(arguments)
+    base = entry.base and _checked(_text(arguments, entry.base) or "")
+    if len(paths) == 1 and not base:
         return [Write(paths[0], entry.write_kind, None, False, edits)]
+    paths = [os.path.join(base or "", path) for path in paths]
     if len(paths) == 2 == len(entry.required):
         # Two path arguments may be a move, which brings a folder's tree to the other one.
-        return [Write(path, Kind.ENTRY, other) for path, other in (paths, paths[::-1])]
-    return [Write(path, entry.write_kind, edits=edits) for path in paths]
+        writes = [Write(path, Kind.ENTRY, other) for path, other in (paths, paths[::-1])]
+    else:
+        writes = [Write(path, entry.write_kind, edits=edits) for path in paths]
+    return [*writes, Write(base, Kind.FOLDER)] if base else writes
 
 
 def _patch_writes(text: str, disk: Disk, *, is_ours: bool) -> list[Write]:

@@ -13,6 +13,10 @@ class HandshakeError(HookEngineError):
     """The intent cannot be selected. The text says why, and what can be."""
 
 
+class ToolError(HookEngineError):
+    """Raise it in a handler that cannot do its job. The text goes to the model as it is."""
+
+
 class ConfigError(HookEngineError):
     """A bad file or setting.
 
@@ -35,8 +39,11 @@ class ConfigError(HookEngineError):
         super().__init__(f"{place}{problem}" + (f". {remedy}" if remedy else ""))
 
 
-class SettingError(ConfigError):
-    """A bad value at `keys` inside a setting. A file reader turns the keys into a line."""
+class SettingError(ConfigError, ValueError):
+    """A bad value at `keys` inside a setting. A file reader turns the keys into a line.
+
+    It is a ValueError so that pydantic, as it passes through, notes the keys around it.
+    """
 
     def __init__(self, problem: str, *keys: str | int, remedy: str | None = None) -> None:
         super().__init__(problem, remedy=remedy)

@@ -116,7 +116,7 @@ class Protection:
         self.freed = Globs(each[1:] for each in patterns if each.startswith("!"))
 
     def covers(self, path: str) -> bool:
-        return bool(self.patterns) and self.listed.match(path) and not self.freed.match(path)
+        return self.listed.match(path) and not self.freed.match(path)
 
 
 compile_protection = lru_cache(maxsize=256)(Protection)

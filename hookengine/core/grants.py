@@ -14,24 +14,32 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
-from hookengine.core.calls import Decision
-from hookengine.core.catalog import Catalog
-from hookengine.core.entries import Entry
+from hookengine.core.calls import Code, Decision
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.phases import Phase
+from hookengine.core.config.policy import Policy, find_mode
+from hookengine.core.config.rules import ArgumentRule
 from hookengine.core.globs import Scope, absolute_readings, compile_protection, compile_scope
-from hookengine.core.intents import Intent
-from hookengine.core.phases import Phase
-from hookengine.core.policy import Policy, find_mode
-from hookengine.core.rules import ArgumentRule
-from hookengine.core.wire import CHAT, GEMINI, Definition, Wire, assemble, define
+from hookengine.core.tools.catalog import Catalog
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.wire import CHAT, GEMINI, Definition, Wire, assemble, define
 
 _MAX_VIEWS = 256
+
+
+class ToolFilter(NamedTuple):
+    """The part of a restriction that decides which tools are shown."""
+
+    groups: frozenset[str] | None = None
+    names: frozenset[str] | None = None
+    unlocks: frozenset[str] | None = None
 
 
 class Restriction(NamedTuple):
     """One source of limits. A field that is None limits nothing."""
 
     # The refusal code when it bars a tool.
-    code: str
+    code: Code
     rule: str
     groups: frozenset[str] | None = None
     names: frozenset[str] | None = None
@@ -41,8 +49,13 @@ class Restriction(NamedTuple):
     commands: tuple[list[str], ...] | None = None
     arguments: Mapping[str, Mapping[str, ArgumentRule]] = MappingProxyType({})
 
+    @property
+    def tool_filter(self) -> ToolFilter:
+        return ToolFilter(self.groups, self.names, self.unlocks)
+
 
 LOCKED = Restriction("handshake_required", "state", unlocks=frozenset())
+_NO_FILTER = ToolFilter()
 _UNNAMED_HOSTED = Restriction("intent_tools", "hosted")
 _MANUAL = Restriction("manual_only", "manual")
 
@@ -95,7 +108,7 @@ class View:
     @cached_property
     def _encoded(self) -> bytes:
         entries = self._entries.values()
-        given = [entry.tool._wire for entry in entries if entry.tool._wire]
+        given = [entry.tool.internals.wire for entry in entries if entry.tool.internals.wire]
         model = next((wire for wire in given if not wire.hosted), next(iter(given), None))
         wires = [(wire_like(entry, model), entry.name in self.names) for entry in entries]
         # Version 2 writes no back-references, so no two definitions share an object.
@@ -132,21 +145,21 @@ class Grant:
         self.has_rules = any(each.arguments for each in self.restrictions)
         # The answer to any DESTRUCTIVE call that passes all its checks.
         self.permission = Decision(True, "ok", f"intent:{intent.id}" if intent else "state")
-        self._filters = tuple(each for each in self.restrictions if each[2:5] != (None,) * 3)
+        self._filters = tuple(each for each in self.restrictions if each.tool_filter != _NO_FILTER)
         self._named = frozenset(intent.tools or ()) if intent else frozenset()
 
     def barrier(self, entry: Entry, safe: bool) -> Restriction | None:
         """The first restriction that bars a SAFE, or a DESTRUCTIVE, call of this tool."""
         if entry.manual:
             return _MANUAL
-        if entry.is_handshake and not self.unlocked:
+        if entry.unlocks and not self.unlocked:
             return None
         for each in self._filters:
             if (
                 each.groups is not None
                 and (entry.safe_group if safe else entry.group) not in each.groups
                 and not (safe and entry.group in each.groups)
-                and not (entry.is_handshake or entry.is_completion)
+                and entry.engine_tool is None
             ):
                 return each
             if each.names is not None and entry.name not in each.names:
@@ -163,7 +176,7 @@ class Grant:
 
     @cached_property
     def view(self) -> View:
-        key = (self.unlocked, self._named, *(each[2:5] for each in self._filters))
+        key = (self.unlocked, self._named, *(each.tool_filter for each in self._filters))
         views = self.catalog.views
         view: View | None = views.get(key)
         if view is None:
@@ -178,8 +191,8 @@ class Grant:
 def wire_like(entry: Entry, model: Wire | None) -> Wire:
     """The entry's own definition, or one in the shape of `model`."""
     tool = entry.tool
-    if tool._wire is not None:
-        return tool._wire
+    if tool.internals.wire is not None:
+        return tool.internals.wire
     shape = model.shape if model else CHAT
     definition = define(tool.name, tool.description, tool.parameters, shape)
     if model and "parameters" in model.definition and "parameters_json_schema" in definition:

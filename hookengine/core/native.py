@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from hookengine.core.builtins import make_builtins
-from hookengine.core.catalog import Catalog, ToolsLike, read_tools
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.phases import Phase
+from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ConfigError
 from hookengine.core.grants import (
     LOCKED,
@@ -16,11 +17,10 @@ from hookengine.core.grants import (
     mode_restriction,
     phase_restriction,
 )
-from hookengine.core.intents import Intent
-from hookengine.core.phases import Phase
-from hookengine.core.policy import Policy, default_policy
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import quoted, suggest
+from hookengine.core.tools.builtins import make_builtins
+from hookengine.core.tools.catalog import Catalog, ToolsLike, read_tools
 
 
 def build_native_tools(
@@ -42,7 +42,7 @@ def build_native_tools(
     if isinstance(source, Catalog):
         catalog = source.derive(policy or source.policy, source.allow_manual, source.from_plugins)
     else:
-        catalog = Catalog(read_tools(source), policy or default_policy())
+        catalog = Catalog(read_tools(source), policy or Policy())
     return grant_for(catalog, mode, phase, intent, unlocked=unlocked).view.definitions()
 
 
@@ -68,4 +68,4 @@ def _read_state(state: object) -> ExecutionState:
 
 @cache
 def _default_catalog() -> Catalog:
-    return Catalog(read_tools(make_builtins({})), default_policy())
+    return Catalog(read_tools(make_builtins({})), Policy())

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from hookengine.core.catalog import Catalog
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.phases import Phase
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.grants import Grant
-from hookengine.core.intents import Intent
-from hookengine.core.phases import Phase
 from hookengine.core.text import printable, shorten
-from hookengine.core.traits import HANDSHAKE
+from hookengine.core.tools.catalog import Catalog
 
 _MOST_INTENTS = 50
 

@@ -1,1 +1,1 @@
-"""One conversation: its state machine, the gate on its calls, and the runner."""
+"""One conversation: `facade` and `host` are its public faces, `calls` decides, `state` keeps."""

@@ -5,17 +5,16 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import NamedTuple
 
-from hookengine.core.catalog import Catalog, ToolsLike, read_tools
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.phases import Phase
+from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ConfigError
-from hookengine.core.intents import Intent
-from hookengine.core.phases import Phase
-from hookengine.core.policy import Policy, default_policy
 from hookengine.core.text import listing
-from hookengine.core.tools import Toolset
-from hookengine.engine.hooks import NO_HOOKS, Hooks, Plugin
+from hookengine.core.tools.catalog import Catalog, ToolsLike, read_tools
+from hookengine.core.tools.tool import Toolset
+from hookengine.engine.plugins import NO_HOOKS, Hooks, Plugin
 from hookengine.workspace import trust
 from hookengine.workspace.config_files import parse_intents, parse_policy
 from hookengine.workspace.disk import Workspace
@@ -44,10 +43,23 @@ class Setup(NamedTuple):
 
 
 class Sources(NamedTuple):
-    """Which parts come from `.orchestration/` instead of from the host."""
+    """What the engine reads from `.orchestration/` instead of from the host, and keeps there."""
 
     policy: bool = False
     intents: bool = False
+    keeps_files: bool = False
+    ledger: bool = False
+
+
+class ProjectFolder(os.PathLike[str]):
+    """A workspace whose `.orchestration/` is to be used."""
+
+    def __init__(self, path: str | os.PathLike[str], sources: Sources) -> None:
+        self._path = os.fspath(path)
+        self.sources = sources
+
+    def __fspath__(self) -> str:
+        return self._path
 
 
 def first_setup(
@@ -61,7 +73,7 @@ def first_setup(
 ) -> Setup:
     base = _default_catalog() if tools is None else tools
     if not isinstance(base, Catalog):
-        base = Catalog(read_tools(base), default_policy())
+        base = Catalog(read_tools(base), Policy())
     hosts = [Plugin(each) for each in {id(each): each for each in plugins}.values()]
     setup = Setup(base, Hooks(hosts) if hosts else NO_HOOKS, intents)
     if sources.policy:
@@ -156,11 +168,11 @@ def _with_plugins(
     allow: frozenset[str],
     dropped: list[Toolset],
 ) -> Setup:
-    offered = tuple(toolset for plugin in plugins for toolset in plugin.toolsets)
-    names = {toolset.name for toolset in offered}
+    brought = tuple(toolset for plugin in plugins for toolset in plugin.toolsets)
+    names = {toolset.name for toolset in brought}
     # A shared catalog may come with the tools of the other engine's plugins.
     inherited = [each for each in setup.catalog.from_plugins if each.name not in names]
-    toolsets = (*(each for each in inherited if each not in dropped), *offered)
+    toolsets = (*(each for each in inherited if each not in dropped), *brought)
     catalog = setup.catalog.derive(policy, allow, toolsets)
     return setup._replace(catalog=catalog, hooks=Hooks(plugins) if plugins else NO_HOOKS)
 
@@ -181,9 +193,8 @@ def _read_optional(disk: Workspace, name: str) -> bytes:
     return b""
 
 
-@cache
 def _default_catalog() -> Catalog:
     # Imported late: a host that brings its own tools never needs these handlers.
-    from hookengine.workspace.builtins import builtin_tools
+    from hookengine.workspace.tools.builtins import builtin_tools
 
-    return Catalog(read_tools(builtin_tools()), default_policy())
+    return Catalog(read_tools(builtin_tools()), Policy())

@@ -7,16 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from hookengine.core.builtins import handshake_tool
+from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import Decision, ToolCall
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest, listed
-from hookengine.core.tools import Tool, Toolset
-from hookengine.core.traits import HANDSHAKE
-from hookengine.core.wire import Wire
-from hookengine.engine.approvals import ApprovalRequest
+from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.results import as_text
+from hookengine.hosting import Host, as_text, handshake_tool
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
 HANDSHAKE_DESCRIPTION = handshake_tool().description
@@ -42,22 +40,14 @@ class MissingExtra(ConfigError, ImportError):
     pass
 
 
-def unchecked_tool(name: str) -> Tool:
-    """A tool whose calls never reach the gate. If DESTRUCTIVE, only an intent's name sends it."""
-    tool = Tool(name)
-    tool._wire = Wire("", {"type": name}, hosted=True)
-    return tool
-
-
 def describe(request: ApprovalRequest) -> dict[str, Any]:
     """An approval request as JSON data, for a framework to show."""
+    about: dict[str, Any] = {"id": request.id}
     if request.intent is not None:
-        return {
-            "id": request.id,
-            "intent": request.intent.model_dump(mode="json", exclude_defaults=True),
-        }
-    assert request.call is not None
-    return {"id": request.id, "tool": request.call.name, "arguments": request.call.arguments}
+        about["intent"] = request.intent.model_dump(mode="json", exclude_defaults=True)
+    if request.call is not None:
+        about |= {"tool": request.call.name, "arguments": request.call.arguments}
+    return about
 
 
 class Adapter:
@@ -104,6 +94,7 @@ class Run:
         self, engine: HookEngine, stable: bool, intent_ids: list[str] | None, tools: str
     ) -> None:
         self.engine = engine
+        self.host = Host(engine)
         # For the system prompt. It is fixed for the turn, because some models reject a change.
         self.prompt = ""
         self._stable = stable
@@ -120,31 +111,18 @@ class Run:
         return {"snapshot": self.engine.snapshot(), "prompt": self.prompt}
 
     def restore(self, saved: Saved) -> None:
-        restore(self.engine, saved.get("snapshot"))
+        self.host.restore(saved.get("snapshot", {}))
         self.prompt, self._phase = saved["prompt"], self.engine.current_phase
 
     def use_tools(self, tools: Sequence[Toolset]) -> None:
         """A framework's tools may differ from step to step."""
         if (signature := _signature(tools)) != self._tools:
-            self.engine._turns.set_tools(tools)
+            self.host.set_tools(tools)
             self._tools = signature
 
     def to_send(self) -> frozenset[str]:
         """The names for the outgoing request."""
-        if not self._stable:
-            return self.engine.allowed_tools()
-        entries = [each for each in self.engine.tools.entries.values() if not each.manual]
-        for entry in entries:
-            entry.check_stable_delivery()
-        return frozenset(entry.name for entry in entries)
-
-    def question(self, call: ToolCall) -> ApprovalRequest | None:
-        return self.engine._gate.question(call)
-
-    def answer(self, request_id: str, approved: bool) -> None:
-        with self.engine._session.changing():
-            if any(each.id == request_id for each in self.engine.pending_approvals):
-                self.engine.resolve_approval(request_id, approved)
+        return self.host.names_to_send(stable=self._stable)
 
     def own_result(self, call: ToolCall, decision: Decision) -> str | None:
         """The text for a call that the framework must not run: a refusal, or the handshake."""
@@ -169,13 +147,6 @@ class Run:
         except BaseException as error:
             self.record(call, repr(error), is_error=True)
             raise
-
-
-def restore(engine: HookEngine, snapshot: Any) -> None:
-    """Nobody can call `reload()` on an adapter's engine, so the markers on disk decide trust."""
-    if engine._session.keeps_files and isinstance(snapshot, Mapping):
-        snapshot = {**snapshot, "trusted": True}
-    engine.restore(snapshot)
 
 
 def _signature(toolsets: Sequence[Toolset]) -> str:

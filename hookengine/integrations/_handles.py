@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import secrets
-from contextlib import suppress
 
-from hookengine.core.calls import Decision, ToolCall, signature
-from hookengine.core.errors import ConfigError
-from hookengine.core.traits import HANDSHAKE
+from hookengine.core.calls import Decision, ToolCall
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.engine.facade import HookEngine
+from hookengine.hosting import Host
 
 _MOST_HANDLES = 1_000
 
@@ -19,19 +18,16 @@ class Handles:
     def __init__(self, locked: HookEngine) -> None:
         self.locked = locked
         self._engines: dict[str, HookEngine] = {}
-        self._last_call = ""
 
     def engine_for(self, call: ToolCall, handle: object) -> HookEngine:
         """Without a live handle that is the locked engine. Each call reads the files again."""
-        if signature(call) != self._last_call:
-            # There are no turns here, so a rejection stands only while the call is repeated.
-            self.locked._session.conversation.approvals.rejected.clear()
-            self._last_call = signature(call)
-        self._refresh()
         if call.name == HANDSHAKE:
-            return self.locked._sibling()
-        engine = self._engines.get(handle, self.locked) if isinstance(handle, str) else self.locked
-        engine._session.close_response()
+            engine = Host(self.locked).sibling()
+        else:
+            engine = (
+                self._engines.get(handle, self.locked) if isinstance(handle, str) else self.locked
+            )
+        Host(engine).begin_call(call)
         return engine
 
     def issue(self, engine: HookEngine, decision: Decision) -> str | None:
@@ -43,11 +39,3 @@ class Handles:
         if len(self._engines) > _MOST_HANDLES:
             del self._engines[next(iter(self._engines))]
         return handle
-
-    def _refresh(self) -> None:
-        before = self.locked._session.setup
-        with suppress(ConfigError):  # Nothing is granted then, and the handshake says why.
-            self.locked._turns.refresh()
-        if (setup := self.locked._session.setup) != before:
-            for engine in self._engines.values():
-                engine._turns.adopt(setup)

@@ -6,11 +6,12 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, Unpack
 
 from hookengine.core.calls import Decision, ToolCall
-from hookengine.core.tools import Tool, Toolset, as_tools
-from hookengine.core.traits import HANDSHAKE
+from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.tools.tool import Tool, Toolset, as_tools
+from hookengine.hosting import EngineOptions
 from hookengine.integrations._adapter import (
     HANDSHAKE_DESCRIPTION,
     HANDSHAKE_SCHEMA,
@@ -65,7 +66,7 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         *,
         delivery: str = "filter",
         intent_ids: Iterable[str] | None = None,
-        **engine: Any,
+        **engine: Unpack[EngineOptions],
     ) -> None:
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
         # By the model step that they last took, so that parallel calls find one engine.
@@ -151,7 +152,7 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
     def _after_model(self, run: Run, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         messages = (each for each in response.result if isinstance(each, AIMessage))
         requests = (
-            run.question(_call(each)) for message in messages for each in message.tool_calls
+            run.host.question(_call(each)) for message in messages for each in message.tool_calls
         )
         questions = {each.id: describe(each) for each in requests if each is not None}
         step = os.urandom(8).hex()
@@ -176,7 +177,7 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
                 if saved:
                     self._live[step] = run
         for request_id, approved in request.state.get("hookengine_answers", {}).items():
-            run.answer(request_id, approved)
+            run.host.answer(request_id, approved)
         return run, _call(request.tool_call)
 
 

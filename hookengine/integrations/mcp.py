@@ -11,14 +11,15 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
+from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall, with_arguments
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.core.native import grant_for
-from hookengine.core.servers import ServerTool
-from hookengine.core.tools import Toolset
-from hookengine.core.traits import HANDSHAKE
-from hookengine.engine.approvals import ApprovalRequest
+from hookengine.core.tools.servers import ServerTool
+from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
+from hookengine.hosting import Host
 from hookengine.integrations._adapter import (
     HANDSHAKE_DESCRIPTION,
     HANDSHAKE_SCHEMA,
@@ -165,7 +166,7 @@ class _Proxy:
         call = ToolCall(params.name, arguments)
         engine = self._handles.engine_for(call, handle)
         call = self._anchored(engine, call)
-        request = engine._gate.question(call) if _can_ask(ctx) else None
+        request = Host(engine).question(call) if _can_ask(ctx) else None
         if request is not None and (asking := await _ask(ctx, params, engine, request)) is not None:
             return asking
         decision = await engine.aauthorize(call)
@@ -226,8 +227,7 @@ async def _ask(
         return types.InputRequiredResult(
             input_requests={request.id: types.ElicitRequest(params=form)}
         )
-    if request in engine.pending_approvals:
-        engine.resolve_approval(request.id, getattr(answer, "action", None) == "accept")
+    Host(engine).answer(request.id, getattr(answer, "action", None) == "accept")
     return None
 
 

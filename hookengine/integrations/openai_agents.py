@@ -7,20 +7,19 @@ import dataclasses
 import inspect
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from hookengine.core.calls import ToolCall
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.errors import HookEngineError
-from hookengine.core.servers import ServerTool
-from hookengine.core.tools import Tool, Toolset
-from hookengine.core.traits import HANDSHAKE
+from hookengine.core.tools.tool import Tool, Toolset
+from hookengine.hosting import EngineOptions, hosted_tool, server_tool
 from hookengine.integrations._adapter import (
     HANDSHAKE_DESCRIPTION,
     HANDSHAKE_SCHEMA,
     Adapter,
     Run,
     extra,
-    unchecked_tool,
 )
 
 with extra("openai-agents"):
@@ -41,7 +40,7 @@ def gated(
     *,
     delivery: str = "filter",
     intent_ids: Iterable[str] | None = None,
-    **engine: Any,
+    **engine: Unpack[EngineOptions],
 ) -> Agent[Any]:
     """A copy of the agent with its tools and MCP servers gated. Keywords go to the engine.
 
@@ -65,7 +64,8 @@ def snapshot(result: agents.RunResult | agents.RunResultStreaming) -> dict[str, 
 def restore(target: RunState[Any] | RunContextWrapper[Any], saved: Mapping[str, Any]) -> None:
     """Give a snapshot to a `RunState` that was loaded, or to the context of the next turn."""
     resumes = isinstance(target, RunState)
-    context = target._context if isinstance(target, RunState) else target
+    # The SDK has no public way to a loaded state's context.
+    context = target._context if isinstance(target, RunState) else target  # noqa: SLF001
     setattr(context, _RUN, None)
     setattr(context, _SAVED, (saved, resumes))
 
@@ -149,7 +149,7 @@ def _checked(tool: FunctionTool, run: Run) -> FunctionTool:
 
     async def needs_approval(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
         call = ToolCall(name, arguments, call_id)
-        if run.question(call) is not None:
+        if run.host.question(call) is not None:
             return True
         if run.engine.check(call).code not in ("ok", "approval_required"):
             return False  # Nobody is asked about a call that will be refused.
@@ -159,8 +159,8 @@ def _checked(tool: FunctionTool, run: Run) -> FunctionTool:
 
     async def invoke(context: Any, arguments: str) -> Any:
         call = ToolCall(name, arguments, context.tool_call_id)
-        if context.is_tool_approved(name, call.id) and (request := run.question(call)):
-            run.answer(request.id, True)
+        if context.is_tool_approved(name, call.id) and (request := run.host.question(call)):
+            run.host.answer(request.id, True)
         text = run.own_result(call, await run.engine.aauthorize(call))
         if text is not None:
             return text
@@ -203,13 +203,14 @@ def _toolsets(tools: Sequence[agents.Tool]) -> list[Toolset]:
     groups: dict[str, list[Tool]] = {"custom": []}
     for each in tools:
         if not isinstance(each, FunctionTool):
-            groups["custom"].append(unchecked_tool(_name(each)))
+            groups["custom"].append(hosted_tool(_name(each)))
             continue
         about = (_name(each), each.description, _as_accepted(each.params_json_schema))
-        server = getattr(each._tool_origin, "mcp_server_name", None)
+        # The SDK has no public way to tell which MCP server a tool comes from.
+        server = getattr(each._tool_origin, "mcp_server_name", None)  # noqa: SLF001
         if server is None:
             groups["custom"].append(Tool(*about))
         else:
             hint = getattr(each.mcp_annotations, "read_only_hint", None)
-            groups.setdefault(server, []).append(ServerTool(*about, read_only_hint=hint))
+            groups.setdefault(server, []).append(server_tool(*about, read_only_hint=hint))
     return [Toolset(name, members) for name, members in groups.items()]

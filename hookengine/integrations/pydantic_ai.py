@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from hookengine.core.calls import ToolCall, ToolResult
-from hookengine.core.servers import ServerTool
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.text import jsonable
-from hookengine.core.tools import Tool, Toolset
-from hookengine.core.traits import HANDSHAKE
+from hookengine.core.tools.tool import Tool, Toolset
+from hookengine.hosting import EngineOptions, hosted_tool, server_tool
 from hookengine.integrations._adapter import (
     HANDSHAKE_DESCRIPTION,
     HANDSHAKE_SCHEMA,
@@ -22,7 +22,6 @@ from hookengine.integrations._adapter import (
     Run,
     describe,
     extra,
-    unchecked_tool,
 )
 
 with extra("pydantic-ai"):
@@ -53,7 +52,7 @@ class HookEngineCapability(AbstractCapability[Any]):
         *,
         delivery: str = "filter",
         intent_ids: Iterable[str] | None = None,
-        **engine: Any,
+        **engine: Unpack[EngineOptions],
     ) -> None:
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
         self._run: Run | None = None
@@ -100,13 +99,19 @@ class HookEngineCapability(AbstractCapability[Any]):
         return FunctionToolset([handshake], id=_KEY)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Watched(toolset, self)
+        return _Reporting(toolset, self._note_tools)
+
+    def _note_tools(
+        self, toolset: AbstractToolset[Any], tools: Mapping[str, ToolsetTool[Any]]
+    ) -> None:
+        self._handshake = tools.get(HANDSHAKE)
+        self._functions = _toolsets(toolset, tools)
 
     async def before_model_request(
         self, ctx: Context, request_context: ModelRequestContext
     ) -> ModelRequestContext:
         asked = request_context.model_request_parameters
-        self._others = [unchecked_tool(each.unique_id) for each in asked.native_tools]
+        self._others = [hosted_tool(each.unique_id) for each in asked.native_tools]
         self._others += [
             _output_tool(each) for each in asked.output_tools if _is_function(ctx, each.name)
         ]
@@ -155,11 +160,11 @@ class HookEngineCapability(AbstractCapability[Any]):
         handler: Any,
     ) -> Any:
         run, asked = self._current(ctx), _as_run(call, args)
-        if (request := run.question(asked)) is not None:
+        if (request := run.host.question(asked)) is not None:
             if not ctx.tool_call_approved:
                 self._save_in_history(ctx)
                 raise ai.ApprovalRequired(metadata={_KEY: describe(request)})
-            run.answer(request.id, True)
+            run.host.answer(request.id, True)
         if (reply := await self._authorize(ctx, asked)) is not None:
             return reply
         try:
@@ -230,15 +235,14 @@ class HookEngineCapability(AbstractCapability[Any]):
 
 
 @dataclass
-class _Watched(WrapperToolset[Any]):
+class _Reporting(WrapperToolset[Any]):
     """Tells the capability which tools there are at each step."""
 
-    gate: HookEngineCapability
+    report: Callable[[AbstractToolset[Any], Mapping[str, ToolsetTool[Any]]], None]
 
     async def get_tools(self, ctx: Context) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
-        self.gate._handshake = tools.get(HANDSHAKE)
-        self.gate._functions = _toolsets(self.wrapped, tools)
+        self.report(self.wrapped, tools)
         return tools
 
 
@@ -254,7 +258,7 @@ def _toolsets(root: AbstractToolset[Any], tools: Mapping[str, ToolsetTool[Any]])
         about = (name, definition.description or "", definition.parameters_json_schema)
         made = Tool(*about, manual=manual or None)
         if not manual and any("MCP" in type(each).__name__ for each, _ in sources):
-            made = ServerTool(
+            made = server_tool(
                 *about, read_only_hint=getattr(definition.annotations, "read_only", None)
             )
         groups.setdefault("custom" if home.startswith("<") else home, []).append(made)

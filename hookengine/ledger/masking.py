@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hookengine.core.effects import Effects
-from hookengine.core.entries import PATH_ARGUMENTS, Entry
 from hookengine.core.text import jsonable, shorten, squash
+from hookengine.core.tools.entries import PATH_ARGUMENTS, Entry
 
 MASK = "***"
 _LONGEST = 300

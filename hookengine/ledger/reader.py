@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from hookengine.core.errors import ConfigError
 from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash, lines_backwards
+from hookengine.workspace.file_states import Change
 from hookengine.workspace.layout import LEDGER, file_stem
-from hookengine.workspace.survey import Change
 
 Record = dict[str, Any]
 
@@ -70,11 +70,20 @@ def changes_since(root: Path, moment: float) -> Iterator[Change]:
             # Some file systems keep times to two seconds.
             if path.stat().st_mtime < moment - 2:
                 continue
-            with path.open("rb") as file:
-                records = map(_parse, lines_backwards(file, file.seek(0, os.SEEK_END)))
-                for each in takewhile(lambda each: each["at"] >= start, filter(None, records)):
-                    if each.get("event") == "change" and _is_whole(each) and each["in_scope"]:
-                        yield Change(each["path"], each["before"], each["after"])
+            for each in takewhile(lambda each: each["at"] >= start, _backwards(path)):
+                if each.get("event") == "change" and _is_whole(each) and each["in_scope"]:
+                    yield Change(each["path"], each["before"], each["after"])
+
+
+def latest_records(root: Path, conversation_id: str, containing: bytes) -> Iterator[Record]:
+    """One conversation's records, from the last to the first."""
+    return _backwards(root / LEDGER / f"{file_stem(conversation_id)}.jsonl", containing)
+
+
+def _backwards(path: Path, needle: bytes = b"") -> Iterator[Record]:
+    with suppress(OSError), path.open("rb") as file:
+        lines = lines_backwards(file, file.seek(0, os.SEEK_END))
+        yield from filter(None, (_parse(line) for line in lines if needle in line))
 
 
 def verify(path: Path) -> Verdict:

@@ -8,10 +8,10 @@ from copy import deepcopy
 from typing import Any
 
 from hookengine.core.calls import ToolCall, ToolResult
-from hookengine.core.entries import Entry
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import jsonable
-from hookengine.core.wire import ANTHROPIC, assemble
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.wire import ANTHROPIC, assemble
 from hookengine.engine.facade import HookEngine
 from hookengine.providers.base import Json, Provider, as_json, require
 from hookengine.providers.model import Message, ModelRequest, ModelResponse
@@ -154,11 +154,11 @@ class Anthropic(Provider):
 
 def _up_front(engine: HookEngine, entry: Entry) -> bool:
     """Whether a tool is declared without `defer_loading`. This must not vary in a conversation."""
-    return entry.is_handshake or (entry.can_be_safe and engine.current_phase is None)
+    return entry.unlocks or (entry.can_be_safe and engine.current_phase is None)
 
 
 def _replay(messages: Sequence[Mapping[str, Any]], present: set[str]) -> tuple[set[str], set[str]]:
-    """The tools that are offered after these messages, and all that they ever added."""
+    """The tools that are shown after these messages, and all that they ever added."""
     added = set()
     for message in messages:
         is_change = message["role"] == "system" and not isinstance(message["content"], str)

@@ -11,11 +11,11 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from hookengine.core.calls import ToolCall, ToolResult
-from hookengine.core.entries import Entry
 from hookengine.core.errors import ConfigError
-from hookengine.core.wire import Definition, Wire, assemble, define
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.wire import Definition, Wire, assemble, define
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.waiting import off_the_loop
+from hookengine.engine.sync_async import off_the_loop
 from hookengine.providers.model import Message, ModelRequest, ModelResponse
 
 Json = dict[str, Any]
@@ -91,7 +91,7 @@ class Provider(ABC):
     def respond(self, request: ModelRequest) -> Any:
         """A `ModelResponse`; with an async client, an awaitable of one."""
         body = self._body(request)
-        response = self._send(self._connected(), body)
+        response = self._send(self.connect(), body)
         if not hasattr(response, "__await__"):
             return self._read(response, body)
 
@@ -101,13 +101,15 @@ class Provider(ABC):
         return read()
 
     async def arespond(self, request: ModelRequest) -> ModelResponse:
+        """Like `respond`. A client that is not async runs in a thread."""
         response: ModelResponse = await off_the_loop(self.respond, request)
         return response
 
     def _default_delivery(self) -> str:
         return "filter"
 
-    def _connected(self) -> Any:
+    def connect(self) -> Any:
+        """The SDK's client, which is made now if none was given."""
         if self._client is None:
             self._client = self._connect()
         return self._client
@@ -143,7 +145,7 @@ class Provider(ABC):
         """Every tool that the model may ever be sent, checked against this provider."""
         entries = [entry for entry in engine.tools.entries.values() if not entry.manual]
         for entry in entries:
-            wire = entry.tool._wire
+            wire = entry.tool.internals.wire
             is_providers_own = wire is not None and (wire.hosted or wire.kind not in ("", "custom"))
             if is_providers_own and wire and wire.shape != self._shape:
                 raise ConfigError(
@@ -166,6 +168,6 @@ class Provider(ABC):
 
     def _wire(self, entry: Entry) -> Wire:
         tool = entry.tool
-        if tool._wire is not None and tool._wire.shape == self._shape:
-            return tool._wire
+        if tool.internals.wire is not None and tool.internals.wire.shape == self._shape:
+            return tool.internals.wire
         return Wire(self._shape, define(tool.name, tool.description, tool.parameters, self._shape))

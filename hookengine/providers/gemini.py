@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from hookengine.core.calls import ToolCall, ToolResult
-from hookengine.core.entries import Entry
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import jsonable
-from hookengine.core.wire import GEMINI, Wire
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.wire import GEMINI, Wire
 from hookengine.engine.facade import HookEngine
 from hookengine.providers.base import Json, Provider, as_json, require
 from hookengine.providers.model import Message, ModelRequest, ModelResponse

@@ -24,6 +24,8 @@ class Message:
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """The system prompt, the history and the tools, for one response."""
+
     instructions: str
     messages: Sequence[Message]
     # The definitions to send, as `engine.llm_tools()` gives them.
@@ -33,6 +35,8 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class ModelResponse:
+    """What the model said, and the calls that it made."""
+
     text: str = ""
     calls: Sequence[ToolCall] = ()
     native: dict[str, Any] | None = None
@@ -43,4 +47,5 @@ class ModelResponse:
 class Model(Protocol):
     """`respond` may be async. `Task.arun` prefers an `arespond` method where there is one."""
 
-    def respond(self, request: ModelRequest) -> ModelResponse | Awaitable[ModelResponse]: ...
+    def respond(self, request: ModelRequest) -> ModelResponse | Awaitable[ModelResponse]:
+        """Answer one request."""

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from hookengine.core.calls import ToolCall, ToolResult
-from hookengine.core.entries import Entry
 from hookengine.core.text import jsonable
-from hookengine.core.wire import CHAT, RESPONSES
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.wire import CHAT, RESPONSES
 from hookengine.engine.facade import HookEngine
 from hookengine.providers.base import Json, Provider, as_json, require, result_text
 from hookengine.providers.model import Message, ModelRequest, ModelResponse

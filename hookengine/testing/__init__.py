@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from hookengine.testing.recorder import Recorder
     from hookengine.testing.scripted import ScriptedModel
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             ".flow": "Flow",

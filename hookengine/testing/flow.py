@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from hookengine.engine.facade import HookEngine
+from hookengine.engine.options import OptionsWithTools
 from hookengine.task import Task, TaskResult
 from hookengine.testing.recorder import Recorder
 from hookengine.testing.scripted import ScriptedModel, Step
@@ -24,7 +25,7 @@ class Flow(Recorder):
         workspace: str | os.PathLike[str],
         *,
         files: Mapping[str, str] | None = None,
-        **engine: Any,
+        **engine: Unpack[OptionsWithTools],
     ) -> None:
         super().__init__()
         self.workspace = Path(workspace)

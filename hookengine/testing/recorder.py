@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hookengine.core.calls import Decision, ToolCall, ToolResult
-from hookengine.core.phases import Phase
+from hookengine.core.config.phases import Phase
 from hookengine.core.states import Transition
 from hookengine.core.text import listing, printable, quoted, shorten
 from hookengine.hookspecs import hookimpl
@@ -25,6 +25,7 @@ class Recorder:
         self._known: set[str] = set()
 
     def timeline(self) -> str:
+        """All that has happened, a numbered line each."""
         return printable("\n".join(f"{n:3}. {line}" for n, line in enumerate(self._lines, 1)))
 
     def assert_allowed(self, tool: str, /, **arguments: Any) -> None:
@@ -42,13 +43,13 @@ class Recorder:
         self._expect(refused, wanted, found)
 
     def assert_shown(self, tool: str, *, round: int | None = None) -> None:
-        """The tool was offered in this model request, counted from 1, or else in any."""
+        """The tool was shown in this model request, counted from 1, or else in any."""
         __tracebackhide__ = True
         shown = any(tool in names for names in self._rounds(round))
         self._expect(shown, f"{tool} to be shown" + (f" in round {round}" if round else ""))
 
     def assert_hidden(self, tool: str, *, round: int | None = None) -> None:
-        """The tool exists, and was not offered in this model request, or else in any."""
+        """The tool exists, and was not shown in this model request, or else in any."""
         __tracebackhide__ = True
         hidden = all(tool not in names for names in self._rounds(round))
         self._expect(tool in self._known, f"{tool} to be a registered tool")
@@ -63,27 +64,32 @@ class Recorder:
 
     @hookimpl
     def on_transition(self, transition: Transition) -> None:
+        """Notes a change of state."""
         self.transitions.append(transition)
         why = " ".join(filter(None, (transition.trigger, transition.intent_id)))
         self._lines.append(f"{transition.source} -> {transition.target} ({why})")
 
     @hookimpl
     def on_phase_change(self, source: Phase, target: Phase) -> None:
+        """Notes a change of phase."""
         self._lines.append(f"phase {source.name} -> {target.name}")
 
     @hookimpl
     def on_tools_filtered(self, shown: frozenset[str], hidden: frozenset[str]) -> None:
+        """Notes the tools of a model request."""
         self.offered.append(shown)
         self._known |= shown | hidden
         self._lines.append(f"round {len(self.offered)} shows {listing(sorted(shown))}")
 
     @hookimpl
     def on_decision(self, call: ToolCall, decision: Decision) -> None:
+        """Notes a decision."""
         self.decisions.append((call, decision))
         self._lines.append(f"{_spelled(call.name, call.arguments)}: {_verdict(decision)}")
 
     @hookimpl
     def on_tool_result(self, call: ToolCall, result: ToolResult) -> None:
+        """Notes a result."""
         self.results.append((call, result))
         if result.decision and result.is_error:
             self._lines.append(f"{call.name} failed: {quoted(result.content)}")

@@ -23,6 +23,7 @@ class ScriptedModel:
         self.offered: list[frozenset[str]] = []
 
     def respond(self, request: ModelRequest) -> ModelResponse:
+        """The script's next response. Raises `HookEngineError` when there is none."""
         count = len(self.requests)
         if count >= len(self._script):
             raise HookEngineError(
@@ -37,4 +38,5 @@ class ScriptedModel:
         return ModelResponse(calls=[step] if isinstance(step, ToolCall) else list(step))
 
     async def arespond(self, request: ModelRequest) -> ModelResponse:
+        """Like `respond`."""
         return self.respond(request)

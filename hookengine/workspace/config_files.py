@@ -5,11 +5,10 @@ from __future__ import annotations
 import logging
 from typing import Any
 
+from hookengine.core.config.intent_keys import RESTRICTING, field_of
+from hookengine.core.config.intents import Intent, idle_key_warnings, index_intents
+from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ConfigError, SettingError
-from hookengine.core.intent_keys import RESTRICTING, field_of
-from hookengine.core.intents import Intent, idle_key_warnings, index_intents
-from hookengine.core.policy import Policy
-from hookengine.core.settings import section
 from hookengine.core.text import listing, quoted, squash
 from hookengine.workspace.yaml_file import Items, Keys, StrPath, line_of, parse_yaml, read_bytes
 
@@ -44,7 +43,7 @@ def parse_intents(content: bytes, path: StrPath) -> dict[str, Intent]:
 def parse_policy(content: bytes, path: StrPath) -> Policy:
     data = parse_yaml(content, path)
     try:
-        return section(Policy)(data)
+        return Policy.model_validate(data)
     except ConfigError as error:
         keys = error.keys if isinstance(error, SettingError) else ()
         raise _placed(error, path, line_of(data, keys)) from None

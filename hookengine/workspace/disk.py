@@ -12,9 +12,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from hookengine.core.errors import ConfigError
-from hookengine.core.footprint import Discard, Kind, Landing, Repository, Shape, Write
 from hookengine.core.globs import below_folder, fold, in_engine_folder
 from hookengine.core.limits import MAX_FILE_BYTES
+from hookengine.core.writes import Discard, Kind, Landing, Repository, Shape, Write
 from hookengine.workspace import repositories
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
 from hookengine.workspace.yaml_file import StrPath
@@ -235,10 +235,10 @@ def _walk(current: str, path: str, follow: bool) -> tuple[str | None, int]:
     """Like `os.path.realpath`, but from a folder that is known to be real, and without its
     habit of carrying on by text after a loop of links.
     """
-    waiting = path.rstrip("/").split("/")[::-1]
+    todo = path.rstrip("/").split("/")[::-1]
     links, mode = 0, stat.S_IFDIR
-    while waiting:
-        name = waiting.pop()
+    while todo:
+        name = todo.pop()
         if name in ("", "."):
             continue
         if name == "..":
@@ -247,21 +247,21 @@ def _walk(current: str, path: str, follow: bool) -> tuple[str | None, int]:
         parent, current = current, f"{current}/{name}"
         try:
             mode = os.lstat(current).st_mode
-            if stat.S_ISLNK(mode) and (waiting or follow):
+            if stat.S_ISLNK(mode) and (todo or follow):
                 links += 1
                 # Links in /proc mean something else to each process.
                 if links > _MOST_LINKS or current.startswith("/proc/"):
                     return None, 0
                 target = os.readlink(current)
-                waiting += target.split("/")[::-1]
+                todo += target.split("/")[::-1]
                 current, mode = "" if target[0] == "/" else parent, stat.S_IFDIR
         except OSError as error:
             too_long = error.errno == errno.ENAMETOOLONG and len(os.fsencode(name)) > 255
             if error.errno not in (errno.ENOENT, errno.ENOTDIR) and not too_long:
                 return None, 0
             mode = 0
-            if ".." not in waiting:
-                return "/".join([current, *(n for n in waiting[::-1] if n not in ("", "."))]), 0
+            if ".." not in todo:
+                return "/".join([current, *(n for n in todo[::-1] if n not in ("", "."))]), 0
     return current or "/", mode
 
 
@@ -278,9 +278,9 @@ def _resolve_on_windows(path: str, follow: bool) -> tuple[str | None, int]:
 
 def _below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
     """Everything in a folder, without following links. None marks what cannot be listed."""
-    waiting = [""]
-    while waiting:
-        inner = waiting.pop()
+    todo = [""]
+    while todo:
+        inner = todo.pop()
         try:
             with os.scandir(os.path.join(folder, inner)) as found:
                 entries = list(found)
@@ -292,7 +292,7 @@ def _below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
         for entry in entries:
             yield inner + entry.name, entry
             if entry.is_dir(follow_symlinks=False):
-                waiting.append(f"{inner}{entry.name}/")
+                todo.append(f"{inner}{entry.name}/")
 
 
 def _shape(entry: os.DirEntry[str]) -> Shape:

@@ -54,7 +54,8 @@ def _import(name: str, root: Path) -> ModuleType:
     alias = top if found.submodule_search_locations else f"{top}_{digest(str(root))[:12]}"
     if alias not in sys.modules:
         spec = importlib.util.spec_from_file_location(alias, found.origin)
-        assert spec is not None and spec.loader is not None
+        if spec is None or spec.loader is None:
+            raise ImportError(f"{found.origin} is no module")
         sys.modules[alias] = module = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)

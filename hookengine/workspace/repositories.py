@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from hookengine.core.footprint import Discard, Repository
 from hookengine.core.text import unquote_git_name
+from hookengine.core.writes import Discard, Repository
 
 _SETTING = re.compile(
     r'^[ \t]*(?:\[.*\][ \t]*)?(path|hookspath)[ \t]*=[ \t]*"?([^"#;\r\n]*)', re.I | re.M

@@ -20,8 +20,8 @@ from typing import NamedTuple
 from hookengine.core.globs import in_engine_folder
 from hookengine.workspace.atomic import locked, stage
 from hookengine.workspace.disk import Workspace
+from hookengine.workspace.file_states import state_of
 from hookengine.workspace.layout import FOLDER, STATE
-from hookengine.workspace.survey import look_at
 
 logger = logging.getLogger("hookengine")
 
@@ -29,6 +29,7 @@ _PLANS = f"{STATE}/patches"
 # For a workspace that has no folder of ours. No scope can grant this name either.
 _PLANS_IN_ROOT = ".hookengine-patches"
 _OWN_NAME = re.compile(r"\.hookengine-[0-9a-f]{12}\.(?:tmp|old)")
+_ATTEMPTS = 10
 _DONE = b"done\n"
 
 
@@ -114,20 +115,30 @@ def _is_sound(disk: Workspace, step: _Step) -> bool:
 @contextmanager
 def _written_down(disk: Workspace, steps: list[_Step]) -> Iterator[Path | None]:
     folder = disk.path / (_PLANS if (disk.path / FOLDER).is_dir() else _PLANS_IN_ROOT)
-    plan = folder / f"{os.urandom(8).hex()}.json"
+    plan = None
     try:
         with ExitStack() as stack:
             try:
-                stack.enter_context(locked(plan, never_replaced=True))
-                plan.write_text(json.dumps(steps) + "\n")
+                for _ in range(_ATTEMPTS):
+                    # Until it is locked, another process may take it for a leftover.
+                    plan = folder / f"{os.urandom(8).hex()}.json"
+                    with suppress(FileNotFoundError, FileExistsError):
+                        folder.mkdir(parents=True, exist_ok=True)
+                        plan.touch()
+                        stack.enter_context(locked(plan, never_replaced=True))
+                        # Unlike "w", this fails if the file is gone.
+                        with plan.open("r+") as file:
+                            file.write(json.dumps(steps) + "\n")
+                        break
             except OSError as error:
                 logger.warning(
                     "If this process is killed now, its patch stays half done: %s", error
                 )
-            yield plan if plan.exists() else None
+            yield plan if plan is not None and os.path.exists(plan) else None
     finally:
         with suppress(OSError):
-            plan.unlink(missing_ok=True)
+            if plan is not None:
+                plan.unlink(missing_ok=True)
             folder.rmdir()
 
 
@@ -172,7 +183,7 @@ def _undo(disk: Workspace, steps: list[_Step]) -> None:
     """Safe to repeat. A file that someone has changed since is left as it is."""
     for step in sorted(steps, key=lambda step: step.after is None):
         file, backup = disk.path / step.path, disk.path / step.backup
-        present = look_at(str(file))
+        present = state_of(str(file))
         if (present and present.sha256) == step.after and not (disk.path / step.staged).exists():
             if os.path.lexists(backup):
                 backup.replace(file)

@@ -14,15 +14,19 @@ from pathlib import Path
 
 from hookengine.core.text import digest
 from hookengine.workspace.atomic import write_atomically
+from hookengine.workspace.file_states import state_of
 from hookengine.workspace.layout import INTENTS, POLICY, STATE
-from hookengine.workspace.survey import look_at
 
+UNTRUSTED = (
+    "A command changed the policy or the intents file. No intent can be selected until the "
+    "user has looked at them and reloaded (`hookengine reload`)."
+)
 # In place of a digest: it matches no files, so putting them back does not restore trust.
 CHANGED = "changed"
 
 
 def config_digest(root: Path) -> str:
-    files = (look_at(os.path.realpath(root / name)) for name in (INTENTS, POLICY))
+    files = (state_of(os.path.realpath(root / name)) for name in (INTENTS, POLICY))
     return digest([seen and seen.sha256 for seen in files])
 
 

@@ -12,8 +12,8 @@ from mcp.client.stdio import stdio_client
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
 from hookengine import Policy, Toolset, build_native_tools, builtin_tools
-from hookengine.core.policy import find_workflow
-from hookengine.core.servers import ServerTool
+from hookengine.core.config.policy import find_workflow
+from hookengine.core.tools.servers import ServerTool
 
 TOKENIZER = MistralTokenizer.v3(is_tekken=True).instruct_tokenizer.tokenizer
 

@@ -28,7 +28,8 @@ def parse_patch(text: str, exists: Exists) -> list[FilePatch]:
 
 def without_folders(patch: FilePatch, count: int) -> list[str]:
     """The names as `patch -pN` reads them. One that has too few folders keeps its last part."""
-    return list(dict.fromkeys(re.split("/+", name, maxsplit=count)[-1] for name in patch.spelled))
+    folders = re.compile(rf"(?:[^/]*/+){{0,{count}}}")
+    return list(dict.fromkeys(folders.sub("", name, count=1) for name in patch.spelled))
 
 
 def other_readings(patch: FilePatch, exists: Exists) -> Iterator[str]:

@@ -7,15 +7,14 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hookengine.core.footprint import Disk, Kind
+from hookengine.core.config.policy import Program
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
-from hookengine.core.policy import Program
 from hookengine.core.shell import inputs, variables
 from hookengine.core.shell.findings import Argv, Findings
-from hookengine.core.shell.invocation import Invocation, Setting
+from hookengine.core.shell.invocation import GitChange
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.paths import Folder, Paths, join
-from hookengine.core.shell.site import GitChange
+from hookengine.core.shell.simple_command import Setting, SimpleCommand
 from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
@@ -27,6 +26,7 @@ from hookengine.core.shell.syntax import (
     Unsupported,
     Word,
 )
+from hookengine.core.writes import Disk, Kind
 
 # Where the shell may be. More than one place, because a `cd` may fail or be skipped.
 Folders = frozenset[Folder]
@@ -146,7 +146,7 @@ class Walker:
             if argv[0] == Word("eval"):
                 aside._change_folder(list(argv), frozenset({folder}))
             else:
-                Invocation(aside, argv, Setting(folder)).analyze(guessing=True)
+                SimpleCommand(aside, argv, Setting(folder)).analyze(guessing=True)
         except Unsupported:
             aside.findings.runs_inline_code = True
         self.step(aside._steps - self._steps)
@@ -225,7 +225,7 @@ class Walker:
             ):
                 source = inputs.output_of(piped, folder, self.paths)
             stdin = inputs.input_of(command, folder, self.paths, source)
-            Invocation(self, words, Setting(folder, command.assignments, stdin)).analyze()
+            SimpleCommand(self, words, Setting(folder, command.assignments, stdin)).analyze()
         if self._dash and words[0].text in _SPECIAL_BUILTINS:
             # In a POSIX shell, an assignment before one of these outlasts it.
             for assignment in command.assignments:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from hookengine.core.footprint import Kind
+from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.options import Syntax
-from hookengine.core.shell.site import Site
 from hookengine.core.shell.syntax import Word
+from hookengine.core.writes import Kind
 
 _SYNTAX = Syntax("F:v:", "field-separator/F assign/v posix version", stops_at_operand=True)
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
@@ -20,12 +20,12 @@ _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _LITERAL_TARGET = re.compile(r'>>?\s*"([^"\\]+)"\s*(?:[;}]|\Z)')
 
 
-def awk(args: list[Word], site: Site) -> None:
+def awk(args: list[Word], invocation: Invocation) -> None:
     parsed = _SYNTAX.parse(args)
     if parsed is None:
         if any(word.text.endswith("inplace") for word in args):
-            site.unknown_target("awk edits in place")
-        return site.opaque()
+            invocation.unknown_target("awk edits in place")
+        return invocation.opaque()
     if not parsed.operands:
         return None
     program = parsed.operands[0]
@@ -35,10 +35,10 @@ def awk(args: list[Word], site: Site) -> None:
     redirects = any(">" in each for each in re.findall(r"print[^;}]*", code))
     if redirects:
         for target in _LITERAL_TARGET.findall(program.text):
-            site.write(Word(target), Kind.CONTENT)
+            invocation.write(Word(target), Kind.CONTENT)
     if not program.fixed or online or redirects or _ACTS.search(code) or _PIPE.search(code):
-        site.runs_inline_code()
-        site.opaque()
+        invocation.runs_inline_code()
+        invocation.opaque()
     return None
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import posixpath
 import re
 
-from hookengine.core.footprint import Kind
+from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.options import Syntax
-from hookengine.core.shell.site import Site
 from hookengine.core.shell.syntax import Word
+from hookengine.core.writes import Kind
 
 _CURL_FILES = "trace trace-ascii stderr libcurl etag-save hsts alt-svc".split()
 _CURL = Syntax(
@@ -27,12 +27,14 @@ _WGET = Syntax(
 _NOT_SHOWN = "the name of the file that it saves comes from elsewhere"
 
 
-def curl(args: list[Word], site: Site) -> None:
-    site.opaque()
+def curl(args: list[Word], invocation: Invocation) -> None:
+    invocation.opaque()
     parsed = _CURL.skim(args)
-    _write_all(parsed.values("D", "c", *_CURL_FILES), site)
+    _write_all(parsed.values("D", "c", *_CURL_FILES), invocation)
     for each in parsed.values("w"):
-        _write_all([Word(name) for name in re.findall(r"%output\{>*([^}]*)", each.text)], site)
+        _write_all(
+            [Word(name) for name in re.findall(r"%output\{>*([^}]*)", each.text)], invocation
+        )
     outputs = [word for word in parsed.values("o") if word != Word("-")]
     names = _remote_names([*parsed.operands, *parsed.values("url")]) if parsed.has("O") else []
     # curl has globs of its own, and `#1` stands for what one matched.
@@ -40,27 +42,35 @@ def curl(args: list[Word], site: Site) -> None:
         re.search(r"[\[{]", each.text) for each in names or ()
     )
     if names is None or (varies and not parsed.has("g")) or (names and parsed.has("J")):
-        return site.unnamed_writes(_NOT_SHOWN)
+        return invocation.unnamed_writes(_NOT_SHOWN)
     folders = parsed.values("output-dir")
     if not folders or parsed.has("next") or Word("-:") in args:
-        _write_all([*outputs, *names], site)
+        _write_all([*outputs, *names], invocation)
     for folder in folders:
-        _write_all([_inside(folder, name) for name in (*outputs, *names)], site)
+        _write_all([_inside(folder, name) for name in (*outputs, *names)], invocation)
     return None
 
 
-def wget(args: list[Word], site: Site) -> None:
-    site.opaque()
+def wget(args: list[Word], invocation: Invocation) -> None:
+    invocation.opaque()
     parsed = _WGET.skim(args)
-    _write_all(parsed.values("O", "o", "a", "save-cookies", "rejected-log", "hsts-file"), site)
+    _write_all(
+        parsed.values("O", "o", "a", "save-cookies", "rejected-log", "hsts-file"), invocation
+    )
     if parsed.has("O", "spider", "V", "h") or not (parsed.operands or parsed.has("i")):
         return None
     names, folders = _remote_names(parsed.operands), parsed.values("P")[-1:]
     if names is None or parsed.has(
         "r", "m", "p", "x", "i", "content-disposition", "trust-server-names"
     ):
-        return site.write(folders[0], Kind.ENTRY) if folders else site.unnamed_writes(_NOT_SHOWN)
-    return _write_all([_inside(folders[0], name) if folders else name for name in names], site)
+        return (
+            invocation.write(folders[0], Kind.ENTRY)
+            if folders
+            else invocation.unnamed_writes(_NOT_SHOWN)
+        )
+    return _write_all(
+        [_inside(folders[0], name) if folders else name for name in names], invocation
+    )
 
 
 def _remote_names(operands: list[Word]) -> list[Word] | None:
@@ -76,7 +86,7 @@ def _inside(folder: Word, name: Word) -> Word:
     return Word(f"{folder.text}/{name.text}", known=folder.fixed and name.known)
 
 
-def _write_all(files: list[Word], site: Site) -> None:
+def _write_all(files: list[Word], invocation: Invocation) -> None:
     for file in files:
         if file.text not in ("-", "", "%") or not file.known:
-            site.write(file, Kind.CONTENT)
+            invocation.write(file, Kind.CONTENT)

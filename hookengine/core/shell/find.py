@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from hookengine.core.footprint import Kind
-from hookengine.core.shell.site import Site
+from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.syntax import ANYTHING, Word
+from hookengine.core.writes import Kind
 
 _PLAIN = set(
     "( ) ! , -a -and -o -or -not -print -print0 -ls -prune -quit -true -false -empty "
@@ -23,7 +23,7 @@ _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _WRITES = {"-fprint": 0, "-fprint0": 0, "-fls": 0, "-fprintf": 1}
 
 
-def find(args: list[Word], site: Site) -> None:
+def find(args: list[Word], invocation: Invocation) -> None:
     at = 0
     while at < len(args) and args[at].known and args[at].text in ("-H", "-L", "-P", "-E"):
         at += 1
@@ -36,24 +36,24 @@ def find(args: list[Word], site: Site) -> None:
     for word in rest:
         text = word.text if word.fixed else ""
         if text in _RUNS:
-            _run(rest, site, elsewhere=text.endswith("dir"))
+            _run(rest, invocation, elsewhere=text.endswith("dir"))
         elif text == "-delete":
             for root in [ANYTHING] if follows else roots:
-                site.write(root, Kind.ENTRY)
+                invocation.write(root, Kind.ENTRY)
         elif text in _WRITES:
-            site.write(next(rest, ANYTHING), Kind.CONTENT)
+            invocation.write(next(rest, ANYTHING), Kind.CONTENT)
             if _WRITES[text] and next(rest, ANYTHING).splits:
-                site.opaque()
+                invocation.opaque()
         elif _WITH_VALUE.fullmatch(text):
             value = next(rest, ANYTHING)
             if value.splits or (value.glob and not value.known):
-                site.opaque()
+                invocation.opaque()
         elif text not in _PLAIN and not (word.known and word.glob):
             # Further matches of an unquoted glob only make find stop with an error.
-            site.opaque()
+            invocation.opaque()
 
 
-def _run(rest: Iterator[Word], site: Site, *, elsewhere: bool) -> None:
+def _run(rest: Iterator[Word], invocation: Invocation, *, elsewhere: bool) -> None:
     argv: list[Word] = []
     previous = ""
     for word in rest:
@@ -63,9 +63,9 @@ def _run(rest: Iterator[Word], site: Site, *, elsewhere: bool) -> None:
             break
         if not word.fixed:
             # It could be the `;` that ends this command and starts another action.
-            site.opaque()
+            invocation.opaque()
         previous = word.text
         before, found, _ = word.text.partition("{}")
         # A found path starts with one of the roots, so never with a dash.
         argv.append(Word(before or "./", known=False) if found else word)
-    site.run(argv, folder=ANYTHING if elsewhere else None)
+    invocation.run(argv, folder=ANYTHING if elsewhere else None)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hookengine.core.footprint import Discard, Write
 from hookengine.core.shell.syntax import Word
+from hookengine.core.writes import Discard, Write
 
 Argv = Sequence[Word]
 

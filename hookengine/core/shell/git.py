@@ -6,8 +6,8 @@ import re
 
 from hookengine.core.shell.git_reading import only_reads, reads_config
 from hookengine.core.shell.git_writing import report_writes
+from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.options import Syntax
-from hookengine.core.shell.site import Site
 from hookengine.core.shell.syntax import ANYTHING, Word
 
 _GLOBAL = Syntax(
@@ -22,27 +22,27 @@ _HARMLESS_SETTING = re.compile(r"color\.[\w.]+=\w+|core\.quotepath=\w+|core\.pag
 _RUN_WHAT_THEY_ARE_GIVEN = ("rebase", "submodule", "bisect", "config", "filter-branch", "difftool")
 
 
-def git(args: list[Word], site: Site) -> None:
+def git(args: list[Word], invocation: Invocation) -> None:
     parsed = _GLOBAL.parse(args)
     if parsed is None:
-        return site.opaque()
+        return invocation.opaque()
     plain = set(parsed.options) <= _HARMLESS_GLOBAL and all(
         each.known and _HARMLESS_SETTING.fullmatch(each.text) for each in parsed.values("c")
     )
     if not parsed.operands:
-        return None if plain else site.opaque()
+        return None if plain else invocation.opaque()
     name, rest = parsed.operands[0], parsed.operands[1:]
     for folder in [*parsed.values("C"), *[ANYTHING] * parsed.has("work-tree")]:
-        site.change_folder(folder)
+        invocation.change_folder(folder)
     reads = name.fixed and only_reads(name.text, rest)
     # A repository's settings can name programs that even `git status` runs.
-    if plain and reads and site.in_trusted_repository():
+    if plain and reads and invocation.in_trusted_repository():
         return None
-    site.known_as([Word("git"), *parsed.operands], plainly=plain)
-    site.opaque()
+    invocation.known_as([Word("git"), *parsed.operands], plainly=plain)
+    invocation.opaque()
     if not plain or name.text in _RUN_WHAT_THEY_ARE_GIVEN:
-        site.runs_inline_code()
-    return None if reads else report_writes(name.text, rest, site)
+        invocation.runs_inline_code()
+    return None if reads else report_writes(name.text, rest, invocation)
 
 
 def git_invocations(args: list[Word]) -> list[list[Word]]:

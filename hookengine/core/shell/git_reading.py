@@ -46,7 +46,7 @@ _BLAME = Syntax(
     "color-by-age minimal no-textconv no-progress",
 )
 # Any operands will do for these.
-_READERS = {
+READERS = {
     **dict.fromkeys(
         "log show diff whatchanged rev-list diff-tree diff-files diff-index range-diff".split(),
         _HISTORY,
@@ -88,7 +88,7 @@ _READERS = {
     "version": Syntax("", "build-options"),
 }
 # No option of these writes or runs anything, so a variable may stand among their arguments.
-_ALWAYS_READERS = {
+ALWAYS_READERS = {
     "status": Syntax(
         "bsvzu?",
         "short branch porcelain? long verbose untracked-files? ignored? ignore-submodules? null "
@@ -110,7 +110,7 @@ _ALWAYS_READERS = {
     ),
 }
 # Each with the verbs that only read, and their options. "" stands for no verb.
-_WITH_VERBS = {
+WITH_VERBS = {
     "stash": {"list": _HISTORY, "show": Syntax("pu", f"include-untracked only-untracked {_DIFF}")},
     "worktree": {"list": Syntax("vz", "porcelain verbose")},
     "remote": {"": Syntax("v", "verbose"), "get-url": Syntax("", "push all")},
@@ -119,7 +119,7 @@ _WITH_VERBS = {
     "bisect": {"log": Syntax()},
     "reflog": dict.fromkeys(("show", "list", "exists"), _HISTORY),
 }
-_LISTINGS = {
+LISTINGS = {
     "branch": Syntax(
         "arvli",
         f"all remotes verbose list/l show-current column? no-column abbrev? no-abbrev {_SORTED}",
@@ -137,16 +137,16 @@ _RUNS_GPG = re.compile(r"%[-+ ]?G|%\(\*?signature|^-?\*?signature")
 
 
 def only_reads(name: str, args: list[Word]) -> bool:
-    if name in _ALWAYS_READERS:
+    if name in ALWAYS_READERS:
         # In first place, the variable might be `--help`, which starts a viewer.
         known = [word if word.known or not at else Word("x") for at, word in enumerate(args)]
-        return _parse(_ALWAYS_READERS[name], known) is not None
-    if name in _READERS:
-        return _parse(_READERS[name], args) is not None
-    if name in _WITH_VERBS:
+        return _parse(ALWAYS_READERS[name], known) is not None
+    if name in READERS:
+        return _parse(READERS[name], args) is not None
+    if name in WITH_VERBS:
         return _verb_only_reads(name, args)
-    if name in _LISTINGS:
-        parsed = _parse(_LISTINGS[name], args)
+    if name in LISTINGS:
+        parsed = _parse(LISTINGS[name], args)
         lists = parsed and parsed.has("l", "n", *_FILTERS.replace("?", "").split())
         return parsed is not None and bool(lists or not parsed.operands)
     if name == "symbolic-ref":
@@ -170,7 +170,7 @@ def reads_config(args: list[Word]) -> bool:
 
 def _verb_only_reads(name: str, args: list[Word]) -> bool:
     # `git stash -m list` stashes, so the verb must come first.
-    verbs, first = _WITH_VERBS[name], args[0] if args else Word("")
+    verbs, first = WITH_VERBS[name], args[0] if args else Word("")
     if first.fixed and first.text and first.text in verbs:
         return _parse(verbs[first.text], args[1:]) is not None
     if name == "reflog":

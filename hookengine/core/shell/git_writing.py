@@ -6,12 +6,12 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from hookengine.core.footprint import Discard, Kind
+from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.options import Syntax
 from hookengine.core.shell.patching import git_apply
-from hookengine.core.shell.site import Site
 from hookengine.core.shell.syntax import ANYTHING, Word
 from hookengine.core.shell.writers import move
+from hookengine.core.writes import Discard, Kind
 
 _PATHS = "pathspec-from-file= recurse-submodules?"
 _CHECKOUT = Syntax("fqb:B:", f"force/f orphan= conflict= {_PATHS}")
@@ -23,124 +23,141 @@ _REMOVE = Syntax("rfqn", f"cached no-cached dry-run/n no-dry-run {_PATHS}")
 _MOVE = Syntax("fkvn", "dry-run/n no-dry-run")
 _CHECKOUT_INDEX = Syntax("afqu", "all/a force/f stdin prefix=")
 _READ_TREE = Syntax("u", "reset")
+_MAIL = Syntax("3kqs", "3way keep keep-cr quiet signoff whitespace= ignore-whitespace")
 _OUTPUT = Syntax("", "output= output-directory= output-indicator-new=")
 _PATTERN = re.compile(r"^:|[*?\[]")
 # After these, git's present answer about uncommitted work no longer holds.
 _CHANGE_THE_INDEX = {"add", "stage", "rm", "mv", "restore", "reset", "update-index", "read-tree"}
 
 
-def report_writes(name: str, args: list[Word], site: Site) -> None:
+def report_writes(name: str, args: list[Word], invocation: Invocation) -> None:
     for output in _OUTPUT.skim(args).values("output"):
-        site.write(output, Kind.CONTENT)
+        invocation.write(output, Kind.CONTENT)
     if name in _RULES:
-        _RULES[name](args, site)
+        _RULES[name](args, invocation)
     if name in _CHANGE_THE_INDEX and not (name == "reset" and _RESET.skim(args).has("hard")):
-        site.note_git("index")
+        invocation.note_git("index")
 
 
-def _checkout(args: list[Word], site: Site) -> None:
+def _checkout(args: list[Word], invocation: Invocation) -> None:
     separator = args.index(Word("--")) if Word("--") in args else len(args)
     parsed, paths = _CHECKOUT.skim(args[:separator]), args[separator + 1 :]
     operands = parsed.operands
     if parsed.has("pathspec-from-file"):
-        site.discard(None)
+        invocation.discard(None)
     elif paths:
-        _restore_paths(paths, operands[:1], site)
-    elif not parsed.has("b", "B", "orphan") and any(_may_be_path(each, site) for each in operands):
+        _restore_paths(paths, operands[:1], invocation)
+    elif not parsed.has("b", "B", "orphan") and any(
+        _may_be_path(each, invocation) for each in operands
+    ):
         # Only git can tell whether the first word is a branch or a path.
-        _discard(site, Discard("paths", ambiguous=True), operands)
+        _discard(invocation, Discard("paths", ambiguous=True), operands)
     if parsed.has("f") and not paths and len(operands) < 2:
-        site.discard(None if parsed.has("recurse-submodules") else _everything(operands, True))
+        invocation.discard(
+            None if parsed.has("recurse-submodules") else _everything(operands, True)
+        )
 
 
-def _switch(args: list[Word], site: Site) -> None:
+def _switch(args: list[Word], invocation: Invocation) -> None:
     parsed = _SWITCH.skim(args)
     if parsed.has("f"):
-        site.discard(None if parsed.has("recurse-submodules") else _everything(parsed.operands))
+        invocation.discard(
+            None if parsed.has("recurse-submodules") else _everything(parsed.operands)
+        )
 
 
-def _restore(args: list[Word], site: Site) -> None:
+def _restore(args: list[Word], invocation: Invocation) -> None:
     parsed = _RESTORE.skim(args)
     if parsed.has("S") and not parsed.has("W"):
         return
     if parsed.has("pathspec-from-file"):
-        site.discard(None)
+        invocation.discard(None)
     source = parsed.values("s")[-1:] or [Word("HEAD")] * parsed.has("S")
-    _restore_paths(parsed.operands, source, site)
+    _restore_paths(parsed.operands, source, invocation)
 
 
-def _reset(args: list[Word], site: Site) -> None:
+def _reset(args: list[Word], invocation: Invocation) -> None:
     parsed = _RESET.skim(args)
     if parsed.has("hard", "merge"):
-        site.discard(None if parsed.has("recurse-submodules") else _everything(parsed.operands))
+        invocation.discard(
+            None if parsed.has("recurse-submodules") else _everything(parsed.operands)
+        )
 
 
-def _clean(args: list[Word], site: Site) -> None:
+def _clean(args: list[Word], invocation: Invocation) -> None:
     parsed = _CLEAN.skim(args)
     if _CLEAN.parse(args) is None or not all(each.known for each in parsed.values("e")):
-        return site.discard(None)
+        return invocation.discard(None)
     if parsed.has("n") and not parsed.has("no-dry-run") and Word("-n") not in parsed.values("e"):
         return None
     options = [f"-{letter}" for letter in "dfxX" for _ in parsed.values(letter)]
     options += [f"--exclude={each.text}" for each in parsed.values("e")]
-    return _discard(site, Discard("untracked", options=tuple(options)), parsed.operands)
+    return _discard(invocation, Discard("untracked", options=tuple(options)), parsed.operands)
 
 
-def _remove(args: list[Word], site: Site) -> None:
+def _remove(args: list[Word], invocation: Invocation) -> None:
     parsed = _REMOVE.skim(args)
     if parsed.has("cached", "n") and not parsed.has("no-cached", "no-dry-run"):
         return
     if parsed.has("pathspec-from-file"):
-        site.discard(None)
+        invocation.discard(None)
     for path in parsed.operands:
-        site.write(ANYTHING if re.search(r"^:|[*?]", path.text) else path, Kind.ENTRY)
+        invocation.write(ANYTHING if re.search(r"^:|[*?]", path.text) else path, Kind.ENTRY)
 
 
-def _move(args: list[Word], site: Site) -> None:
+def _move(args: list[Word], invocation: Invocation) -> None:
     parsed = _MOVE.skim(args)
     if not parsed.has("n") or parsed.has("no-dry-run"):
-        move([Word("--"), *parsed.operands], site)
+        move([Word("--"), *parsed.operands], invocation)
 
 
-def _checkout_index(args: list[Word], site: Site) -> None:
+def _checkout_index(args: list[Word], invocation: Invocation) -> None:
     parsed = _CHECKOUT_INDEX.skim(args)
     if parsed.has("f") and parsed.has("stdin", "prefix"):
-        site.discard(None)
+        invocation.discard(None)
     elif parsed.has("f"):
-        _discard(site, Discard("paths"), [Word(".")] if parsed.has("a") else parsed.operands)
+        _discard(invocation, Discard("paths"), [Word(".")] if parsed.has("a") else parsed.operands)
 
 
-def _read_tree(args: list[Word], site: Site) -> None:
+def _read_tree(args: list[Word], invocation: Invocation) -> None:
     parsed = _READ_TREE.skim(args)
     if parsed.has("u") and parsed.has("reset"):
-        site.discard(_everything(parsed.operands))
+        invocation.discard(_everything(parsed.operands))
 
 
-def _stash(args: list[Word], site: Site) -> None:
+def _apply_mail(args: list[Word], invocation: Invocation) -> None:
+    """`git am`. Its other forms, such as `--continue`, show no patch."""
+    if (parsed := _MAIL.parse(args)) is not None:
+        git_apply([Word("--"), *parsed.operands], invocation)
+
+
+def _stash(args: list[Word], invocation: Invocation) -> None:
     verb = args[0].text if args else ""
     if verb in ("pop", "apply"):
-        site.note_git("index")
+        invocation.note_git("index")
     elif verb not in ("drop", "clear"):
-        site.note_git("stash")
-    elif site.has_noted_git("stash"):
-        site.discard(None)
+        invocation.note_git("stash")
+    elif invocation.has_noted_git("stash"):
+        invocation.discard(None)
 
 
-def _restore_paths(paths: list[Word], source: list[Word], site: Site) -> None:
+def _restore_paths(paths: list[Word], source: list[Word], invocation: Invocation) -> None:
     """A path that is spelt out is a write. For `.` and patterns, git is asked."""
     broad = [each for each in paths if each.known and _is_broad(each.text)]
     for path in paths:
         if path not in broad:
-            site.write(path, Kind.ENTRY)
+            invocation.write(path, Kind.ENTRY)
     if broad and not all(each.fixed for each in source):
-        site.discard(None)
+        invocation.discard(None)
     elif broad:
-        _discard(site, Discard("paths", source[0].text if source else None), broad)
+        _discard(invocation, Discard("paths", source[0].text if source else None), broad)
 
 
-def _discard(site: Site, discard: Discard, paths: list[Word]) -> None:
+def _discard(invocation: Invocation, discard: Discard, paths: list[Word]) -> None:
     known = all(each.known for each in paths)
-    site.discard(discard._replace(paths=tuple(each.text for each in paths)) if known else None)
+    invocation.discard(
+        discard._replace(paths=tuple(each.text for each in paths)) if known else None
+    )
 
 
 def _everything(operands: list[Word], ambiguous: bool = False) -> Discard:
@@ -153,11 +170,12 @@ def _is_broad(path: str) -> bool:
     return is_pattern or posixpath.basename(posixpath.normpath(path)) in (".", "..")
 
 
-def _may_be_path(word: Word, site: Site) -> bool:
-    return word.known and (_is_broad(word.text) or site.exists(word))
+def _may_be_path(word: Word, invocation: Invocation) -> bool:
+    return word.known and (_is_broad(word.text) or invocation.exists(word))
 
 
-_RULES: dict[str, Callable[[list[Word], Site], None]] = {
+_RULES: dict[str, Callable[[list[Word], Invocation], None]] = {
+    "am": _apply_mail,
     "apply": git_apply,
     "checkout": _checkout,
     "checkout-index": _checkout_index,

@@ -49,7 +49,7 @@ class Lexer:
         self.heredocs: list[Heredoc] = []
         self._substitutions = 0
         self._heredoc_waits_outside = False
-        self._tokens = 0
+        self.tokens = 0
 
     def commands_until(self, closer: str) -> Node:
         raise NotImplementedError
@@ -93,8 +93,8 @@ class Lexer:
         return "".join(parts) if parts else None
 
     def _count(self) -> None:
-        self._tokens += 1
-        if self._tokens > _MAX_TOKENS:
+        self.tokens += 1
+        if self.tokens > _MAX_TOKENS:
             raise Unsupported(f"over {_MAX_TOKENS:,} words")
 
     def _part(self, nested: list[Node]) -> str | None:
@@ -104,7 +104,7 @@ class Lexer:
             return quote(self._through("'"))
         if self.sees('"'):
             self.at += 1
-            return self._quoted(nested, closed=True)
+            return self.quoted(nested, closed=True)
         if self.sees("\\"):
             escaped = self.text[self.at + 1 : self.at + 2]
             self.at += 2
@@ -126,7 +126,7 @@ class Lexer:
         inside, self.at = self.text[self.at + 1 : end], end + 1
         return inside
 
-    def _quoted(self, nested: list[Node], *, closed: bool) -> str:
+    def quoted(self, nested: list[Node], *, closed: bool) -> str:
         """The inside of double quotes, or, when not `closed`, a heredoc's body."""
         parts: list[str] = []
         while self.at < len(self.text):
@@ -200,8 +200,8 @@ class Lexer:
         text = "".join(f"{line}\n" for line in lines)
         if heredoc.expands:
             body = type(self)(text, self.depth, self.dash)
-            heredoc.body.append(to_word(body._quoted(heredoc.nested, closed=False)))
-            self._tokens += body._tokens
+            heredoc.body.append(to_word(body.quoted(heredoc.nested, closed=False)))
+            self.tokens += body.tokens
         else:
             heredoc.body.append(Word(text))
 

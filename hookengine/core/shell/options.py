@@ -48,13 +48,13 @@ class Syntax:
             kind = {"=": ":", "?": "?"}.get(name[-1], self._short.get(letter, ""))
             name = name.rstrip("=?")
             self._long[name] = (letter or name, kind)
-        self._stops_at_operand = stops_at_operand
+        self.stops_at_operand = stops_at_operand
         self._attached = attached
 
     def as_on_bsd(self) -> Self:
         """GNU programs take options after operands. To most others those are operands too."""
         other = copy.copy(self)
-        other._stops_at_operand = True
+        other.stops_at_operand = True
         return other
 
     def parse(self, args: Sequence[Word], *, globs_as_values: bool = False) -> Parsed | None:
@@ -74,7 +74,7 @@ class Syntax:
             elif not _may_start_with_dash(word):
                 parsed.operands.append(word)
                 may_take_next = False
-                if self._stops_at_operand:
+                if self.stops_at_operand:
                     parsed.operands.extend(rest)
             elif (found := self._split(word)) is None:
                 return None

@@ -11,19 +11,20 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from hookengine.core.footprint import Disk, Kind, Repository, Write
 from hookengine.core.globs import fold
 from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.shell.findings import Findings
 from hookengine.core.shell.inputs import Stream
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
 from hookengine.core.shell.words import unquote
+from hookengine.core.writes import Disk, Kind, Repository, Write
 
 # As the command spells it; "" is the workspace root and None is unknown.
 Folder = str | None
 
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _MOST_WRITES = 10_000
+_MOST_COPIES = 1
 _MOST_GLOBS = 200
 _LONGEST_GLOB = 1_000
 
@@ -40,14 +41,16 @@ class Paths:
     def __init__(self, disk: Disk, findings: Findings, foreseen: Paths | None = None) -> None:
         self._disk = disk
         self._findings = findings
+        self.writes = findings.writes
         self._foreseen = foreseen
         # Set when an answer was given that a later part of the command could make untrue.
         self.looked_ahead = False
         # The names of the files and folders that may be new, wherever they are.
-        self._names: set[str] = set()
+        self.names: set[str] = set()
         # What a write puts into its file, by its place among the writes, where the text shows it.
-        self._texts: dict[int, Stream] = {}
-        self._reading = False
+        self.texts: dict[int, Stream] = {}
+        # The files whose text is being worked out, since one may be written from itself.
+        self.reading: list[str | None] = []
         self._made: set[str] = set()
         # Names that were removed or replaced, and those that received a whole tree.
         self._replaced: set[str] = set()
@@ -85,9 +88,9 @@ class Paths:
     def may_write_name(self, *names: str) -> bool:
         """Whether a file of such a name may have been written by now, in any folder."""
         past = self._past()
-        written = (posixpath.basename(each.path) for each in past._findings.writes)
-        return past._is_reshaped or not {*map(fold, names)}.isdisjoint(
-            map(fold, (*past._names, *written))
+        written = (posixpath.basename(each.path) for each in past.writes)
+        return past.is_reshaped or not {*map(fold, names)}.isdisjoint(
+            map(fold, (*past.names, *written))
         )
 
     def may_find(self, folder: Folder, names: Sequence[str]) -> bool:
@@ -104,18 +107,22 @@ class Paths:
 
     def content(self, folder: Folder, file: Word) -> list[str] | None:
         path, past = join(folder, file.text), self._past()
-        if path is None or not file.fixed or len(path) > MAX_PATH_LENGTH or past._is_reshaped:
+        if path is None or not file.fixed or len(path) > MAX_PATH_LENGTH or past.is_reshaped:
             return None
         place, present = self._disk.locate(path), self._disk.read_text(path)
-        if past._reading or (present is None and self._disk.exists(path)):
+        if (
+            place in past.reading
+            or len(past.reading) > _MOST_COPIES
+            or (present is None and self._disk.exists(path))
+        ):
             return None
         # The write may be skipped, so the file may still be as it is now.
         texts = [] if present is None else [present]
-        for index, write in enumerate(past._findings.writes):
+        for index, write in enumerate(past.writes):
             if self._disk.locate(write.path) == place:
-                past._reading = True  # A file may be written from itself.
-                written = past._texts[index]() if index in past._texts else None
-                past._reading = False
+                past.reading.append(place)
+                written = past.texts[index]() if index in past.texts else None
+                past.reading.pop()
                 if written is None:
                     return None
                 texts += written
@@ -150,7 +157,7 @@ class Paths:
             self._findings.unknown_target = "it moves on a folder that it has just put there"
         else:
             if text is not None:
-                self._texts[len(self._findings.writes)] = text
+                self.texts[len(self.writes)] = text
             self._record(Write(path or ".", kind, origin, keeps, edits))
         return True
 
@@ -166,7 +173,7 @@ class Paths:
             self._findings.unknown_target = "it makes or moves a link, and may write through it"
 
     @property
-    def _is_reshaped(self) -> bool:
+    def is_reshaped(self) -> bool:
         """A tree or a link has arrived, with names that nobody has listed."""
         return bool(self._trees) or self._first_link is not None
 
@@ -176,12 +183,12 @@ class Paths:
         return self._foreseen if self._unordered and self._foreseen else self
 
     def _record(self, write: Write) -> None:
-        if len(self._findings.writes) >= _MOST_WRITES:
+        if len(self.writes) >= _MOST_WRITES:
             raise Unsupported(f"over {_MOST_WRITES:,} files to write")
-        self._findings.writes.append(write)
+        self.writes.append(write)
         self._writers.add(self._command)
         path = posixpath.normpath(write.path)
-        self._names.update(self._disk.new_names(write.path))
+        self.names.update(self._disk.new_names(write.path))
         if write.kind is Kind.FOLDER:
             self._made.update(_upwards(path))
         elif write.kind is Kind.ENTRY:
@@ -199,17 +206,17 @@ class Paths:
         start = "" if word.glob.startswith("/") else folder
         too_much = self._globs > _MOST_GLOBS or len(word.glob) > _LONGEST_GLOB
         past = self._past()
-        if start is None or too_much or past._is_reshaped:
+        if start is None or too_much or past.is_reshaped:
             return [word]
         # Bracket expressions depend on the locale, so take each as "anything".
         loose = re.sub(r"\\.|\[[^/]*\]", lambda m: "*" if m[0][0] == "[" else m[0], word.glob)
-        matches = self._disk.expand(start, loose, past._names)
+        matches = self._disk.expand(start, loose, past.names)
         if matches is None or (matches and loose != word.glob):
             return [word]
         if any(match.startswith("-") for match in matches):
             return [ANYTHING]
         # With no match, as may be so by the time it runs, bash passes the pattern on as it is.
-        may_change = bool(past._findings.writes)
+        may_change = bool(past.writes)
         if may_change or not matches:
             matches = [*matches, unquote(word.glob)]
         unsure = word.glob if may_change or len(matches) > 1 else None

@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from hookengine.core.footprint import Kind
-from hookengine.core.policy import Program
+from hookengine.core.config.policy import Program
 from hookengine.core.shell import downloads, patching, wrappers, writers
 from hookengine.core.shell.awk import awk
 from hookengine.core.shell.find import find
 from hookengine.core.shell.git import git
+from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax, may_use
 from hookengine.core.shell.readers import READERS
 from hookengine.core.shell.sed import sed
 from hookengine.core.shell.shell_builtins import SHELL_BUILTINS
-from hookengine.core.shell.site import Rule, Site
 from hookengine.core.shell.syntax import ANYTHING, Word
 from hookengine.core.shell.wrappers import wrapper
 from hookengine.core.shell.writers import each_operand
+from hookengine.core.writes import Kind
 
 # On GNU, BSD and macOS alike, these have no form that writes or runs anything.
 ALWAYS_READ_ONLY = set(
@@ -54,17 +54,17 @@ def rule_from_policy(argv: list[Word], programs: Mapping[str, Program]) -> Rule 
     short = "".join(each[1] for each in program.except_options if re.fullmatch(r"-\w", each))
     long = " ".join(each.lstrip("-") for each in program.except_options if len(each) > 2)
 
-    def rule(args: list[Word], site: Site) -> None:
+    def rule(args: list[Word], invocation: Invocation) -> None:
         args = args[len(name.split()) - 1 :]
         spelled = any(word.text.partition("=")[0] in program.except_options for word in args)
         excepted = program.except_options and (spelled or may_use(args, short, long))
         if program.effect == "opaque" or excepted:
-            site.opaque()
+            invocation.opaque()
         elif program.effect == "writes_operands":
             end = args.index(Word("--")) if Word("--") in args else len(args)
             operands = [word for word in args[:end] if not word.known or word.text[:1] != "-"]
             for operand in [*operands, *args[end + 1 :]] or [ANYTHING]:
-                site.write(operand, Kind.ENTRY, edits=True)
+                invocation.write(operand, Kind.ENTRY, edits=True)
 
     return rule
 
@@ -122,5 +122,7 @@ RULES: dict[str, Rule] = {
     **{name: wrappers.shell(name) for name in _SHELLS},
     **dict.fromkeys(_OTHER_SHELLS, wrappers.other_shell),
     **dict.fromkeys(_INTERPRETERS, wrappers.interpreter),
-    **dict.fromkeys(_NOT_LOOKED_INTO.split(), lambda args, site: wrappers.not_understood(site)),
+    **dict.fromkeys(
+        _NOT_LOOKED_INTO.split(), lambda args, invocation: wrappers.not_understood(invocation)
+    ),
 }

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax
-from hookengine.core.shell.site import Rule, Site
 from hookengine.core.shell.syntax import Word
 from hookengine.core.shell.writers import write_second_operand
 
@@ -68,7 +68,7 @@ _XXD_VALUED = re.compile(r"-(?:[cglos]|cols|len|seek|groupsize)")
 def reader(syntax: Syntax, operand: str = "", most: int | None = None) -> Rule:
     """Read-only with these options. With `most`, it may have so many operands, which must match."""
 
-    def rule(args: list[Word], site: Site) -> None:
+    def rule(args: list[Word], invocation: Invocation) -> None:
         parsed = syntax.parse(args, globs_as_values=most is None)
         if parsed is None or (
             most is not None
@@ -78,7 +78,7 @@ def reader(syntax: Syntax, operand: str = "", most: int | None = None) -> Rule:
                 and all(re.match(operand, each.text) for each in parsed.operands)
             )
         ):
-            site.opaque()
+            invocation.opaque()
 
     return rule
 
@@ -86,36 +86,36 @@ def reader(syntax: Syntax, operand: str = "", most: int | None = None) -> Rule:
 def version_query(*settings: str) -> Rule:
     """`settings` are files that the program obeys even then, so the workspace must have none."""
 
-    def rule(args: list[Word], site: Site) -> None:
-        if args != [Word("--version")] or (settings and site.may_find(settings)):
-            site.opaque()
+    def rule(args: list[Word], invocation: Invocation) -> None:
+        if args != [Word("--version")] or (settings and invocation.may_find(settings)):
+            invocation.opaque()
 
     return rule
 
 
-def _diff(args: list[Word], site: Site) -> None:
+def _diff(args: list[Word], invocation: Invocation) -> None:
     # The worst that a variable could hold is `-l`, which pipes the output through `pr`.
     if (
         _DIFF.parse([word if word.known else Word("x") for word in args], globs_as_values=True)
         is None
     ):
-        site.opaque()
+        invocation.opaque()
 
 
-def _pip(args: list[Word], site: Site) -> None:
+def _pip(args: list[Word], invocation: Invocation) -> None:
     parsed = _PIP.parse(args)
     verbs = {Word("list"), Word("show"), Word("freeze")}
     if parsed is None or not verbs.issuperset(parsed.operands[:1]):
-        site.opaque()
+        invocation.opaque()
 
 
-def _whereis(args: list[Word], site: Site) -> None:
+def _whereis(args: list[Word], invocation: Invocation) -> None:
     # On BSD and macOS the name is pasted into a shell command.
     if not all(word.known and re.fullmatch(r"-[bm]|\w[\w.+-]*", word.text) for word in args):
-        site.opaque()
+        invocation.opaque()
 
 
-def _xxd(args: list[Word], site: Site) -> None:
+def _xxd(args: list[Word], invocation: Invocation) -> None:
     rest = list(args)
     while rest and rest[0].fixed and rest[0].text.startswith("-") and rest[0].text != "-":
         option = rest.pop(0).text
@@ -124,10 +124,10 @@ def _xxd(args: list[Word], site: Site) -> None:
         elif option == "--":
             break
         elif not _XXD_FLAG.fullmatch(option):
-            return site.opaque()
+            return invocation.opaque()
     if rest and (rest[0].may_be_option or (rest[0].glob and not rest[0].known)):
-        return site.opaque()
-    return write_second_operand(rest, site)
+        return invocation.opaque()
+    return write_second_operand(rest, invocation)
 
 
 READERS: dict[str, Rule] = {

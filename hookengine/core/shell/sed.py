@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from hookengine.core.footprint import Kind
+from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.options import Syntax, may_use
-from hookengine.core.shell.site import Site
 from hookengine.core.shell.syntax import Word
+from hookengine.core.writes import Kind
 
 _SYNTAX = Syntax(
     "nErsuze:f:i?",
@@ -32,13 +32,15 @@ class _NotUnderstood(Exception):
     pass
 
 
-def sed(args: list[Word], site: Site) -> None:
+def sed(args: list[Word], invocation: Invocation) -> None:
     parsed = _SYNTAX.parse(args)
     if parsed is None:
         known = [word for word in args if word.known]
         if may_use(known, "iI", "in-place", valued="efl"):
-            site.unknown_target("sed edits in place, with arguments that cannot be worked out")
-        return site.opaque()
+            invocation.unknown_target(
+                "sed edits in place, with arguments that cannot be worked out"
+            )
+        return invocation.opaque()
     files = parsed.operands
     if parsed.values("i") == [Word("")] and files[:1] == [Word("")] and not parsed.has("n"):
         # BSD spells "no backup" as -i ''. To GNU that is an empty script, which changes nothing.
@@ -46,34 +48,34 @@ def sed(args: list[Word], site: Site) -> None:
     scripts = parsed.values("e")
     if not parsed.has("e", "f"):
         scripts, files = files[:1], files[1:]
-    _read_scripts(scripts, site, complete=not parsed.has("f"))
+    _read_scripts(scripts, invocation, complete=not parsed.has("f"))
     # To BSD's sed, the first operand is the script unless an -e comes before it.
     elsewhere = _SYNTAX.as_on_bsd().parse(args)
     if elsewhere and parsed.has("e") and not elsewhere.has("e", "i"):
-        _read_scripts(elsewhere.operands[:1], site, complete=True)
+        _read_scripts(elsewhere.operands[:1], invocation, complete=True)
     for file in files:
         if not parsed.has("i"):
-            site.read(file)
+            invocation.read(file)
         for suffix in parsed.values("i"):
             if re.search(r"[*/]", suffix.text):
-                site.unknown_target("sed keeps its backup elsewhere")
-            site.write(file, Kind.ENTRY, edits=True)
+                invocation.unknown_target("sed keeps its backup elsewhere")
+            invocation.write(file, Kind.ENTRY, edits=True)
             if suffix.text:
-                site.write(file._replace(text=file.text + suffix.text), Kind.ENTRY)
+                invocation.write(file._replace(text=file.text + suffix.text), Kind.ENTRY)
     return None
 
 
-def _read_scripts(scripts: list[Word], site: Site, *, complete: bool) -> None:
+def _read_scripts(scripts: list[Word], invocation: Invocation, *, complete: bool) -> None:
     if not complete or not all(script.fixed for script in scripts):
-        return site.opaque()
+        return invocation.opaque()
     reader = _Script("\n".join(script.text for script in scripts))
     try:
         reader.read()
     except _NotUnderstood:
-        site.runs_inline_code()
-        site.opaque()
+        invocation.runs_inline_code()
+        invocation.opaque()
     for file in reader.written:
-        site.write(Word(file), Kind.CONTENT)
+        invocation.write(Word(file), Kind.CONTENT)
     return None
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax
-from hookengine.core.shell.site import Rule, Site
 from hookengine.core.shell.syntax import Word
 
 # Every conversion but `%n`, which assigns. A name with a subscript is then evaluated.
@@ -13,36 +13,36 @@ _FORMAT = re.compile(r"(?:[^%]|%%|%[-+ #'\d.*]*+[hlL]*+[sdbqiouxXeEfFgGaAc])*+")
 _SHELL_OPTION = re.compile(r"[-+][euxv]*o?|pipefail|errexit|nounset|xtrace")
 
 
-def printf(args: list[Word], site: Site) -> None:
+def printf(args: list[Word], invocation: Invocation) -> None:
     words = args[args[:1] == [Word("--")] :]
     if words and not (words[0].fixed and _FORMAT.fullmatch(words[0].text)):
-        return site.opaque()
+        return invocation.opaque()
     # `-v` assigns too. Bash refuses a format such as `---` as a bad option.
-    return site.opaque() if args and re.match(r"-[^-]", args[0].text) else None
+    return invocation.opaque() if args and re.match(r"-[^-]", args[0].text) else None
 
 
-def test(args: list[Word], site: Site) -> None:
+def test(args: list[Word], invocation: Invocation) -> None:
     """`-v 'a[$(cmd)]'` runs cmd, so neither half may be able to turn up."""
     for word, following in zip(args, [*args[1:], Word("")], strict=False):
         may_ask = word.may_be_option or word.text in ("-v", "-R")
         may_be_both = word.splits or (word.may_be_option and word.glob is not None)
         if may_be_both or (may_ask and (not following.fixed or "[" in following.text)):
-            return site.opaque()
+            return invocation.opaque()
     return None
 
 
-def set_options(args: list[Word], site: Site) -> None:
+def set_options(args: list[Word], invocation: Invocation) -> None:
     if not all(word.known and _SHELL_OPTION.fullmatch(word.text) for word in args):
-        site.opaque()
+        invocation.opaque()
 
 
 def assigns(syntax: Syntax, *, exports: bool) -> Rule:
-    def rule(args: list[Word], site: Site) -> None:
+    def rule(args: list[Word], invocation: Invocation) -> None:
         parsed = syntax.parse(args)
         if parsed is None or not all(word.known or "=" in word.text for word in parsed.operands):
-            return site.opaque()
+            return invocation.opaque()
         for word in parsed.operands:
-            site.assign(word, exports=exports)
+            invocation.assign(word, exports=exports)
         return None
 
     return rule

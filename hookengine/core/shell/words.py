@@ -69,19 +69,19 @@ def to_word(pattern: str) -> Word:
 
 def _expand_braces(pattern: str) -> list[str]:
     done: list[str] = []
-    waiting = [pattern]
+    todo = [pattern]
     work = 0
-    while waiting:
-        current = waiting.pop()
+    while todo:
+        current = todo.pop()
         work += len(current)
-        if len(done) + len(waiting) > MAX_GLOB_EXPANSIONS or work > 200 * MAX_GLOB_EXPANSIONS:
+        if len(done) + len(todo) > MAX_GLOB_EXPANSIONS or work > 200 * MAX_GLOB_EXPANSIONS:
             raise Unsupported(f"braces with over {MAX_GLOB_EXPANSIONS:,} expansions")
         found = _first_braces(current)
         if found is None:
             done.append(current)
         else:
             start, end, choices = found
-            waiting += [current[:start] + choice + current[end:] for choice in reversed(choices)]
+            todo += [current[:start] + choice + current[end:] for choice in reversed(choices)]
     return done
 
 

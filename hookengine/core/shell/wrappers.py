@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from hookengine.core.shell.findings import program_name
+from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax
 from hookengine.core.shell.parser import parse
-from hookengine.core.shell.site import Rule, Site
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
 
 
@@ -33,39 +33,39 @@ _BEFORE_A_SCRIPT = re.compile(
 _TAKE_SCRIPTS = {"hyperfine", "tmux", "screen", "sg", "concurrently", "watchexec", "entr"}
 
 
-def not_understood(site: Site) -> None:
+def not_understood(invocation: Invocation) -> None:
     """It runs something, but there is no telling what."""
-    site.runs_inline_code()
-    site.opaque()
+    invocation.runs_inline_code()
+    invocation.opaque()
 
 
 def wrapper(short: str = "", long: str = "", *, skips: int = 0, opaque: bool = False) -> Rule:
     """Options, then `skips` operands of its own, then the command."""
     syntax = _leading(short, long)
 
-    def rule(args: list[Word], site: Site) -> None:
+    def rule(args: list[Word], invocation: Invocation) -> None:
         parsed = syntax.parse(args)
         if parsed is None or any(word.splits or word.glob for word in parsed.operands[:skips]):
-            return not_understood(site)
+            return not_understood(invocation)
         if opaque:
-            site.opaque()
-        return site.run(parsed.operands[skips:])
+            invocation.opaque()
+        return invocation.run(parsed.operands[skips:])
 
     return rule
 
 
-def command(args: list[Word], site: Site) -> None:
+def command(args: list[Word], invocation: Invocation) -> None:
     parsed = _leading("pvV").parse(args)
     if parsed is None:
-        not_understood(site)
+        not_understood(invocation)
     elif not parsed.has("v", "V"):
-        site.run(parsed.operands)
+        invocation.run(parsed.operands)
 
 
-def env(args: list[Word], site: Site) -> None:
+def env(args: list[Word], invocation: Invocation) -> None:
     parsed = _ENV.parse(args)
     if parsed is None or len(parsed.values("C")) > 1:
-        return not_understood(site)
+        return not_understood(invocation)
     words = parsed.operands[parsed.operands[:1] == [Word("-")] :]
     count = 0
     while count < len(words) and "=" in words[count].text and not words[count].splits:
@@ -73,64 +73,64 @@ def env(args: list[Word], site: Site) -> None:
     clears = parsed.has("i") or len(words) < len(parsed.operands)
     unset = [Word(each.text if each.known else "PATH") for each in parsed.values("u")]
     changes = [*unset, *[Word("PATH")] * clears, *words[:count]]
-    return site.run(words[count:], folder=next(iter(parsed.values("C")), None), env=changes)
+    return invocation.run(words[count:], folder=next(iter(parsed.values("C")), None), env=changes)
 
 
-def arch(args: list[Word], site: Site) -> None:
+def arch(args: list[Word], invocation: Invocation) -> None:
     """Alone it prints the machine's type. macOS's also runs a command."""
     if args:
-        site.opaque()
+        invocation.opaque()
     while args and args[0].fixed and args[0].text.startswith("-"):
         if not (_ARCHITECTURE.fullmatch(args[0].text) or args[0].text == "-arch"):
-            return not_understood(site)
+            return not_understood(invocation)
         args = args[1 + (args[0].text == "-arch") :]
-    return site.run(args)
+    return invocation.run(args)
 
 
-def xargs(args: list[Word], site: Site) -> None:
+def xargs(args: list[Word], invocation: Invocation) -> None:
     parsed = _XARGS.parse(args)
     if parsed is None or not all(word.known for word in parsed.values("I", "i")):
-        return not_understood(site)
+        return not_understood(invocation)
     argv = parsed.operands or [Word("echo")]
     for marker in parsed.values("I", "i"):
         argv = [_filled(word, marker.text or "{}") for word in argv]
     # A later -n or -L cancels -I, and the input is appended after all.
     appends = not parsed.has("I", "i") or parsed.has("n", "L", "max-args", "max-lines")
-    return site.run([*argv, ANYTHING] if appends else argv)
+    return invocation.run([*argv, ANYTHING] if appends else argv)
 
 
 def shell(name: str) -> Rule:
-    def rule(args: list[Word], site: Site) -> None:
+    def rule(args: list[Word], invocation: Invocation) -> None:
         parsed = _SHELL.parse(args)
         if parsed is None or (parsed.operands and parsed.operands[0].text.startswith("+")):
-            return not_understood(site)
+            return not_understood(invocation)
         if not parsed.operands:
-            return _run_input(site, name)
+            return _run_input(invocation, name)
         if not parsed.has("c"):
-            return site.opaque() if parsed.operands[0].fixed else not_understood(site)
+            return invocation.opaque() if parsed.operands[0].fixed else not_understood(invocation)
         options = {word.text if word.known else "" for word in parsed.values("o")}
         if not options <= _HARMLESS_SHELL_OPTIONS:
-            site.opaque()
-        return site.run_script(parsed.operands[0], name)
+            invocation.opaque()
+        return invocation.run_script(parsed.operands[0], name)
 
     return rule
 
 
-def _run_input(site: Site, shell: str) -> None:
+def _run_input(invocation: Invocation, shell: str) -> None:
     """Its commands can read the rest of the script, so this reading is not trusted either."""
-    not_understood(site)
-    for script in site.input() or ():
+    not_understood(invocation)
+    for script in invocation.input() or ():
         try:
             parse(script)
         except Unsupported:
             continue
-        site.run_script(Word(script), shell)
+        invocation.run_script(Word(script), shell)
 
 
-def other_shell(args: list[Word], site: Site) -> None:
+def other_shell(args: list[Word], invocation: Invocation) -> None:
     """Close enough to bash to look into, but not to trust the reading."""
-    not_understood(site)
-    shell("bash")(args, site)
+    not_understood(invocation)
+    shell("bash")(args, invocation)
 
 
 def scripts_among(argv: list[Word]) -> Iterator[Word]:
@@ -144,7 +144,7 @@ def scripts_among(argv: list[Word]) -> Iterator[Word]:
             yield word
 
 
-def interpreter(args: list[Word], site: Site) -> None:
+def interpreter(args: list[Word], invocation: Invocation) -> None:
     first = args[0].text if args else "-"
     if len(args) == 1 and args[0].known and first in ("--version", "-V"):
         return None
@@ -152,7 +152,7 @@ def interpreter(args: list[Word], site: Site) -> None:
         "eval",
         "/dev/stdin",
     )
-    return site.opaque() if runs_a_file else not_understood(site)
+    return invocation.opaque() if runs_a_file else not_understood(invocation)
 
 
 def _filled(word: Word, marker: str) -> Word:

@@ -6,10 +6,10 @@ import posixpath
 import re
 import sys
 
-from hookengine.core.footprint import Kind
+from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Parsed, Syntax, may_use
-from hookengine.core.shell.site import Rule, Site
 from hookengine.core.shell.syntax import ANYTHING, Word
+from hookengine.core.writes import Kind
 
 _MAY_BE_BSD = not sys.platform.startswith(("linux", "win32", "cygwin"))
 _PLACING = "target-directory/t no-target-directory/T force verbose interactive"
@@ -39,150 +39,154 @@ _UNIQ = Syntax(
 
 
 def each_operand(syntax: Syntax, kind: Kind, *, keeps: bool = False) -> Rule:
-    def rule(args: list[Word], site: Site) -> None:
-        for operand in _understood(syntax, args, site).operands:
-            site.write(operand, kind, keeps=keeps)
+    def rule(args: list[Word], invocation: Invocation) -> None:
+        for operand in _understood(syntax, args, invocation).operands:
+            invocation.write(operand, kind, keeps=keeps)
 
     return rule
 
 
-def make_folder(args: list[Word], site: Site) -> None:
-    parsed = _understood(_MKDIR, args, site)
+def make_folder(args: list[Word], invocation: Invocation) -> None:
+    parsed = _understood(_MKDIR, args, invocation)
     for operand in parsed.operands:
         if parsed.has("p") and ".." in operand.text.lstrip("./").split("/"):
-            site.unknown_target("mkdir -p would also make the folders before '..'")
-        site.write(operand, Kind.FOLDER, keeps=True)
+            invocation.unknown_target("mkdir -p would also make the folders before '..'")
+        invocation.write(operand, Kind.FOLDER, keeps=True)
 
 
-def tee(args: list[Word], site: Site) -> None:
-    parsed = _understood(_TEE, args, site)
+def tee(args: list[Word], invocation: Invocation) -> None:
+    parsed = _understood(_TEE, args, invocation)
     for operand in parsed.operands:
-        site.write(operand, Kind.CONTENT, keeps=parsed.has("a"))
+        invocation.write(operand, Kind.CONTENT, keeps=parsed.has("a"))
 
 
-def change_mode(args: list[Word], site: Site) -> None:
+def change_mode(args: list[Word], invocation: Invocation) -> None:
     """A mode such as `-w` may stand anywhere before `--`, and then every operand is a path."""
     end = args.index(Word("--")) if Word("--") in args else len(args)
     rest = [word for word in args[:end] if not (word.known and _DASHED_MODE.fullmatch(word.text))]
     first_path = next((at for at, word in enumerate(rest) if word.text[:1] != "-"), len(rest))
     rest[first_path:first_path] = [Word("mode")] * (len(rest) < end)
-    change_owner([*rest, *args[end:]], site)
+    change_owner([*rest, *args[end:]], invocation)
 
 
-def change_owner(args: list[Word], site: Site) -> None:
-    operands = _understood(_ATTRIBUTES, args, site).operands
+def change_owner(args: list[Word], invocation: Invocation) -> None:
+    operands = _understood(_ATTRIBUTES, args, invocation).operands
     for operand in operands[1:] if operands[:1] and operands[0].fixed else operands:
-        site.write(operand, Kind.ENTRY, keeps=True)
+        invocation.write(operand, Kind.ENTRY, keeps=True)
 
 
-def copy(args: list[Word], site: Site) -> None:
-    _place(_understood(_COPY, args, site), site)
+def copy(args: list[Word], invocation: Invocation) -> None:
+    _place(_understood(_COPY, args, invocation), invocation)
 
 
-def move(args: list[Word], site: Site) -> None:
-    for source in _place(_understood(_MOVE, args, site), site):
-        site.write(source, Kind.ENTRY, keeps=True)
+def move(args: list[Word], invocation: Invocation) -> None:
+    for source in _place(_understood(_MOVE, args, invocation), invocation):
+        invocation.write(source, Kind.ENTRY, keeps=True)
 
 
-def install(args: list[Word], site: Site) -> None:
-    parsed = _understood(_INSTALL, args, site)
+def install(args: list[Word], invocation: Invocation) -> None:
+    parsed = _understood(_INSTALL, args, invocation)
     if parsed.has("d"):
-        return make_folder([Word("-p"), Word("--"), *parsed.operands], site)
-    _place(parsed, site)
+        return make_folder([Word("-p"), Word("--"), *parsed.operands], invocation)
+    _place(parsed, invocation)
     return None
 
 
-def link(args: list[Word], site: Site) -> None:
-    parsed = _understood(_LINK, args, site)
+def link(args: list[Word], invocation: Invocation) -> None:
+    parsed = _understood(_LINK, args, invocation)
     if len(parsed.operands) == 1 and not parsed.has("t"):
         parsed.operands.append(Word("."))
     if parsed.has("n") and parsed.operands:
-        site.write(parsed.operands[-1], Kind.CONTENT)
-    sources = _place(parsed, site, copies=False)
+        invocation.write(parsed.operands[-1], Kind.CONTENT)
+    sources = _place(parsed, invocation, copies=False)
     if parsed.has("s"):
-        return site.link()
+        return invocation.link()
     for source in sources:
         # A hard link is the file itself under another name, so it needs the right to write it.
-        site.write(source, Kind.ENTRY, keeps=True)
+        invocation.write(source, Kind.ENTRY, keeps=True)
     return None
 
 
-def dd(args: list[Word], site: Site) -> None:
+def dd(args: list[Word], invocation: Invocation) -> None:
     for word in args:
         if word.splits or (not word.known and "=" not in word.text):
-            site.unknown_target("dd has an operand that cannot be worked out")
+            invocation.unknown_target("dd has an operand that cannot be worked out")
         elif word.text.startswith("of="):
-            site.write(word._replace(text=word.text[3:]), Kind.CONTENT)
+            invocation.write(word._replace(text=word.text[3:]), Kind.CONTENT)
 
 
-def sort(args: list[Word], site: Site) -> None:
+def sort(args: list[Word], invocation: Invocation) -> None:
     parsed = _SORT.parse(args)
     if parsed is None:
         if may_use([word for word in args if word.known], "o", "output", valued="ktST"):
-            site.unknown_target("sort has an output file, and arguments that cannot be worked out")
-        return site.opaque()
+            invocation.unknown_target(
+                "sort has an output file, and arguments that cannot be worked out"
+            )
+        return invocation.opaque()
     for output in parsed.values("o"):
-        site.write(output, Kind.CONTENT)
+        invocation.write(output, Kind.CONTENT)
     return None
 
 
-def uniq(args: list[Word], site: Site) -> None:
+def uniq(args: list[Word], invocation: Invocation) -> None:
     for parsed in (_UNIQ.parse(args), _UNIQ.as_on_bsd().parse(args)):
         if parsed is None or any(not word.known and word.glob for word in parsed.operands):
-            return site.opaque()
-        write_second_operand(parsed.operands, site)
+            return invocation.opaque()
+        write_second_operand(parsed.operands, invocation)
     return None
 
 
-def write_second_operand(operands: list[Word], site: Site) -> None:
+def write_second_operand(operands: list[Word], invocation: Invocation) -> None:
     # A glob's matches may come in any order, and a variable may hold two words.
     ordered = not any(word.glob or word.splits for word in operands)
     for output in (
         operands[ordered:] if len(operands) > 1 or any(word.splits for word in operands) else ()
     ):
         if output != Word("-"):
-            site.write(output, Kind.CONTENT)
+            invocation.write(output, Kind.CONTENT)
 
 
-def perl(args: list[Word], site: Site) -> None:
-    site.runs_inline_code()
-    site.opaque()
+def perl(args: list[Word], invocation: Invocation) -> None:
+    invocation.runs_inline_code()
+    invocation.opaque()
     if not any(re.match(r"-[0-9alnpw]*i", word.text) for word in args):
         return
     parsed = Syntax("0123456789alnpwi?e:E:", stops_at_operand=True).parse(args)
     files = [ANYTHING] if parsed is None else parsed.operands[not parsed.has("e", "E") :]
     for file in files:
-        site.write(file, Kind.ENTRY, edits=True)
+        invocation.write(file, Kind.ENTRY, edits=True)
 
 
-def _understood(syntax: Syntax, args: list[Word], site: Site) -> Parsed:
+def _understood(syntax: Syntax, args: list[Word], invocation: Invocation) -> Parsed:
     parsed = syntax.parse(args)
     if parsed is None:
-        site.unknown_target("it has an option or an argument that cannot be worked out")
+        invocation.unknown_target("it has an option or an argument that cannot be worked out")
     elif _MAY_BE_BSD and parsed != syntax.as_on_bsd().parse(args):
-        site.unknown_target("on this system, an option that follows a path may be taken for one")
+        invocation.unknown_target(
+            "on this system, an option that follows a path may be taken for one"
+        )
     return parsed or Parsed({}, [])
 
 
-def _place(parsed: Parsed, site: Site, *, copies: bool = True) -> list[Word]:
+def _place(parsed: Parsed, invocation: Invocation, *, copies: bool = True) -> list[Word]:
     """Report where cp, mv, ln or install put their sources, and return those."""
     operands = parsed.operands + parsed.values("t")
     if len(operands) < 2:
         if not all(word.known for word in operands):
-            site.write(ANYTHING, Kind.ENTRY)
+            invocation.write(ANYTHING, Kind.ENTRY)
         return []
     *sources, destination = operands
     if not destination.fixed or not all(source.known for source in sources):
-        site.write(ANYTHING, Kind.ENTRY)
+        invocation.write(ANYTHING, Kind.ENTRY)
         return []
     several = parsed.has("t") or len(sources) > 1
-    into = False if parsed.has("T") else several or site.is_folder(destination)
+    into = False if parsed.has("T") else several or invocation.is_folder(destination)
     for source in sources:
         name = posixpath.basename(source.text.rstrip("/"))
         inside = Word(posixpath.join(destination.text, "." if name == ".." else name))
         origin = source if copies else None
         if into is not False:
-            site.write(inside, Kind.ENTRY, source=origin)
+            invocation.write(inside, Kind.ENTRY, source=origin)
         if into is not True:
-            site.write(destination, Kind.ENTRY, source=origin)
+            invocation.write(destination, Kind.ENTRY, source=origin)
     return sources

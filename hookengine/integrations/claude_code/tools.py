@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hookengine.core.builtins import BUILTIN, SPECS
 from hookengine.core.calls import ToolCall
-from hookengine.core.servers import ServerTool
-from hookengine.core.tools import Tool, Toolset
-from hookengine.core.traits import HANDSHAKE
+from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.tools.builtins import BUILTIN, SPECS
+from hookengine.core.tools.servers import ServerTool
+from hookengine.core.tools.tool import Tool, Toolset
 
 TOOLSET = "claude-code"
 # A sub-agent may start while locked, because each of its calls comes through the hook too.

@@ -1,0 +1,120 @@
+"""What every piece of configuration shares: strict keys, and errors that name the place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
+
+from hookengine.core.config.readers import as_globs, as_list, as_mapping, as_names, as_text
+from hookengine.core.errors import SettingError
+from hookengine.core.text import quoted, squash, suggest
+
+T = TypeVar("T")
+
+
+class Settings(BaseModel):
+    """An immutable group of settings. A bad or unknown key raises `ConfigError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def __init__(self, /, **keys: Any) -> None:
+        with _as_setting_error():
+            super().__init__(**keys)
+
+    @classmethod
+    def model_validate(cls, obj: Any, **options: Any) -> Self:
+        """Read a mapping, as the constructor reads keywords."""
+        with _as_setting_error():
+            return super().model_validate(obj, **options)
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
+        """Read a JSON object, as the constructor reads keywords."""
+        with _as_setting_error():
+            return super().model_validate_json(json_data, **options)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, value: Any) -> dict[str, Any]:
+        keys = cls._spell_keys(as_mapping(value))
+        for key in keys if cls.model_config["extra"] == "forbid" else ():
+            if key not in cls.model_fields:
+                remedy = suggest(key, cls.model_fields)
+                raise SettingError(f"unknown key {quoted(key)}", key, remedy=remedy)
+        return keys
+
+    @classmethod
+    def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """Give each key its proper spelling."""
+        proper = {squash(name): name for name in cls.model_fields}
+        spelled: dict[str, Any] = {}
+        for key, value in keys.items():
+            name = proper.get(squash(key), key)
+            if name in spelled:
+                raise SettingError(f"duplicate key {name!r}", key, remedy="Keep one of them.")
+            spelled[name] = value
+        return spelled
+
+
+class SparseSettings(Settings):
+    """Here a key that is left out means one thing, and a null another. So a dump has no nulls."""
+
+    @model_serializer(mode="wrap")
+    def _without_nulls(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # A type would replace the JSON Schema.
+        return {key: value for key, value in dump(self).items() if value is not None}
+
+
+def unless_none(read: Callable[[Any], Any]) -> BeforeValidator:
+    return BeforeValidator(lambda value: None if value is None else read(value))
+
+
+def refuse_nulls(keys: Mapping[str, Any], *names: str) -> None:
+    for name in names:
+        if name in keys and keys[name] is None:
+            raise SettingError(f"{name!r} has no value", name, remedy="Set it or remove it.")
+
+
+@contextmanager
+def _as_setting_error() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place, cause = first["loc"], first.get("ctx", {}).get("error")
+        if isinstance(cause, SettingError):
+            raise SettingError(cause.problem, *place, *cause.keys, remedy=cause.remedy) from None
+        name = str(place[0]) if place else "the settings"
+        if first["type"] == "missing":
+            raise SettingError(f"{name!r} is missing", remedy=f"Add `{name}:`.") from None
+        raise SettingError(
+            f"{name!r} cannot be {quoted(first['input'])}",
+            *place,
+            remedy=first["msg"].removeprefix("Value error, ") + ".",
+        ) from None
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Write a number")
+    return value
+
+
+# Field types that take a value as people write it.
+Count = Annotated[int, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Text = Annotated[str, BeforeValidator(as_text)]
+Texts = Annotated[list[str], BeforeValidator(as_list)]
+Names = Annotated[list[str], BeforeValidator(as_names)]
+GlobList = Annotated[list[str], BeforeValidator(as_globs)]
+ByName = Annotated[dict[str, T], BeforeValidator(as_mapping)]

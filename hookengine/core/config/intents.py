@@ -1,0 +1,121 @@
+"""An intent: one piece of work, and what the model may do for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from hookengine.core.config.base import ByName, Count, Number, Settings, Text, unless_none
+from hookengine.core.config.intent_keys import (
+    field_of,
+    normalize_keys,
+    read_scope,
+    read_status,
+    sounds_restrictive,
+)
+from hookengine.core.config.readers import (
+    as_commands,
+    as_mapping,
+    as_names,
+    as_prose,
+    as_text,
+    within,
+)
+from hookengine.core.config.rules import ArgumentRule
+from hookengine.core.errors import SettingError
+from hookengine.core.states import IntentStatus
+from hookengine.core.text import digest, quoted
+
+# Every other field is a part of what an intent grants, those of later releases too.
+_GRANTING_NOTHING = {"name", "description", "status", "constraints", "acceptance_criteria"}
+
+_Prose = Annotated[list[str], BeforeValidator(as_prose)]
+
+
+def _read_id(value: Any) -> str:
+    if isinstance(value, Mapping | list) or not as_text(value):
+        raise SettingError("an intent's id must be some text", remedy="Write `id: INT-1`.")
+    return as_text(value)
+
+
+class Budget(Settings):
+    """DESTRUCTIVE calls, and seconds since the intent was first selected."""
+
+    max_calls: Count | None = Field(default=None, ge=0)
+    max_seconds: Number | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class Intent(Settings):
+    """Takes the keys of an entry in the intents file. Unknown ones are kept in `model_extra`.
+
+    `tools` and `commands` are None when they are left out, which restricts nothing. Empty,
+    they grant nothing.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    id: Annotated[str, BeforeValidator(_read_id)]
+    name: Text = ""
+    description: Text = ""
+    status: Annotated[IntentStatus, BeforeValidator(read_status)] = IntentStatus.PENDING
+    owned_scope: Annotated[list[str], BeforeValidator(read_scope)] = Field(default_factory=list)
+    constraints: _Prose = Field(default_factory=list)
+    acceptance_criteria: _Prose = Field(default_factory=list)
+    tools: Annotated[list[str] | None, unless_none(as_names)] = None
+    commands: Annotated[list[str] | None, unless_none(as_commands)] = None
+    arguments: ByName[ByName[ArgumentRule]] = Field(default_factory=dict)
+    budget: Budget | None = None
+    approval: bool = False
+
+    @classmethod
+    def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return normalize_keys(keys)
+
+
+def id_of(intent: Intent | None) -> str | None:
+    return None if intent is None else intent.id
+
+
+def is_open(intent: Intent) -> bool:
+    return intent.status in (IntentStatus.PENDING, IntentStatus.IN_PROGRESS)
+
+
+def fingerprint(intent: Intent) -> str:
+    """Changes when what the intent grants does, and not when its prose does.
+
+    Defaults are left out, so a field that a later release adds changes no stored fingerprint.
+    """
+    granting = set(Intent.model_fields) - _GRANTING_NOTHING
+    return digest(intent.model_dump(include=granting, exclude_defaults=True))
+
+
+def idle_key_warnings(intent: Intent) -> list[str]:
+    return [
+        f"{intent.id}: the key {key!r} is kept, but restricts nothing."
+        for key in intent.model_extra or ()
+        if sounds_restrictive(key)
+    ]
+
+
+def index_intents(intents: Iterable[Intent | Mapping[str, Any]]) -> dict[str, Intent]:
+    by_id: dict[str, Intent] = {}
+    for position, item in enumerate(intents):
+        intent = item if isinstance(item, Intent) else within(position, _read_entry, item)
+        if intent.id in by_id:
+            raise SettingError(
+                f"duplicate id {quoted(intent.id)}",
+                position,
+                "id",
+                remedy="Give each intent an id of its own.",
+            )
+        by_id[intent.id] = intent
+    return by_id
+
+
+def _read_entry(entry: Any) -> Intent:
+    """In data, unlike in a call, a null list is an empty one and so grants nothing."""
+    keys = as_mapping(entry)
+    nulls = [key for key in keys if keys[key] is None and field_of(key) in ("tools", "commands")]
+    return Intent.model_validate(keys | {key: [] for key in nulls})

@@ -1,0 +1,90 @@
+"""Phases, and the workflows that ship with hookengine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Field
+
+from hookengine.core.config.base import Count, Names, Settings, Text
+from hookengine.core.config.readers import within
+from hookengine.core.errors import SettingError
+
+
+class Phase(Settings):
+    """One step of a workflow. It narrows what state and mode allow.
+
+    An empty `tools` list restricts nothing. `requires` names tools that must have succeeded
+    in the phase before it is left. `read_only` admits only SAFE calls.
+    """
+
+    name: Text = Field(min_length=1)
+    description: Text = ""
+    instructions: Text = ""
+    tools: Names = Field(default_factory=list)
+    read_only: bool = False
+    requires: Names = Field(default_factory=list)
+    max_rounds: Count | None = Field(default=None, ge=1)
+
+
+def read_workflow(value: Any) -> tuple[Phase, ...]:
+    if not isinstance(value, list | tuple) or not value:
+        raise SettingError(
+            "a workflow must be a list of one or more phases", remedy="Write `- name: ...`."
+        )
+    phases: dict[str, Phase] = {}
+    for index, item in enumerate(value):
+        phase = within(index, Phase.model_validate, item)
+        if phase.name in phases:
+            raise SettingError(f"duplicate phase {phase.name!r}", index, remedy="Rename one.")
+        phases[phase.name] = phase
+    return tuple(phases.values())
+
+
+def _phase(name: str, tools: list[str], instructions: str, **keys: Any) -> dict[str, Any]:
+    return {"name": name, "tools": tools, "instructions": instructions, **keys}
+
+
+_READ = ["read_file", "list_files", "search_files", "attempt_completion"]
+_EDIT = [*_READ, "write_to_file", "edit_file", "apply_patch", "delete_file"]
+_RUN = [*_READ, "execute_command"]
+
+BUILTIN_WORKFLOWS = {
+    "builder": [
+        _phase("analyze", ["search", "navigate", "file"], "Study the code.", read_only=True),
+        _phase(
+            "plan", ["search", "navigate", "file", "context"], "Plan the change.", read_only=True
+        ),
+        _phase(
+            "implement",
+            ["file", "code_edit", "navigate", "search", "context"],
+            "Make the planned change.",
+        ),
+        _phase("validate", ["test", "bash", "file", "search"], "Run the tests; fix what fails."),
+        _phase("deliver", ["git", "github"], "Commit the change and open a pull request."),
+    ],
+    "feature": [
+        _phase("explore", _RUN, "Read the relevant code and state a plan.", read_only=True),
+        _phase("implement", _EDIT, "Make the change, with its tests."),
+        _phase(
+            "verify",
+            [*_EDIT, "execute_command"],
+            "Run the tests and fix what fails.",
+            requires=["execute_command"],
+        ),
+    ],
+    "debug": [
+        _phase("reproduce", _RUN, "Make the fault happen and find its cause. Edit nothing yet."),
+        _phase("fix", _EDIT, "Fix the cause, and add a test that would have caught it."),
+        _phase(
+            "verify",
+            [*_EDIT, "execute_command"],
+            "Run the tests and show that the fault is gone.",
+            requires=["execute_command"],
+        ),
+    ],
+    "review": [
+        _phase("inspect", _RUN, "Read the change and the code around it.", read_only=True),
+        _phase("report", _READ, "Report your findings, the gravest first.", read_only=True),
+    ],
+}

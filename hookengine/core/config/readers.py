@@ -1,0 +1,131 @@
+"""Turn a key's value, as people write it, into the type of its field."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from hookengine.core.errors import ConfigError, SettingError
+from hookengine.core.globs import compile_scope
+from hookengine.core.text import quoted
+
+T = TypeVar("T")
+
+_BULLET = re.compile(r"^\s*(?:[-*\u2022]|\d+[.)])\s+")
+_COMMA_OUTSIDE_BRACES = re.compile(r"[,;](?![^{]*\})")
+
+
+def within(key: str | int, read: Callable[[Any], T], value: Any) -> T:
+    """Read one value, adding `key` to the place of any error."""
+    try:
+        return read(value)
+    except ConfigError as error:
+        keys = error.keys if isinstance(error, SettingError) else ()
+        raise SettingError(error.problem, key, *keys, remedy=error.remedy) from None
+
+
+def as_mapping(value: Any) -> dict[str, Any]:
+    if value is None or value == "":
+        return {}
+    if not isinstance(value, Mapping):
+        raise SettingError(
+            f"expected keys and values, found {quoted(value)}", remedy="Write `key: value`."
+        )
+    return {str(key): item for key, item in value.items()}
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, Mapping):
+        return "; ".join(_labelled(key, item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_text, value))
+    return "" if value is None else str(value).strip()
+
+
+def as_prose(value: Any) -> list[str]:
+    """Statements for the model, from a list, a block of lines or a mapping."""
+    if isinstance(value, Mapping):
+        return [_labelled(key, item) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return [text for item in value if (text := as_text(item))]
+    lines = [line for line in as_text(value).splitlines() if line.strip()]
+    bulleted = any(map(_BULLET.match, lines))
+    statements: list[str] = []
+    for line in lines:
+        if bulleted and statements and not _BULLET.match(line):
+            statements[-1] += f" {line.strip()}"
+        else:
+            statements.append(_BULLET.sub("", line).strip())
+    return statements
+
+
+def as_list(value: Any) -> list[str]:
+    """Texts from a list, or from one string with an item on each line."""
+    if isinstance(value, set | frozenset):
+        value = sorted(value)
+    if not isinstance(value, list | tuple):
+        value = [re.sub(r"^\s*-\s+", "", line) for line in _scalar(value).splitlines()]
+    items = (within(index, _scalar, item) for index, item in enumerate(value))
+    return [item for item in items if item]
+
+
+def as_names(value: Any) -> list[str]:
+    """Like `as_list`; a name holds no comma, so commas separate too."""
+    return [name.strip() for item in as_list(value) for name in item.split(",") if name.strip()]
+
+
+def as_globs(value: Any) -> list[str]:
+    patterns = as_list(value)
+    for index, pattern in enumerate(patterns):
+        within(index, _check_glob, pattern)
+    return patterns
+
+
+def as_commands(value: Any) -> list[str]:
+    commands = as_list(value)
+    for index, command in enumerate(commands):
+        try:
+            shlex.split(command)
+        except ValueError:
+            raise SettingError(
+                f"the command {quoted(command)} has an open quote", index, remedy="Close it."
+            ) from None
+    return commands
+
+
+def as_values(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _check_glob(pattern: str) -> None:
+    compile_scope((pattern,))
+    if pattern[0] in "\u201c\u201d\u2018\u2019`":
+        raise SettingError(
+            f"the glob {quoted(pattern)} is not in plain quotes", remedy='Use " around it.'
+        )
+    pieces = _COMMA_OUTSIDE_BRACES.split(re.sub(r"\{[^{}]*\}", "", pattern))
+    run_together = re.search(r"\s(?:!|-\s+\S*[*/!])|\*\s+\S*[*/]", pattern)
+    if run_together or sum(bool(re.search(r"[*/]|\.\w+$", piece)) for piece in pieces) > 1:
+        raise SettingError(
+            f"{quoted(pattern)} looks like several globs in one string",
+            remedy='Write a list, each item equally indented: ["src/**", "tests/**"].',
+        )
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise SettingError(
+            f"expected text, found {quoted(value)}",
+            remedy="Put the value in quotes if it starts with { or [ or contains a colon.",
+        )
+    return as_text(value)
+
+
+def _labelled(key: object, value: object) -> str:
+    return f"{key}: {as_text(value)}".rstrip()

@@ -1,0 +1,100 @@
+"""Rules on the values of a call's arguments."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from hookengine.core.config.base import Number, SparseSettings, refuse_nulls
+from hookengine.core.config.readers import as_list, as_values
+from hookengine.core.errors import SettingError
+from hookengine.core.regexes import linear_regex
+from hookengine.core.text import listing, quoted
+from hookengine.core.text_globs import fits_globs, fits_hosts
+from hookengine.core.values import NotAnObject, is_one_of, plain
+
+
+def _read_regex(value: Any) -> str:
+    pattern = str(value)
+    try:
+        re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise SettingError(
+            f"the regex {quoted(pattern)} is not valid: {error}", remedy="Use Python's syntax."
+        ) from None
+    return pattern
+
+
+class ArgumentRule(SparseSettings):
+    """What one argument must be. Every test that is set has to pass."""
+
+    one_of: Annotated[list[Any] | None, BeforeValidator(as_values)] = None
+    glob: Annotated[list[str] | None, BeforeValidator(as_list)] = None
+    regex: Annotated[str | None, BeforeValidator(_read_regex)] = None
+    host: Annotated[list[str] | None, BeforeValidator(as_list)] = None
+    min: Number | None = None
+    max: Number | None = None
+    absent: bool = False
+    optional: bool = False
+
+    @classmethod
+    def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        keys = super()._spell_keys(keys)
+        refuse_nulls(keys, "regex", "min", "max")
+        return keys
+
+    def objection(self, value: object) -> str | None:
+        """What the value must be instead, or None when it passes."""
+        if value is NotAnObject:
+            return "must be inside an object"
+        if self.absent:
+            return None if value is None or value == [] else "must be left out"
+        if value is None:
+            return None if self.optional else "is required"
+        if not isinstance(value, list | tuple | set | frozenset):
+            return self._objection_to_one(value)
+        if not value and not self.optional:
+            # Many tools read an empty list as "all" or "the default".
+            return "must not be empty"
+        return next(filter(None, map(self._objection_to_one, value)), None)
+
+    def describe(self) -> str:
+        tests = self.model_dump(exclude_defaults=True)
+        return ", ".join(f"{name}: {value}" for name, value in tests.items()) or "present"
+
+    def _objection_to_one(self, value: object) -> str | None:
+        value = plain(value)
+        if self.one_of is not None and not is_one_of(value, self.one_of):
+            return f"must be one of {listing(map(repr, self.one_of))}"
+        text = value if isinstance(value, str) else None
+        if self.glob is not None and (text is None or not fits_globs(text, self.glob)):
+            return f"must match {listing(self.glob)}"
+        if self.regex is not None and (text is None or not _fits_regex(self.regex)(text)):
+            return f"must match the regular expression {self.regex}"
+        if self.host is not None and (text is None or not fits_hosts(text, self.host)):
+            return f"must be a URL on {listing(self.host)}"
+        if self.min is not None and not _as_number(value) >= self.min:
+            return f"must be a number of at least {self.min:.15g}"
+        if self.max is not None and not _as_number(value) <= self.max:
+            return f"must be a number of at most {self.max:.15g}"
+        return None
+
+
+def _as_number(value: object) -> float:
+    """NaN, which fails every comparison, for whatever is not a finite number."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) == math.inf:
+        return math.nan
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _fits_regex(pattern: str) -> Callable[[str], object]:
+    try:
+        return linear_regex(rf"\A(?:{pattern})\z")
+    except ValueError:
+        return re.compile(pattern).fullmatch

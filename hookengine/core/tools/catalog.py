@@ -1,0 +1,230 @@
+"""The catalog: every registered tool under one policy. Immutable, so engines can share it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.policy import McpServer, Policy
+from hookengine.core.config.traits import Traits
+from hookengine.core.errors import ConfigError
+from hookengine.core.states import ToolClassification
+from hookengine.core.text import misspelling_of, nearest, suggest
+from hookengine.core.tools.engine_tools import ENGINE_TOOLS
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.servers import ServerTool
+from hookengine.core.tools.tool import Tool, Toolset, as_tools
+
+ToolsLike: TypeAlias = Tool | Toolset | Mapping[str, Any] | Iterable["ToolsLike"]
+
+
+# Through these a model could make a manual call, or vouch for files that it has changed.
+_USERS_OWN_COMMANDS = [["hookengine", verb] for verb in "tool chat run reload install hook".split()]
+
+
+class Catalog:
+    """Iterates over its toolsets, so `[*engine.tools, another]` is a valid `tools=`."""
+
+    def __init__(
+        self,
+        members: list[tuple[Toolset, Tool]],
+        policy: Policy,
+        allow_manual: frozenset[str] = frozenset(),
+        from_plugins: tuple[Toolset, ...] = (),
+    ) -> None:
+        self.policy = policy
+        self.allow_manual = allow_manual
+        self.from_plugins = from_plugins
+        self.warnings: list[str] = []
+        self.reported = False
+        # Shown tools for each combination of filters, filled in by `Grant`.
+        self.views: dict[Hashable, Any] = {}
+        self._members = members
+        self.entries = self._compile([*members, *read_tools(from_plugins)])
+        self.manual = frozenset(name for name, entry in self.entries.items() if entry.manual)
+        self.forbidden_commands = _USERS_OWN_COMMANDS + [
+            shlex.split(command)
+            for name in self.manual
+            for command in self.entries[name].shell_equivalents
+        ]
+
+    def __iter__(self) -> Iterator[Toolset]:
+        return iter({id(toolset): toolset for toolset, _ in self._registered}.values())
+
+    def misspelt_rule(self, intent: Intent) -> str | None:
+        """An argument rule on a misspelt name would bind nothing."""
+        for tool, rules in intent.arguments.items():
+            if tool in self.entries:
+                if problem := self.entries[tool].misspelt_argument(rules):
+                    return problem
+            elif (meant := misspelling_of(tool, self.entries)) and meant not in intent.arguments:
+                return f"`arguments` names {tool!r}, which is no tool. Did you mean {meant!r}?"
+        return None
+
+    def derive(
+        self, policy: Policy, allow_manual: frozenset[str], from_plugins: tuple[Toolset, ...]
+    ) -> Catalog:
+        """The same tools under other settings; this very catalog when nothing differs."""
+        settings = (policy, allow_manual, from_plugins)
+        if settings == (self.policy, self.allow_manual, self.from_plugins):
+            return self
+        return Catalog(self._members, *settings)
+
+    def with_tools(self, tools: ToolsLike) -> Catalog:
+        return Catalog(read_tools(tools), self.policy, self.allow_manual, self.from_plugins)
+
+    @cached_property
+    def host_names(self) -> frozenset[str]:
+        """Every name but those of the tools which the engine added."""
+        return frozenset(tool.name for _, tool in self._registered)
+
+    def redact(self, prose: str) -> str:
+        """Take the names of manual-only tools out of text that is meant for the model."""
+        return self._manual_names.sub("[unavailable]", prose) if self.manual else prose
+
+    @cached_property
+    def _manual_names(self) -> re.Pattern[str]:
+        names = "|".join(map(re.escape, sorted(self.manual, key=len, reverse=True)))
+        return re.compile(rf"(?<!\w)(?:{names})(?!\w)")
+
+    def _compile(self, members: list[tuple[Toolset, Tool]]) -> dict[str, Entry]:
+        self._registered = members
+        homes: dict[str, Toolset] = {}
+        for toolset, tool in members:
+            if tool.name in homes:
+                raise ConfigError(
+                    f"two tools are named {tool.name!r}, "
+                    f"in toolsets {homes[tool.name].name!r} and {toolset.name!r}",
+                    remedy="Rename or remove one.",
+                )
+            homes[tool.name] = toolset
+        for name in self.allow_manual - set(homes):
+            raise ConfigError(f"allow_manual names no tool: {name!r}", remedy=suggest(name, homes))
+
+        marked = {id(toolset): set(toolset.get_manual_only_tools()) for toolset in self}
+        withheld = self._report_strays(marked)
+        entries = {}
+        for toolset, tool in members:
+            traits = tool.internals.traits.said()
+            if isinstance(tool, ServerTool):
+                traits = tool.traits_under(self.policy.mcp.get(toolset.name) or McpServer())
+            if tool.name in marked[id(toolset)]:
+                traits["manual"] = True
+            for overrides in self._sections(toolset):
+                for name in reversed(_names(tool)):
+                    if name in overrides:
+                        traits = _override(traits, overrides[name])
+            if tool.name in withheld:
+                traits["manual"] = True
+            entry = Entry(tool, toolset, traits)
+            if entry.manual and tool.name in self.allow_manual:
+                ordinary = {"manual": False, "classification": ToolClassification.DESTRUCTIVE}
+                entry = Entry(tool, toolset, {**traits, **ordinary, "safe_when": False})
+            entries[tool.name] = entry
+        for name, engine_tool in ENGINE_TOOLS.items():
+            if engine_tool.define is not None:
+                entries[name] = _engines_entry(engine_tool.define(), entries.get(name))
+        return entries
+
+    def _sections(self, toolset: Toolset) -> list[Mapping[str, Traits]]:
+        # A subclass may have left out `super().__init__`.
+        return [getattr(toolset, "_overrides", {}), self.policy.toolsets.get(toolset.name, {})]
+
+    def _report_strays(self, marked: Mapping[int, set[str]]) -> set[str]:
+        """Warn of settings for tools that do not exist.
+
+        Returns the tools that a restricting one was probably meant for. They are kept from
+        the model until the name is corrected, because a typo must not open the gate.
+        """
+        settings = [
+            (home, name, traits)
+            for home, overrides in self.policy.toolsets.items()
+            for name, traits in overrides.items()
+        ]
+        for toolset in self:
+            settings += [(toolset.name, *item) for item in self._sections(toolset)[0].items()]
+            settings += [(toolset.name, name, Traits(manual=True)) for name in marked[id(toolset)]]
+        homes = {name: toolset.name for toolset, tool in self._registered for name in _names(tool)}
+        settled = {name for home, name, _ in settings if homes.get(name) == home}
+        withheld = set()
+        for home, name, traits in settings:
+            if homes.get(name) == home:
+                continue
+            warning = f"toolsets.{home}.{name} names no registered tool."
+            if near := nearest(name, homes):
+                warning += f" The nearest is {near!r}, in toolset {homes[near]!r}."
+            meant = misspelling_of(name, homes)
+            if meant and meant not in settled and _restricts(traits):
+                withheld.add(meant)
+                warning += f" Until this is corrected, {meant!r} is manual-only."
+            self.warnings.append(warning)
+        return withheld
+
+
+def read_tools(tools: ToolsLike) -> list[tuple[Toolset, Tool]]:
+    """Each tool with its toolset, in the order given."""
+    found: list[tuple[Toolset | None, Tool]] = []
+    for item in _flatten(tools):
+        if isinstance(item, Toolset):
+            found += [(item, tool) for each in item.get_tools() for tool in as_tools(each)]
+        else:
+            found += [(None, tool) for tool in as_tools(item)]
+    loose: dict[str, list[Tool]] = {}
+    for toolset, tool in found:
+        if toolset is None:
+            loose.setdefault(tool.internals.home, []).append(tool)
+    homes = {name: Toolset(name, members) for name, members in loose.items()}
+    return [
+        (homes[tool.internals.home] if toolset is None else toolset, tool)
+        for toolset, tool in found
+    ]
+
+
+def as_toolsets(tools: ToolsLike) -> list[Toolset]:
+    return list({id(toolset): toolset for toolset, _ in read_tools(tools)}.values())
+
+
+def _flatten(tools: object) -> Iterator[object]:
+    if isinstance(tools, Toolset | Mapping | str) or not isinstance(tools, Iterable):
+        yield tools
+    else:
+        for item in tools:
+            yield from _flatten(item)
+
+
+def _names(tool: Tool) -> list[str]:
+    """A provider's own tool can also be addressed by its type."""
+    return (
+        [tool.name, tool.internals.wire.kind]
+        if tool.internals.wire and tool.internals.wire.kind
+        else [tool.name]
+    )
+
+
+def _override(traits: dict[str, Any], override: Traits) -> dict[str, Any]:
+    merged = traits | override.said()
+    if override.arguments:
+        merged["arguments"] = traits.get("arguments", {}) | override.arguments
+    return merged
+
+
+def _restricts(traits: Traits) -> bool:
+    destructive = traits.classification is ToolClassification.DESTRUCTIVE
+    bounded = traits.arguments or traits.writes or traits.command or traits.patch
+    return bool(traits.manual or traits.approval or destructive or bounded)
+
+
+def _engines_entry(tool: Tool, given: Entry | None) -> Entry:
+    """A host may bring a definition for one of the engine's own tools, but not its behaviour."""
+    if given is not None:
+        needed = (tool.parameters or {}).get("required", ())
+        if given.tool.internals.wire is None or not set(needed) <= set(given.properties):
+            raise ConfigError(
+                f"two tools are named {tool.name!r}", remedy="Remove yours: the engine adds it."
+            )
+        tool.description, tool.internals.wire = given.tool.description, given.tool.internals.wire
+    return Entry(tool, Toolset("engine", [tool]), {})

@@ -1,0 +1,100 @@
+"""Read a function's parameters: a schema for the model, and which of them takes the context."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from pydantic import ConfigDict, Field, PydanticUserError, create_model
+
+from hookengine.core.errors import ConfigError
+from hookengine.core.tools.schema.validation import Validate
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Given to a handler parameter of this type, which is left out of the schema.
+
+    It has the `workspace`, the `conversation_id`, and the host's own `context`.
+    """
+
+    workspace: Path
+    conversation_id: str
+    context: Any = None
+
+
+def context_parameters(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    return [each.name for each in parameters if _is_context(_resolved(each.annotation, function))]
+
+
+def _resolved(annotation: object, function: Callable[..., Any]) -> object:
+    """One at a time, as another may name a type that is imported for type checkers only."""
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    holder = SimpleNamespace(__annotations__={"hint": annotation})
+    stand_ins: dict[str, Any] = {}
+    while True:
+        try:
+            return get_type_hints(holder, names, stand_ins)["hint"]
+        except NameError as error:
+            if error.name is None or error.name in stand_ins:
+                return annotation
+            # The missing name may be the class itself, or the module that it is taken from.
+            is_the_class = error.name == ToolContext.__name__
+            stand_ins[error.name] = ToolContext if is_the_class else _Unknown
+        except Exception:  # An annotation can be any expression.
+            return annotation
+
+
+class _Unknown:
+    ToolContext = ToolContext
+
+    def __class_getitem__(cls, arguments: object) -> object:
+        return cls
+
+
+def _is_context(hint: object) -> bool:
+    if get_origin(hint) in (Union, UnionType):
+        return any(map(_is_context, get_args(hint)))
+    return isinstance(hint, type) and issubclass(hint, ToolContext)
+
+
+def read_signature(function: Callable[..., Any]) -> tuple[dict[str, Any], Validate]:
+    skipped = context_parameters(function)
+    fields: dict[str, Any] = {}
+    names: dict[str, str] = {}
+    config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    try:
+        hints = get_type_hints(function, include_extras=True)
+        for each in inspect.signature(function).parameters.values():
+            if each.kind is each.VAR_KEYWORD:
+                config["extra"] = "allow"
+            elif each.kind in (each.VAR_POSITIONAL, each.POSITIONAL_ONLY):
+                raise TypeError(f"{each.name!r} cannot be passed by keyword")
+            elif each.name not in skipped:
+                # Numbered fields, so that an argument may be called `schema`, `json` or `_id`.
+                field = f"field {len(fields)}"
+                names[field] = each.name
+                hint = Annotated[hints.get(each.name, Any), Field(alias=each.name)]  # type: ignore[valid-type]
+                default = ... if each.default is each.empty else each.default
+                fields[field] = (hint, default)
+        model = create_model(function.__name__, __config__=config, **fields)
+        schema = model.model_json_schema()
+    except (NameError, TypeError, PydanticUserError) as error:
+        raise ConfigError(f"cannot make a tool of {function.__name__}: {error}") from None
+    for part in (schema, *schema["properties"].values()):
+        part.pop("title", None)
+
+    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+        valid = model.model_validate(arguments)
+        named = {names[field]: value for field, value in valid.__dict__.items()}
+        return {**(valid.model_extra or {}), **named}
+
+    return schema, validate

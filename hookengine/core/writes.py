@@ -1,0 +1,120 @@
+"""The files that a call touches, and the questions that the core asks about the disk."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from enum import Enum, auto
+from typing import Literal, NamedTuple, Protocol
+
+
+class Kind(Enum):
+    # Opens the path, following links.
+    CONTENT = auto()
+    # May replace or remove the name itself, and with a folder all that is in it.
+    ENTRY = auto()
+    # Only creates a folder.
+    FOLDER = auto()
+
+
+class Write(NamedTuple):
+    """A path as the call spells it: absolute, or from the workspace root."""
+
+    path: str
+    kind: Kind
+    # What is copied or moved there; a folder brings its whole tree.
+    source: str | None = None
+    # True when the present content survives, as with `>>` or `touch`.
+    keeps: bool = False
+    # True when it changes parts of the file, where it finds them, and leaves the rest.
+    edits: bool = False
+
+
+class Discard(NamedTuple):
+    """Uncommitted work that git is told to throw away."""
+
+    # All changes to tracked files, those to `paths`, or the untracked files among `paths`.
+    what: Literal["everything", "paths", "untracked"]
+    # What takes its place, if not the index or HEAD.
+    revision: str | None = None
+    paths: tuple[str, ...] = ()
+    # As in `git checkout NAME`, the first word may be a revision or a path.
+    ambiguous: bool = False
+    # Those of `git clean`.
+    options: tuple[str, ...] = ()
+    folder: str = ""
+
+
+class Repository(NamedTuple):
+    """What git finds from some folder. Where it finds nothing, that is trusted too."""
+
+    # No model can have written its settings.
+    trusted: bool
+    # The folder's path from the top of the work tree, with a last slash, or "".
+    prefix: str = ""
+    # Names of files that git would obey if a model made them.
+    obeys: tuple[str, ...] = ()
+    # The folder holds a `.git` itself, so git looks no further.
+    is_top: bool = False
+
+
+class Shape(Enum):
+    FILE = auto()
+    FOLDER = auto()
+    # A folder that is only made on the way to files, or removed along with them.
+    PASSAGE = auto()
+
+
+class Landing(NamedTuple):
+    """Where a write really goes. `path` is None outside the workspace."""
+
+    path: str | None
+    shape: Shape
+
+
+Landings = Sequence[tuple[Write, Landing]]
+
+
+class Disk(Protocol):
+    """The workspace as it is now. The core decides; this only reports."""
+
+    root: str
+
+    def landings(self, write: Write) -> Iterable[Landing]: ...
+
+    def removals(self, path: str) -> Iterable[Landing]:
+        """The name itself, without following it, and all that is in it."""
+
+    def locate(self, path: str) -> str | None:
+        """The path from the root after `..` and links, or None if that is outside."""
+
+    def is_protected(self, path: str) -> bool:
+        """Whether it is one of the engine's files that lie outside its folders."""
+
+    def exists(self, path: str) -> bool: ...
+
+    def is_folder(self, path: str) -> bool: ...
+
+    def holds_link(self, path: str) -> bool:
+        """Whether it is a symbolic link, or a folder with one in it."""
+
+    def expand(self, folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
+        """What a glob matches if any folder may gain these names. None if that is too much."""
+
+    def new_names(self, path: str) -> list[str]:
+        """The parts of the path that do not exist yet, after links."""
+
+    def read_text(self, path: str) -> str | None: ...
+
+    def finds(self, folder: str, names: Collection[str]) -> bool:
+        """Whether the workspace has one of these names in the folder or above it."""
+
+    def is_exported(self, variable: str) -> bool:
+        """Whether commands inherit this variable."""
+
+    def repository(self, folder: str) -> Repository: ...
+
+    def discarded(self, discard: Discard) -> list[str] | None:
+        """The files and folders that git would throw away, or None if it cannot say."""
+
+    def from_root(self, pattern: str) -> list[str]:
+        """A glob that starts at the top of the file system, written from the workspace root."""

@@ -1,0 +1,141 @@
+"""The checks on a resolved call, in the order of their refusal codes. None changes anything."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hookengine.core.calls import Decision, refuse
+from hookengine.core.decide import UNKNOWN_TOOL, objection
+from hookengine.core.grants import Grant
+from hookengine.core.text import quoted
+from hookengine.engine.calls.engine_tools import BEHAVIOURS
+from hookengine.engine.calls.resolving import ResolvedCall
+from hookengine.engine.calls.tickets import Tickets
+from hookengine.engine.state import approvals
+from hookengine.engine.state.approvals import Question
+from hookengine.engine.state.session import Session
+from hookengine.workspace.file_states import state_of
+from hookengine.workspace.tools.sandbox import sandbox_problem
+
+_SAFE = Decision(True, "ok", "safe")
+
+
+class Refusal(NamedTuple):
+    decision: Decision
+    # The model was not shown this tool, so it should not have known to call it.
+    was_hidden: bool = False
+
+
+def first_refusal(
+    session: Session,
+    resolved: ResolvedCall | None,
+    opening: Grant | None,
+    tickets: Tickets,
+    *,
+    by_host: bool = False,
+    ask_guards: bool = True,
+) -> Refusal | None:
+    """`opening` is the grant that the response began with. `by_host` is the host's handshake."""
+    if resolved is None:
+        return Refusal(UNKNOWN_TOOL, was_hidden=True)
+    decision = refusal_by_rules(session, resolved, opening, by_host=by_host)
+    if decision is not None:
+        is_shown = resolved.grant.hidden_by(resolved.entry) is None and decision.rule != "response"
+        return Refusal(decision, was_hidden=not is_shown)
+    if resolved.effects.landings and (decision := _stale(session, resolved, tickets)) is not None:
+        return Refusal(decision)
+    return (
+        _veto(session, resolved, by_host=by_host) if ask_guards and session.hooks.plugins else None
+    )
+
+
+def refusal_by_rules(
+    session: Session, resolved: ResolvedCall, opening: Grant | None, *, by_host: bool = False
+) -> Decision | None:
+    entry, effects, grant = resolved.entry, resolved.effects, resolved.grant
+    # A phase may keep the handshake from the model, but not from the host.
+    exempt = by_host and effects.problem is None
+    refusal = None if exempt else objection(grant, entry, effects, session.disk)
+    if refusal is None and opening is not None and opening is not grant:
+        refusal = _under_opening(session, resolved, opening)
+    if refusal is None and entry.engine_tool is not None:
+        refusal = BEHAVIOURS[entry.name].refusal(session, resolved)
+    if refusal is None and entry.is_builtin and entry.command:
+        refusal = _without_sandbox(grant)
+    return refusal
+
+
+def question_for(session: Session, resolved: ResolvedCall) -> Question | None:
+    """What the user must approve first."""
+    entry = resolved.entry
+    if entry.engine_tool is not None and (
+        own := BEHAVIOURS[entry.name].question(session, resolved)
+    ):
+        return own
+    if entry.approval and (entry.safe or not resolved.effects.safe):
+        return approvals.about_call(session, resolved.validated, resolved.grant.intent)
+    return None
+
+
+def permission(resolved: ResolvedCall) -> Decision:
+    """The decision on a call that nothing objects to."""
+    if resolved.entry.engine_tool is not None and (
+        rule := BEHAVIOURS[resolved.entry.name].rule(resolved)
+    ):
+        return Decision(True, "ok", rule)
+    return _SAFE if resolved.effects.safe else resolved.grant.permission
+
+
+def _under_opening(session: Session, resolved: ResolvedCall, opening: Grant) -> Decision | None:
+    refusal = objection(opening, resolved.entry, resolved.effects, session.disk)
+    if refusal is None or refusal.code == "manual_only":
+        return refusal
+    if opening.intent is not resolved.grant.intent and refusal.code not in ("mode", "phase"):
+        message = (
+            "This call was sent beside the handshake, before you had read the intent's "
+            "constraints. It did not run. Read them, then send it again."
+        )
+        return refuse("handshake_required", "response", message)
+    message = "This call was not allowed when your response began. If it fits, send it again."
+    return refuse(refusal.code, refusal.rule, message)
+
+
+def _without_sandbox(grant: Grant) -> Decision | None:
+    if grant.catalog.policy.sandbox.enabled and (problem := sandbox_problem()):
+        message = f"Commands must run in the sandbox, but {problem}. Tell the user."
+        return refuse("command", "sandbox", message)
+    return None
+
+
+def _stale(session: Session, resolved: ResolvedCall, tickets: Tickets) -> Decision | None:
+    baselines = session.baselines
+    if not (baselines.own or baselines.parent):
+        return None
+    being_written = tickets.being_written(session.round)
+    for write, (path, _) in resolved.effects.landings:
+        if path and path in baselines and not write.keeps and path not in being_written:
+            present = state_of(session.disk.absolute(path))
+            if present is None or baselines.knows(path, present.sha256, whole=not write.edits):
+                continue
+            message = f"{quoted(path)} has changed since you last saw it. Read it again."
+            if baselines.knows(path, present.sha256, whole=False):
+                message = (
+                    f"{quoted(path)} has changed since you last saw all of it. Read all of it "
+                    "before you replace it, or edit just a part."
+                )
+            return refuse("stale_file", "baseline", message)
+    return None
+
+
+def _veto(session: Session, resolved: ResolvedCall, *, by_host: bool) -> Refusal | None:
+    name, hooks, veto = resolved.call.name, session.hooks, None
+    if not by_host and (plugin := session.hidden_by_plugins(resolved.grant).get(name)):
+        message = f"{name} is not available now. Use the tools you are shown."
+        return Refusal(refuse("plugin", f"plugin:{plugin}", message), was_hidden=True)
+    if not by_host and hooks.has("check_tool_call"):
+        veto = hooks.veto("check_tool_call", engine=session.engine(), call=resolved.validated)
+    if veto is None and resolved.entry.engine_tool is not None:
+        veto = BEHAVIOURS[name].veto(session, resolved)
+    if veto is None:
+        return None
+    return Refusal(refuse(veto.code, veto.rule, resolved.grant.catalog.redact(veto.message)))

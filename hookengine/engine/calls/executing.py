@@ -1,0 +1,84 @@
+"""Running a call that has passed: its handler, or the host's dispatcher."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hookengine.core.calls import ToolCall
+from hookengine.core.errors import ToolError
+from hookengine.core.grants import Grant
+from hookengine.core.text import describe
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.tool import current_context
+from hookengine.core.writes import Kind
+from hookengine.engine.calls.resolving import ResolvedCall
+from hookengine.engine.output import drained
+from hookengine.engine.state.session import Session
+from hookengine.engine.sync_async import Steps, Work
+from hookengine.workspace.tools.context import CallContext
+
+logger = logging.getLogger("hookengine")
+
+Execute = Callable[[ToolCall], Any]
+
+
+def call_context(
+    session: Session, resolved: ResolvedCall, grant: Grant | None, context: Any
+) -> CallContext:
+    """`grant` is None for the user's own call, which nothing bounds."""
+    disk, effects = session.disk, resolved.effects
+    landed = [(write, path) for write, (path, _) in effects.landings if path is not None]
+    return CallContext(
+        disk.path,
+        session.conversation.id,
+        context,
+        disk,
+        grant=grant,
+        safe=effects.safe,
+        cleared=None if grant is None else frozenset(path for _, path in landed),
+        renamed=frozenset(
+            path
+            for write, path in (landed if effects.shell else ())
+            if path and not (write.kind is Kind.CONTENT and disk.exists(path))
+        ),
+        opaque=effects.is_opaque,
+    )
+
+
+def execute(
+    resolved: ResolvedCall, context: CallContext, dispatcher: Execute | None
+) -> Steps[object]:
+    """The tool's output. What the tool raises, this raises."""
+    stop = context.cancelled.set
+    token = current_context.set(context)
+    try:
+        if dispatcher is None or resolved.entry.engine_tool is not None:
+            arguments = (resolved.call.name, resolved.effects.arguments)
+            output = yield Work(_handler_of(resolved.entry), arguments, stop)
+        else:
+            output = yield Work(dispatcher, (resolved.validated,), stop)
+        return (yield Work(drained, (output,), stop)) if isinstance(output, Iterator) else output
+    finally:
+        current_context.reset(token)
+
+
+def describe_failure(error: BaseException) -> str:
+    if isinstance(error, ToolError):
+        return describe(error)
+    logger.debug("A tool raised", exc_info=error)
+    return f"The tool failed: {type(error).__name__}: {describe(error)}"
+
+
+def _handler_of(entry: Entry) -> Callable[..., Any]:
+    call_tool = entry.toolset.call_tool
+    if not inspect.iscoroutinefunction(entry.tool.handler):
+        return call_tool
+
+    async def call_on_the_loop(*arguments: Any) -> Any:
+        output = call_tool(*arguments)
+        return await output if inspect.isawaitable(output) else output
+
+    return call_on_the_loop

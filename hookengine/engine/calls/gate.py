@@ -1,0 +1,215 @@
+"""The steps between the checks and the execution: asking the user, and committing a decision."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+
+from hookengine.core.approvals import ApprovalRequest, Approver
+from hookengine.core.calls import Decision, ToolCall, refuse
+from hookengine.core.config.intents import id_of
+from hookengine.core.decide import UNKNOWN_TOOL
+from hookengine.core.effects import Executor
+from hookengine.core.grants import Grant
+from hookengine.core.text import quoted
+from hookengine.engine.calls.checks import (
+    Refusal,
+    first_refusal,
+    permission,
+    question_for,
+    refusal_by_rules,
+)
+from hookengine.engine.calls.engine_tools import BEHAVIOURS
+from hookengine.engine.calls.resolving import ResolvedCall, resolve
+from hookengine.engine.calls.tickets import Ticket, Tickets
+from hookengine.engine.ledger_events import decision_event
+from hookengine.engine.plugins import forbid_re_entry
+from hookengine.engine.state import approvals, responses
+from hookengine.engine.state.approvals import Outcome, Question
+from hookengine.engine.state.session import Session
+from hookengine.engine.sync_async import Steps, Work
+
+logger = logging.getLogger("hookengine")
+
+# Looking an enum's member up is slow enough to show in `check`.
+_HANDLER = Executor.HANDLER
+_REPEATS = 3
+_STOP = "You have sent this same call three times or more. Stop, and ask the user how to go on."
+_UNLESS_APPROVED: dict[Outcome, Decision] = {
+    "rejected": refuse(
+        "rejected", "approval", "The user said no. Do not ask again; do without it."
+    ),
+    "requested": refuse(
+        "approval_required",
+        "approval",
+        "This needs the user's approval, which has been requested. It did not run. Tell the user, "
+        "and send the same call again once they have approved it.",
+    ),
+}
+_UNRECORDED = refuse(
+    "ledger", "ledger", "This cannot be recorded, so it did not run. Tell the user."
+)
+
+
+class Gate:
+    def __init__(self, session: Session, approver: Approver | None) -> None:
+        self._session = session
+        self.approver = approver
+        self.tickets = Tickets()
+
+    def check(self, call: ToolCall) -> Decision:
+        """The decision as it would be, without asking or committing."""
+        session = self._session
+        has_plugins = bool(session.hooks.plugins)
+        if has_plugins:
+            forbid_re_entry(session.engine())
+        resolved = resolve(session, call, session.grant(), _HANDLER)
+        if resolved is None:
+            return UNKNOWN_TOOL
+        refusal = first_refusal(
+            session, resolved, session.opening, self.tickets, ask_guards=has_plugins
+        )
+        if refusal is not None:
+            return refusal.decision
+        question = question_for(session, resolved) if resolved.entry.may_ask else None
+        if (
+            question is not None
+            and (outcome := approvals.standing(session, question)) != "approved"
+        ):
+            return _UNLESS_APPROVED[outcome]
+        return permission(resolved)
+
+    def question(self, call: ToolCall) -> ApprovalRequest | None:
+        """What the user must answer before this call passes, now pending. For hosts that pause."""
+        session = self._session
+        resolved = resolve(session, call, session.settled(), Executor.HOST)
+        if resolved is None or self.approver is not None or resolved.effects.problem:
+            return None
+        question = question_for(session, resolved)
+        if question is None:
+            return None
+        forbid_re_entry(session.engine())
+        refusal = first_refusal(session, resolved, session.opening, self.tickets)
+        return approvals.request(session, question) if refusal is None else None
+
+    def repeat(self, call: ToolCall) -> Ticket | None:
+        """Allow it again for free, unless something other than its own cost has come between."""
+        session = self._session
+        ticket = self.tickets.paid_for(call, session.round)
+        if ticket is None or ticket.resolved is None:
+            return None
+        grant, earlier = session.settled(), ticket.resolved.grant
+        if (
+            earlier.intent
+            and not grant.unlocked
+            and session.conversation.exhausted == earlier.intent.id
+        ):
+            grant = earlier
+        if ticket.decision.reply is not None:
+            return ticket
+        resolved = resolve(session, call, grant, Executor.HANDLER)
+        if resolved is not None and refusal_by_rules(session, resolved, None) is None:
+            return ticket
+        ticket.round = -1
+        return None
+
+    def ask(self, approver: Approver, question: Question) -> Steps[bool | None]:
+        """The approver's answer, or None if asking failed."""
+        try:
+            approved = (yield Work(approver, (question.request,))) is True
+        except Exception:
+            logger.exception("The approver failed, which refuses")
+            return None
+        approvals.note_approvers_answer(self._session, question, approved)
+        return approved
+
+    def commit(
+        self,
+        call: ToolCall,
+        grant: Grant,
+        resolved: ResolvedCall | None,
+        refusal: Refusal | None,
+        question: Question | None,
+        *,
+        by_host: bool,
+    ) -> Ticket | None:
+        """Under the lock: use the approval, record, charge. None if the checks no longer hold."""
+        session = self._session
+        with session.changing():
+            is_host_run = resolved is not None and resolved.executor is Executor.HOST
+            overtaken = is_host_run and self.tickets.paid_for(call, session.round) is not None
+            if overtaken or (refusal is None and session.grant() is not grant):
+                return None
+            decision = self._decision(resolved, refusal, question)
+            session.note_time()
+            ticket = Ticket(
+                call,
+                decision,
+                id_of(grant.intent),
+                resolved,
+                True,
+                session.round,
+                session.root.phase_visit,
+            )
+            if not by_host:
+                ticket.decision = self._counted(call, self._recorded(ticket))
+                self.tickets.add(ticket)
+            reply = None
+            if ticket.decision and resolved is not None:
+                if not resolved.effects.safe and grant.intent is not None:
+                    session.charge(grant.intent)
+                elif resolved.entry.engine_tool is not None:
+                    reply = BEHAVIOURS[call.name].perform(session, resolved)
+                    ticket.intent_id = id_of(session.conversation.intent) or ticket.intent_id
+                if by_host:
+                    responses.prepare(session)
+            # Observers hear of a decision before they hear of what it caused.
+            consequences = session.family.hold_announcements()
+        if reply is not None:
+            ticket.reply = reply()
+            ticket.decision = replace(ticket.decision, reply=str(ticket.reply))
+        if not by_host:
+            self._announce(ticket, was_hidden=refusal is not None and refusal.was_hidden)
+        for announce in consequences:
+            announce()
+        return ticket
+
+    def _decision(
+        self, resolved: ResolvedCall | None, refusal: Refusal | None, question: Question | None
+    ) -> Decision:
+        if refusal is not None or resolved is None:
+            return UNKNOWN_TOOL if refusal is None else refusal.decision
+        if (
+            question is not None
+            and (outcome := approvals.use(self._session, question)) != "approved"
+        ):
+            return _UNLESS_APPROVED[outcome]
+        return permission(resolved)
+
+    def _recorded(self, ticket: Ticket) -> Decision:
+        """A DESTRUCTIVE call is in the ledger before it runs, or it does not run."""
+        session, resolved = self._session, ticket.resolved
+        if session.ledger is None:
+            return ticket.decision
+        about = (resolved.entry, resolved.effects) if resolved else (None, None)
+        written = session.note(
+            decision_event("decision", ticket.call, ticket.decision, ticket.intent_id, *about)
+        )
+        is_destructive = (
+            ticket.decision.allowed and resolved is not None and not resolved.effects.safe
+        )
+        return _UNRECORDED if is_destructive and not written else ticket.decision
+
+    def _counted(self, call: ToolCall, decision: Decision) -> Decision:
+        if responses.count_refusal(self._session, None if decision else call) < _REPEATS:
+            return decision
+        return replace(decision, message=f"{decision.message} {_STOP}")
+
+    def _announce(self, ticket: Ticket, *, was_hidden: bool) -> None:
+        if was_hidden:
+            logger.warning(
+                "Safety net: refused a call to %s, a tool that was not shown to the model (%s)",
+                quoted(ticket.call.name),
+                ticket.decision.code,
+            )
+        self._session.announce("on_decision", call=ticket.call, decision=ticket.decision)

@@ -1,0 +1,70 @@
+"""Recording what came of a call."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+
+from hookengine.core.calls import BY_USER, ToolResult
+from hookengine.core.text import encodable, listing, quoted
+from hookengine.engine.calls import changes, others
+from hookengine.engine.calls.changes import Changes
+from hookengine.engine.calls.tickets import Ticket
+from hookengine.engine.ledger_events import Event, about
+from hookengine.engine.output import as_text
+from hookengine.engine.state import responses
+from hookengine.engine.state.session import Session
+from hookengine.workspace.trust import UNTRUSTED
+
+logger = logging.getLogger("hookengine")
+
+_NO_CHANGES = Changes({}, [], (), False, [])
+
+
+def record(session: Session, ticket: Ticket, output: object, *, is_error: bool) -> ToolResult:
+    """Nothing that goes wrong here loses the output."""
+    if isinstance(output, ToolResult):
+        is_error |= output.is_error
+        output = output.content
+    text, comparison = as_text(output), ticket.comparison
+    found = changes.finish(session, comparison, text) if comparison else _NO_CHANGES
+    content = encodable(text + _report(ticket, found))
+    result = ToolResult(ticket.call.id, content, is_error, ticket.decision, found.outside_scope)
+    outside = set(found.outside_scope)
+    others.publish(session.disk, (each for each in found.files if each.path not in outside))
+    with session.changing():
+        # A refusal that has its `decision` record needs no second one.
+        if session.ledger is not None and (ticket.decision or not ticket.is_recorded):
+            session.note(*_events(ticket, found, is_error))
+        if comparison and ticket.decision.rule != BY_USER:
+            changes.take_note(session, comparison, found, failed=is_error)
+        if ticket.decision and not is_error:
+            responses.note_success(session.root, ticket.call.name, ticket.phase_visit)
+        session.announce("on_tool_result", call=ticket.call, result=result)
+    return result
+
+
+def _report(ticket: Ticket, found: Changes) -> str:
+    report = ""
+    if found.incomplete:
+        report += "\n\nWarning: what this changed could not be checked. Tell the user."
+    if found.outside_scope:
+        files = listing(map(quoted, found.outside_scope), 100)
+        logger.warning("Call %s changed files outside the scope: %s", quoted(ticket.call.id), files)
+        report += (
+            f"\n\nWarning: this command changed files outside the scope: {files}. "
+            "Nothing was reverted. Tell the user."
+        )
+    return f"{report}\n\n{UNTRUSTED}" if found.config_changed else report
+
+
+def _events(ticket: Ticket, found: Changes, is_error: bool) -> Iterator[Event]:
+    subject, outside = about(ticket.call, ticket.intent_id), set(found.outside_scope)
+    yield {"event": "result", **subject, "is_error": is_error}
+    for change in found.files:
+        yield {
+            "event": "change",
+            **subject,
+            **change._asdict(),
+            "in_scope": change.path not in outside,
+        }

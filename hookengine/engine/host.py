@@ -1,0 +1,168 @@
+"""`Host`: an engine's controls for the code that embeds it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.calls import Code, ToolCall
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.phases import Phase
+from hookengine.core.errors import ConfigError
+from hookengine.core.states import ExecutionState
+from hookengine.core.text import listed
+from hookengine.core.tools.catalog import ToolsLike
+from hookengine.engine import shown
+from hookengine.engine.calls import open_calls
+from hookengine.engine.facade import HookEngine, Relative
+from hookengine.engine.parts import Parts
+from hookengine.engine.state import (
+    approvals,
+    configuring,
+    phasing,
+    responses,
+    restoring,
+    selection,
+    starting,
+)
+
+
+class Host(Parts):
+    """What an adapter needs beyond the engine's own methods. It holds no state but `engine`."""
+
+    def __init__(self, engine: HookEngine) -> None:
+        self.engine = engine
+        self._use_those_of(engine)
+
+    # Tools.
+
+    def set_tools(self, tools: ToolsLike) -> None:
+        """Replace the tools in mid-run. The intent, the budget and the plugins' tools stay."""
+        self._only_on_parent("set_tools")
+        configuring.set_tools(self._session, tools)
+
+    def names_to_send(self, *, stable: bool = False) -> frozenset[str]:
+        """The tools for the next model request. With `stable`, all that may ever be shown.
+
+        `stable` raises `ConfigError` for a hosted DESTRUCTIVE tool, which nothing could then stop.
+        """
+        if not stable:
+            return shown.shown(self._session).names
+        entries = [each for each in self.engine.tools.entries.values() if not each.manual]
+        for entry in entries:
+            entry.check_stable_delivery()
+        return frozenset(entry.name for entry in entries)
+
+    def definitions(self) -> list[dict[str, Any]]:
+        """Like `llm_tools()`, but it tells no observer, since `begin_round()` has done that."""
+        return shown.shown(self._session).definitions()
+
+    def why_hidden(
+        self, state: ExecutionState, phase: Phase | None = None, intent: Intent | None = None
+    ) -> dict[str, Code]:
+        """The refusal code of each tool that would be hidden in that state and phase."""
+        return shown.reasons_hidden(self._session, state, phase, intent)
+
+    def protect(self, paths: Iterable[str]) -> None:
+        """Keep the model off the host's own files and folders, whatever the intent."""
+        self._session.disk.guard(listed(paths))
+
+    # Approvals, for a host that pauses.
+
+    def question(self, call: ToolCall) -> ApprovalRequest | None:
+        """What the user must approve before `authorize` passes this call. It is now pending.
+
+        None if the call needs no approval, has its answer, will be refused anyway, or if the
+        engine has an approver to ask.
+        """
+        return self._runner.gate.question(call)
+
+    def answer(self, request_id: str, approved: bool) -> None:
+        """Like `resolve_approval`, but a request that has its answer already is passed over."""
+        approvals.resolve(self._session, request_id, "approved" if approved is True else "rejected")
+
+    def leave_to_host(self, request_id: str) -> None:
+        """Let the call pass, because the host's own prompt decides, and only after `authorize`."""
+        approvals.resolve(self._session, request_id, "left_to_host")
+
+    # Responses and calls.
+
+    def end_response(self) -> None:
+        """The model's response is over, so a handshake in it counts from the next call on."""
+        responses.end_response(self._session)
+
+    def begin_call(self, call: ToolCall) -> None:
+        """Before each call, for a host that sees neither turns nor responses.
+
+        It ends the response and reads the files again. Bad files lock, and do not raise. A
+        rejection stands only while the same call is repeated.
+        """
+        self._only_on_parent("begin_call")
+        approvals.forget_rejections(self._session, unless_repeating=call)
+        responses.end_response(self._session)
+        with suppress(ConfigError):  # Nothing is granted then, and the handshake says why.
+            configuring.read_files(self._session, trusting=True)
+
+    def hand_over(self, call: ToolCall) -> dict[str, Any] | None:
+        """Give up an authorized call, as JSON data for `take_over`. None if there is no such call.
+
+        A snapshot carries open calls too, but not the state of a whole workspace, as this does.
+        """
+        return open_calls.hand_over(self._session, self._runner.gate.tickets, call)
+
+    def take_over(self, data: Mapping[str, Any]) -> None:
+        """Take on a call that another process authorized, so that `record` can finish it."""
+        open_calls.take_over(self._session, data)
+
+    # Other engines.
+
+    def sibling(self, agent: str | None = None) -> HookEngine:
+        """A locked engine that selects an intent of its own, on the same budgets and approvals.
+
+        With a name it is another `agent`, which has seen other files and is named in the ledger.
+        Restoring its snapshot into a new sibling never hands back what has been spent.
+        """
+        self._only_on_parent("sibling")
+        return Relative(self.engine, lambda engine, other: starting.sibling(engine, other, agent))
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """Like the engine's, for an engine that no user can reach to `reload()`.
+
+        Whether the files are trusted is then read from the disk, where `hookengine reload` works.
+        """
+        restoring.restore(self._session, snapshot, trust_from_disk=True)
+
+    # Turns and phases, for a host with its own loop.
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether the turn has been set up, by a handshake or `begin_request`, and not yet used."""
+        return self._session.conversation.prepared
+
+    @property
+    def intent_ids(self) -> frozenset[str] | None:
+        """What `begin_request` has limited the choice of intents to."""
+        return self._session.conversation.intent_ids
+
+    @property
+    def workflow(self) -> tuple[Phase, ...]:
+        """The phases. A sub-agent has none of its own."""
+        return self._session.conversation.workflow
+
+    def selectable(self) -> list[Intent]:
+        """The intents that a handshake could ask for now."""
+        return selection.selectable(self._session)
+
+    def unmet(self) -> list[str]:
+        """The tools that the present phase `requires`, and that have not succeeded in it."""
+        return self._session.conversation.unmet()
+
+    def within_reach(self, names: Iterable[str]) -> list[str]:
+        """Those of these tools that the model can call now, or could after a handshake."""
+        return phasing.within_reach(self._session, listed(names))
+
+    def finish_phase(self) -> str | None:
+        """Go on to the next phase, if there is one. Returns why not, in words for the model."""
+        return phasing.finish_phase(self._session)

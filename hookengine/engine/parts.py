@@ -1,0 +1,28 @@
+"""The working parts that an engine's two public faces have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hookengine.core.errors import HookEngineError
+from hookengine.engine.calls.runner import Runner
+from hookengine.engine.state.session import Session
+
+
+class Parts:
+    _session: Session
+    _runner: Runner
+
+    def _use(self, runner: Runner) -> None:
+        self._session, self._runner = runner.session, runner
+
+    def _use_those_of(self, other: Parts) -> None:
+        self._use(other._runner)
+
+    def _start_beside(self, other: Parts, start: Callable[[Session], Session]) -> None:
+        theirs = other._runner
+        self._use(Runner(start(theirs.session), theirs.gate.approver, theirs.context))
+
+    def _only_on_parent(self, what: str) -> None:
+        if self._session.parent is not None:
+            raise HookEngineError(f"{what} could widen a sub-agent's grant. Use its parent.")

@@ -1,0 +1,1 @@
+"""A conversation's state. Only the operations in this package change it."""

@@ -1,0 +1,56 @@
+"""What all the agents of a conversation draw on together: budgets and approvals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.config.intents import Intent
+from hookengine.engine.state.clock import Clock
+
+
+class Spent(NamedTuple):
+    calls: int
+    # When the intent was first selected, in seconds since the epoch.
+    since: float
+
+
+@dataclass(slots=True)
+class Accounts:
+    spent: dict[str, Spent] = field(default_factory=dict)
+    clock: Clock = field(default_factory=Clock)
+    # Approvals are held by a key that stands for exactly what was asked.
+    pending: dict[str, ApprovalRequest] = field(default_factory=dict)
+    granted: set[str] = field(default_factory=set)
+    rejected: set[str] = field(default_factory=set)
+
+    def has_budget(self, intent: Intent) -> bool:
+        if intent.budget is None:
+            return True
+        calls, since = self.spent.get(intent.id) or (0, None)
+        most_calls, most_seconds = intent.budget.max_calls, intent.budget.max_seconds
+        if (
+            most_seconds is not None
+            and (0 if since is None else self.clock.now() - since) >= most_seconds
+        ):
+            return False
+        return most_calls is None or calls < most_calls
+
+    def open(self, intent: Intent) -> None:
+        self.spent.setdefault(intent.id, Spent(0, self.clock.now()))
+
+    def charge(self, intent: Intent) -> None:
+        calls, since = self.spent[intent.id]
+        self.spent[intent.id] = Spent(calls + 1, since)
+
+    def knows(self, key: str) -> bool:
+        return key in self.pending or key in self.granted or key in self.rejected
+
+    def merge(self, spent: Mapping[str, Spent], pending: Mapping[str, ApprovalRequest]) -> None:
+        """Take in another copy. Nothing that is spent comes back, and nothing is granted."""
+        for name, theirs in spent.items():
+            ours = self.spent.get(name, theirs)
+            self.spent[name] = Spent(max(ours.calls, theirs.calls), min(ours.since, theirs.since))
+        self.pending |= {key: each for key, each in pending.items() if not self.knows(key)}

@@ -1,0 +1,107 @@
+"""Questions to the user, and how long each answer lasts."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.calls import ToolCall, signature
+from hookengine.core.config.intents import Intent, fingerprint, id_of
+from hookengine.core.text import digest
+from hookengine.core.values import canonical
+from hookengine.engine.state.session import Session
+
+Outcome = Literal["requested", "approved", "rejected", "left_to_host"]
+
+
+class Question(NamedTuple):
+    # Stands for exactly what is asked.
+    key: str
+    request: ApprovalRequest
+
+
+def about_intent(intent: Intent) -> Question:
+    return Question(fingerprint(intent), ApprovalRequest(intent=intent))
+
+
+def about_call(session: Session, call: ToolCall, under: Intent | None) -> Question:
+    """Release 0.1.0 took the arguments as they are serialized. Its stored answers still count."""
+    intent, knows = under and fingerprint(under), session.accounts.knows
+    key = digest([digest([call.name, canonical(call.arguments), call.problem]), intent])
+    stored = digest([signature(call), intent])
+    return Question(stored if knows(stored) and not knows(key) else key, ApprovalRequest(call=call))
+
+
+def standing(session: Session, question: Question) -> Outcome:
+    """What has become of it so far."""
+    if question.key in session.accounts.granted:
+        return "approved"
+    return "rejected" if question.key in session.accounts.rejected else "requested"
+
+
+def request(session: Session, question: Question) -> ApprovalRequest | None:
+    """Make it pending, unless it has its answer."""
+    with session.changing():
+        if standing(session, question) != "requested":
+            return None
+        pending = session.accounts.pending.setdefault(*question)
+        if pending is question.request:
+            _note(session, pending, "requested")
+        return pending
+
+
+def use(session: Session, question: Question) -> Outcome:
+    """An approval passes once."""
+    with session.changing():
+        outcome = standing(session, question)
+        request(session, question)
+        session.accounts.granted.discard(question.key)
+        return outcome
+
+
+def resolve(session: Session, request_id: str, outcome: Outcome) -> bool:
+    """False if no such request is pending."""
+    with session.changing():
+        accounts = session.accounts
+        key = next((key for key, each in accounts.pending.items() if each.id == request_id), None)
+        if key is None:
+            return False
+        (accounts.rejected if outcome == "rejected" else accounts.granted).add(key)
+        _note(session, accounts.pending.pop(key), outcome)
+        return True
+
+
+def note_approvers_answer(session: Session, question: Question, approved: bool) -> None:
+    """A yes is used at once, by the call that asked, so only a no is kept."""
+    with session.changing():
+        if not approved:
+            session.accounts.rejected.add(question.key)
+        _note(session, question.request, "approved" if approved else "rejected")
+
+
+def drop_open(session: Session) -> None:
+    with session.changing():
+        session.accounts.pending.clear()
+        session.accounts.granted.clear()
+
+
+def forget_rejections(session: Session, unless_repeating: ToolCall | None = None) -> None:
+    """A rejection stands until the next turn, or without turns while its call is repeated."""
+    with session.changing():
+        this = signature(unless_repeating) if unless_repeating else None
+        if this is None or this != session.family.last_call:
+            session.accounts.rejected.clear()
+        session.family.last_call = this
+
+
+def _note(session: Session, asked: ApprovalRequest, outcome: Outcome) -> None:
+    session.note(
+        {
+            "event": "approval",
+            "request": asked.id,
+            "outcome": outcome,
+            "intent": id_of(asked.intent or session.conversation.intent),
+            "tool": asked.call and asked.call.name,
+            "call": asked.call and str(asked.call.id),
+        }
+    )

@@ -1,0 +1,161 @@
+"""Taking in a new configuration: other tools, intents or plugins, or the files read again."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+
+from hookengine.core.config.intents import Intent, fingerprint, idle_key_warnings
+from hookengine.core.config.phases import Phase
+from hookengine.core.config.policy import find_mode, find_workflow
+from hookengine.core.errors import ConfigError
+from hookengine.core.tools.catalog import ToolsLike
+from hookengine.engine import setup as setups
+from hookengine.engine.plugins import Plugin
+from hookengine.engine.setup import Setup
+from hookengine.engine.state.selection import refusal_to_select
+from hookengine.engine.state.session import Session
+from hookengine.workspace import trust
+
+logger = logging.getLogger("hookengine")
+
+
+def set_tools(session: Session, tools: ToolsLike) -> None:
+    _change(session, lambda setup: setup._replace(catalog=setup.catalog.with_tools(tools)))
+
+
+def set_intents(session: Session, intents: dict[str, Intent]) -> None:
+    with session.changing():
+        _adopt(session, session.setup._replace(intents=intents))
+        session.family.sources = session.family.sources._replace(intents=False)
+
+
+def set_mode(session: Session, name: str) -> None:
+    with session.changing():
+        find_mode(session.setup.catalog.policy, name)
+        session.rewrite(mode=name)
+        session.regrant()
+        session.note({"event": "mode", "mode": name})
+
+
+def add_plugin(session: Session, plugin: Plugin) -> None:
+    if session.parent is None:
+        return _change(session, lambda setup: setups.with_plugin(setup, plugin))
+    with session.changing():
+        session.own_plugins += (plugin,)
+        return session.regrant()
+
+
+def reload(session: Session) -> None:
+    if session.family.sources.keeps_files:
+        trust.trust_again(session.disk.path)
+    read_files(session, trusting=True, reloading=True)
+    session.note({"event": "reload"})
+
+
+def read_files(session: Session, *, trusting: bool = False, reloading: bool = False) -> None:
+    """With `trusting`, only the markers on disk decide whether the files are trusted."""
+    family = session.family
+
+    def read(setup: Setup) -> Setup:
+        earlier, setup = (
+            setup,
+            setup if setup.trusted or not trusting else setup._replace(trusted=True),
+        )
+        if not (family.sources.policy or family.sources.intents):
+            return setup
+        allow = setup.catalog.allow_manual
+        setup = setups.read_files(setup, family.disk, family.sources, allow, reloading=reloading)
+        # A host without turns reads before every call, for what may be a thousand siblings.
+        return earlier if trusting and not reloading and setup == earlier else setup
+
+    try:
+        _change(session, read)
+    except ConfigError as error:
+        with session.changing():
+            _lock_all(session, session.setup._replace(problem=str(error)))
+        raise
+
+
+def distrust(session: Session) -> None:
+    """A model's command has changed the files."""
+    with session.changing():
+        locking: Session | None = session
+        while locking is not None:
+            locking.lock()
+            locking = locking.parent
+        _lock_all(session, session.setup._replace(trusted=False))
+
+
+def check(session: Session, setup: Setup, workflow: tuple[Phase, ...]) -> None:
+    """Raise if the workflow cannot run, and log each new warning once."""
+    family = session.family
+    missing = setups.check_workflow(workflow, setup.catalog, headless=family.headless)
+    setups.report(setup.catalog)
+    warnings = [f"The workflow names {name!r}, which is not registered" for name in missing]
+    warnings += [text for each in setup.intents.values() for text in idle_key_warnings(each)]
+    for warning in warnings:
+        if warning not in family.warned:
+            family.warned += (warning,)
+            logger.warning("%s", warning)
+
+
+def _change(session: Session, make: Callable[[Setup], Setup]) -> None:
+    """`make` runs outside the lock, and again if another change has come between."""
+    while True:
+        before = session.setup
+        after = make(before)
+        with session.changing():
+            if session.setup is before:
+                return None if after is before else _adopt(session, after)
+
+
+def _adopt(session: Session, setup: Setup) -> None:
+    """Swap the configuration in, or raise if some conversation cannot use it."""
+    policy = setup.catalog.policy
+    workflows = {}
+    for each in session.family.independent():
+        find_mode(policy, each.conversation.mode)
+        name, workflow = each.conversation.workflow_name, each.conversation.workflow
+        workflows[each] = workflow if name is None else find_workflow(policy, name)
+        check(each, setup, workflows[each])
+    session.family.setup = setup
+    for each, workflow in workflows.items():
+        if workflow != each.conversation.workflow:
+            _replace_workflow(each, workflow)
+        _follow_intent(each)
+        each.regrant()
+
+
+def _lock_all(session: Session, setup: Setup) -> None:
+    session.family.setup = setup
+    for each in session.family.independent():
+        each.lock()
+        each.regrant()
+
+
+def _replace_workflow(session: Session, workflow: tuple[Phase, ...]) -> None:
+    session.rewrite(workflow=workflow)
+    same = session.conversation.find_phase(session.conversation.grant_inputs.phase)
+    if same is None:
+        session.enter_phase(workflow[0])
+    else:
+        session.rewrite(phase=same)
+
+
+def _follow_intent(session: Session) -> None:
+    """Go on under the intent's new definition, if that would be granted without asking."""
+    old = session.conversation.intent
+    if old is None:
+        return
+    new, refusal = session.setup.intents.get(old.id), refusal_to_select(session, old.id)
+    if refusal is not None and refusal.code == "budget":
+        session.move("budget")
+    elif (
+        new is None
+        or refusal is not None
+        or (new.approval and fingerprint(new) != fingerprint(old))
+    ):
+        session.lock()
+    else:
+        session.rewrite(intent=new)

@@ -1,0 +1,69 @@
+"""What an engine shares with its sub-agents and its siblings: one lock, and all that it guards."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from hookengine.engine.setup import Setup, Sources
+from hookengine.engine.state.accounts import Accounts
+from hookengine.workspace.disk import Workspace
+from hookengine.workspace.file_states import FileStates
+
+if TYPE_CHECKING:
+    from hookengine.engine.state.session import Session
+
+Announcement = Callable[[], object]
+
+
+class Family:
+    def __init__(self, setup: Setup, disk: Workspace, sources: Sources, *, headless: bool) -> None:
+        self.setup = setup
+        self.disk = disk
+        self.sources = sources
+        self.headless = headless
+        self.accounts = Accounts()
+        # From the last comparison, so that the next one reads only the files that have changed.
+        self.file_states: FileStates = {}
+        self.last_call: str | None = None
+        self.warned: tuple[str, ...] = ()
+        self._independent: list[weakref.ref[Session]] = []
+        self._lock = threading.RLock()
+        self._depth = 0
+        self._outbox: list[Announcement] = []
+
+    def independent(self) -> list[Session]:
+        """The live sessions that are no sub-agents."""
+        return [session for each in self._independent if (session := each()) is not None]
+
+    def add_independent(self, session: Session) -> None:
+        self._independent = [weakref.ref(each) for each in (*self.independent(), session)]
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Hold the lock. Observers hear of the changes afterwards, outside it."""
+        held = []
+        try:
+            with self._lock:
+                self._depth += 1
+                try:
+                    yield
+                finally:
+                    self._depth -= 1
+                    if not self._depth:
+                        held = self.hold_announcements()
+        finally:
+            for announce in held:
+                announce()
+
+    def announce(self, announcement: Announcement) -> None:
+        with self.changing():
+            self._outbox.append(announcement)
+
+    def hold_announcements(self) -> list[Announcement]:
+        """Take back what this change would tell the observers, to tell them later."""
+        held, self._outbox = self._outbox, []
+        return held

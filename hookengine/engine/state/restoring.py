@@ -1,0 +1,225 @@
+"""A session to its snapshot, and back."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.calls import ToolCall
+from hookengine.core.config.intents import Intent, fingerprint, id_of
+from hookengine.core.config.phases import read_workflow
+from hookengine.core.config.policy import find_mode, find_workflow
+from hookengine.core.config.readers import as_globs
+from hookengine.core.errors import ConfigError
+from hookengine.core.text import jsonable
+from hookengine.engine.state import configuring
+from hookengine.engine.state import snapshot as saved
+from hookengine.engine.state.accounts import Accounts, Spent
+from hookengine.engine.state.clock import Clock
+from hookengine.engine.state.conversation import (
+    Conversation,
+    Delegation,
+    GrantInputs,
+    OpenCall,
+    Repeats,
+)
+from hookengine.engine.state.machine import REASONING, REQUEST
+from hookengine.engine.state.selection import refusal_to_select
+from hookengine.engine.state.session import Session
+from hookengine.engine.state.snapshot import Snapshot, content_digest
+
+
+def take_snapshot(session: Session) -> dict[str, Any]:
+    with session.changing():
+        written = _as_snapshot(session).write()
+        if (present := content_digest(written)) != session.conversation.revision_digest:
+            session.rewrite(revision=session.conversation.revision + 1, revision_digest=present)
+        return written | {"revision": session.conversation.revision}
+
+
+def restore(session: Session, data: object, *, trust_from_disk: bool = False) -> None:
+    """It starts at REQUEST, and takes the machine's edges from there, unseen by observers."""
+    try:
+        snapshot = Snapshot.read(data)
+        conversation = _conversation(session, snapshot)
+        configuring.check(session, session.setup, conversation.workflow)
+    except ConfigError:
+        session.lock()
+        raise
+    with session.changing():
+        _take_accounts(session, snapshot)
+        session.baselines.replace(snapshot.baselines)
+        session.conversation, session.activation, session.opening = conversation, None, None
+        session.phase_visit += 1
+        session.regrant()
+        if not snapshot.trusted and not (trust_from_disk and session.family.sources.keeps_files):
+            configuring.distrust(session)
+        if snapshot.state is not REQUEST:
+            session.begin_reasoning(quietly=True)
+    kept = snapshot.intent is None or _resume_intent(session, snapshot.intent)
+    with session.changing():
+        if session.conversation.opening is not None:
+            session.opening = session.build(session.conversation.opening)
+        _note_restore(session, snapshot, kept=kept)
+
+
+def _resume_intent(session: Session, was: saved.ActiveIntent) -> bool:
+    """The one way back into ACTION without a handshake: the intent must pass its checks again."""
+    grant = session.grant()
+    intent = session.setup.intents.get(was.id)
+    refusal = refusal_to_select(session, was.id)
+    if intent is not None and fingerprint(intent) != was.fingerprint:
+        intent = None
+    if refusal is None and intent is not None:
+        refusal = session.hooks.veto("check_intent", engine=session.engine(), intent=intent)
+    with session.changing():
+        undisturbed = session.grant() is grant and session.conversation.state is REASONING
+        if intent is not None and refusal is None and undisturbed:
+            session.enter(intent, quietly=True)
+            return True
+        if refusal is not None and refusal.code == "budget":
+            session.rewrite(exhausted=was.id)
+            session.regrant()
+        return False
+
+
+def _note_restore(session: Session, snapshot: Snapshot, *, kept: bool) -> None:
+    """A host may restore for every event, so one that changes nothing is not recorded."""
+    ledger, now = session.ledger, session.conversation
+    if ledger is None:
+        return
+    # A sub-agent starts in ACTION with no record of that.
+    unrecorded = (now.state, id_of(now.intent)) if session.parent else (REQUEST, None)
+    source, intent_before = ledger.last_state() or unrecorded
+    if not kept or (source, intent_before) != (now.state, id_of(now.intent)):
+        intent_id = snapshot.intent and snapshot.intent.id
+        ledger.write(
+            {
+                "event": "restore",
+                "source": source,
+                "target": now.state,
+                "intent": intent_id,
+                "kept": kept,
+            }
+        )
+
+
+def _as_snapshot(session: Session) -> Snapshot:
+    now, accounts = session.conversation, session.accounts
+    phases = [phase.model_dump(exclude_defaults=True) for phase in now.workflow]
+    clock = accounts.clock
+    return Snapshot.model_validate(
+        {
+            "version": saved.VERSION,
+            "revision": now.revision,
+            "conversation_id": now.id,
+            "state": now.state,
+            "intent": now.intent and {"id": now.intent.id, "fingerprint": fingerprint(now.intent)},
+            "mode": now.mode,
+            "workflow": now.workflow_name or phases or None,
+            "phase": now.grant_inputs.phase,
+            "succeeded": sorted(now.succeeded),
+            "intent_ids": None if now.intent_ids is None else sorted(now.intent_ids),
+            "spent": {name: each._asdict() for name, each in accounts.spent.items()},
+            "exhausted": now.exhausted,
+            "pending": {key: _as_pending(each) for key, each in accounts.pending.items()},
+            "granted": sorted(accounts.granted),
+            "rejected": sorted(accounts.rejected),
+            "baselines": session.baselines.own,
+            "delegations": [each._asdict() for each in now.delegations],
+            "opening": now.opening and now.opening._asdict(),
+            "refusals": {"call": now.repeats.call, "count": now.repeats.times},
+            "prepared": now.prepared,
+            "trusted": session.setup.trusted,
+            "clock": {"noted": clock.noted, "lost": clock.lost} if clock.noted else None,
+            "open_calls": [each._asdict() for each in now.open_calls],
+        }
+    )
+
+
+def _as_pending(request: ApprovalRequest) -> dict[str, Any]:
+    call = request.call
+    arguments = call and json.loads(json.dumps(call.arguments, default=jsonable))
+    return {
+        "id": request.id,
+        "intent_id": id_of(request.intent),
+        "call": call and {"name": call.name, "arguments": arguments, "id": str(call.id)},
+    }
+
+
+def _conversation(session: Session, snapshot: Snapshot) -> Conversation:
+    own, policy = session.conversation, session.setup.catalog.policy
+    opening = snapshot.opening and GrantInputs(**dict(snapshot.opening))
+    for mode in (snapshot.mode, opening.mode if opening else snapshot.mode):
+        find_mode(policy, mode)
+    for each in snapshot.delegations:
+        as_globs(each.owned_scope)
+    restored = Conversation(
+        id=own.id if _has_kin(session) else snapshot.conversation_id,
+        mode=snapshot.mode,
+        succeeded=frozenset(snapshot.succeeded),
+        intent_ids=None if snapshot.intent_ids is None else frozenset(snapshot.intent_ids),
+        exhausted=snapshot.exhausted,
+        delegations=tuple(Delegation(**dict(each)) for each in snapshot.delegations),
+        opening=opening or None,
+        repeats=Repeats(snapshot.refusals.call, snapshot.refusals.count),
+        open_calls=tuple(OpenCall(**dict(each)) for each in snapshot.open_calls),
+        prepared=snapshot.prepared,
+        revision=snapshot.revision,
+        revision_digest=content_digest(snapshot.write()),
+    )
+    if session.parent is None:
+        return _with_workflow(session, snapshot, restored)
+    # A live sub-agent keeps its own bounds.
+    added = (each for each in restored.delegations if each not in own.delegations)
+    return replace(restored, delegations=(*own.delegations, *added))
+
+
+def _with_workflow(session: Session, snapshot: Snapshot, restored: Conversation) -> Conversation:
+    own, was = session.conversation, snapshot.workflow
+    if isinstance(was, str) and not (own.workflow and own.workflow_name is None):
+        restored = replace(
+            restored, workflow=find_workflow(session.setup.catalog.policy, was), workflow_name=was
+        )
+    elif was is None or own.workflow:
+        restored = replace(restored, workflow=own.workflow, workflow_name=own.workflow_name)
+    else:
+        restored = replace(restored, workflow=read_workflow(was))
+    if snapshot.phase is None:
+        return replace(restored, phase=next(iter(restored.workflow), None))
+    if (phase := restored.find_phase(snapshot.phase)) is None:
+        raise ConfigError(f"the snapshot is in phase {snapshot.phase!r}, which no longer exists")
+    return replace(restored, phase=phase)
+
+
+def _take_accounts(session: Session, snapshot: Snapshot) -> None:
+    """A sub-agent or a sibling shares its accounts with live engines, so it cannot rewind them."""
+    spent = {name: Spent(each.calls, each.since) for name, each in snapshot.spent.items()}
+    pending = _pending(snapshot, session.setup.intents)
+    if session.is_sibling:
+        session.accounts.merge(spent, pending)
+    elif session.parent is None:
+        clock = Clock(**dict(snapshot.clock)) if snapshot.clock else Clock()
+        session.family.accounts = Accounts(
+            spent, clock, pending, set(snapshot.granted), set(snapshot.rejected)
+        )
+        for each in session.family.independent():
+            if each is not session and each.conversation.intent is not None:
+                session.accounts.open(each.conversation.intent)
+
+
+def _pending(snapshot: Snapshot, intents: dict[str, Intent]) -> dict[str, ApprovalRequest]:
+    pending = {}
+    for key, each in snapshot.pending.items():
+        intent = intents.get(each.intent_id or "")
+        if each.call is not None:
+            pending[key] = ApprovalRequest(call=ToolCall(**dict(each.call)), id=each.id)
+        elif intent is not None and fingerprint(intent) == key:
+            pending[key] = ApprovalRequest(intent=intent, id=each.id)
+    return pending
+
+
+def _has_kin(session: Session) -> bool:
+    return session.parent is not None or session.is_sibling

@@ -1,0 +1,265 @@
+"""One agent's live state: its conversation, its present grant, and the moves of its machine.
+
+Rules:
+- State changes only inside `changing()`, and only by the operations of this package.
+- Each change of what is allowed builds a new `Grant`. So a decision made outside the lock still
+  holds inside it exactly when the grant is the same object.
+- A sub-agent works under its parent's intent. A sibling selects one of its own.
+"""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from hookengine.core.config.intents import Intent, id_of
+from hookengine.core.config.phases import Phase
+from hookengine.core.grants import (
+    LOCKED,
+    Grant,
+    budget_lock,
+    delegation_restriction,
+    intent_restriction,
+    mode_restriction,
+    phase_restriction,
+)
+from hookengine.core.states import Transition
+from hookengine.engine.ledger_events import Event, Ledger
+from hookengine.engine.plugins import Hooks, Plugin
+from hookengine.engine.setup import Setup
+from hookengine.engine.state.accounts import Accounts
+from hookengine.engine.state.baselines import Baselines
+from hookengine.engine.state.conversation import Conversation, GrantInputs
+from hookengine.engine.state.family import Family
+from hookengine.engine.state.machine import ACTION, REQUEST, fire
+
+
+class Session:
+    def __init__(
+        self,
+        engine: object,
+        family: Family,
+        conversation: Conversation,
+        baselines: Baselines,
+        *,
+        parent: Session | None = None,
+        is_sibling: bool = False,
+        agent: str | None = None,
+    ) -> None:
+        # Weak, so that a dropped engine is freed at once.
+        self.engine: weakref.ref[Any] = weakref.ref(engine)
+        self.family = family
+        self.disk = family.disk
+        self.changing = family.changing
+        self.conversation = conversation
+        self.baselines = baselines
+        self.parent = parent
+        self.is_sibling = is_sibling
+        # A sibling's name in the ledger.
+        self.agent = agent
+        self.own_plugins: tuple[Plugin, ...] = ()
+        # The grant that the present model response began with, and that response's number.
+        self.opening: Grant | None = None
+        self.round = 0
+        # Whether the present response has called `attempt_completion`.
+        self.completed = False
+        self.phase_visit = 0
+        # A new object each time ACTION is entered. A sub-agent lives as long as its parent's.
+        self.activation: object | None = None
+        self._delegated_in = parent.activation if parent else None
+        if parent is None:
+            family.add_independent(self)
+        self._parent_grant: Grant | None = None
+        self.regrant()
+
+    # Where things stand.
+
+    @property
+    def root(self) -> Session:
+        return self.parent.root if self.parent else self
+
+    @property
+    def setup(self) -> Setup:
+        return self.family.setup
+
+    @property
+    def accounts(self) -> Accounts:
+        return self.family.accounts
+
+    @property
+    def hooks(self) -> Hooks:
+        if self.parent is None:
+            return self.family.setup.hooks
+        inherited = self.parent.hooks
+        return Hooks((*inherited.plugins, *self.own_plugins)) if self.own_plugins else inherited
+
+    @property
+    def phase(self) -> Phase | None:
+        return self.root.conversation.phase
+
+    @property
+    def ledger(self) -> Ledger | None:
+        settings = self.setup.catalog.policy.ledger
+        if not (self.family.sources.ledger and settings.enabled):
+            return None
+        marks = {"depth": len(self.conversation.delegations), "agent": self.root.agent}
+        return Ledger(
+            self.disk.path, self.conversation.id, settings.fsync, marks, self.setup.has_folder
+        )
+
+    def note(self, *events: Event) -> bool:
+        """Write to the ledger. False if that failed."""
+        ledger = self.ledger
+        return ledger is None or ledger.write(*events)
+
+    def announce(self, hook: str, **arguments: Any) -> None:
+        """Tell the observers, as soon as the lock is free."""
+        if self.hooks.has(hook):
+            self.family.announce(lambda: self.hooks.notify(hook, engine=self.engine(), **arguments))
+
+    # The grant.
+
+    def grant(self) -> Grant:
+        """What holds now. Changes no state, even when time is up or the parent has locked."""
+        if self.parent is not None and self.parent.grant() is not self._parent_grant:
+            with self.changing():
+                self.regrant()
+        grant = self._grant
+        # Time passes, and other engines may draw on the same budget.
+        if grant.is_budgeted and grant.intent and not self.accounts.has_budget(grant.intent):
+            return self.build(
+                self.conversation.grant_inputs._replace(intent_id=None), grant.intent.id
+            )
+        return grant
+
+    def settled(self) -> Grant:
+        """Like `grant`, but first ends an intent that has run out."""
+        grant = self.grant()
+        if self.conversation.intent is None or grant.unlocked:
+            return grant
+        with self.changing():
+            intent = self.conversation.intent
+            if intent is not None and not self.grant().unlocked:
+                if self.parent is not None:
+                    self.parent.settled()
+                self.move("revoke" if self.accounts.has_budget(intent) else "budget")
+            return self.grant()
+
+    def regrant(self) -> None:
+        self._parent_grant = self.parent.grant() if self.parent else None
+        self._grant = self.build(self.conversation.grant_inputs, self.conversation.exhausted)
+
+    def build(self, inputs: GrantInputs, exhausted: str | None = None) -> Grant:
+        catalog = self.setup.catalog
+        intent = self.setup.intents.get(inputs.intent_id) if inputs.intent_id else None
+        restrictions = [mode_restriction(catalog.policy, inputs.mode)]
+        if self.parent is not None:
+            inherited = self.parent.grant()
+            intent = None if intent is None or self.delegation_has_ended else inherited.intent
+            restrictions += [each for each in inherited.restrictions if each not in restrictions]
+        elif intent is not None:
+            restrictions.append(intent_restriction(intent))
+        if phase := self.conversation.find_phase(inputs.phase):
+            restrictions.append(phase_restriction(phase))
+        if intent is None and not any(each.code == "budget" for each in restrictions):
+            restrictions.append(budget_lock(exhausted) if exhausted else LOCKED)
+        for _, scope, tools in self.conversation.delegations:
+            if (narrowing := delegation_restriction(scope, tools)) not in restrictions:
+                restrictions.append(narrowing)
+        return Grant(
+            catalog,
+            restrictions,
+            intent,
+            unlocked=intent is not None,
+            from_root=self.disk.from_root,
+        )
+
+    @property
+    def delegation_has_ended(self) -> bool:
+        parent = self.parent
+        return parent is not None and not (
+            parent.grant().unlocked and parent.activation is self._delegated_in
+        )
+
+    def hidden_by_plugins(self, grant: Grant) -> dict[str, str]:
+        hidden = self.hooks.hidden(self.engine(), grant.view.names)
+        entries = grant.catalog.entries
+        return {
+            name: plugin
+            for name, plugin in hidden.items()
+            if grant.unlocked or not (name in entries and entries[name].unlocks)
+        }
+
+    # Changes.
+
+    def rewrite(self, **fields: Any) -> None:
+        """For this package alone, inside `changing()`."""
+        self.conversation = replace(self.conversation, **fields)
+
+    def move(self, trigger: str, entering: Intent | None = None, *, quietly: bool = False) -> None:
+        """Take an edge of the machine. `quietly` tells neither the ledger nor the observers."""
+        source, left = self.conversation.state, self.conversation.intent
+        target = fire(trigger, source)
+        self.rewrite(state=target, intent=entering)
+        if trigger == "budget" or entering is not None:
+            self.rewrite(exhausted=id_of(left))
+        self.activation = object() if target is ACTION else None
+        self.regrant()
+        if quietly:
+            return
+        self.note_time()
+        if target is not source:
+            intent_id = id_of(entering or left)
+            event = {"source": source, "target": target, "trigger": trigger, "intent": intent_id}
+            self.note({"event": "transition", **event})
+            transition = Transition(source, target, trigger, intent_id, datetime.now(UTC))
+            self.announce("on_transition", transition=transition)
+
+    def begin_reasoning(self, *, quietly: bool = False) -> None:
+        with self.changing():
+            if self.conversation.state is REQUEST:
+                self.move("begin_reasoning", quietly=quietly)
+
+    def enter(self, intent: Intent, *, quietly: bool = False) -> None:
+        """The only way into ACTION."""
+        with self.changing():
+            if self.conversation.intent is not None:
+                if self.conversation.intent.id == intent.id:
+                    return
+                self.move("switch_intent", quietly=quietly)
+            self.begin_reasoning(quietly=quietly)
+            self.accounts.open(intent)
+            self.move("select_active_intent", intent, quietly=quietly)
+
+    def lock(self) -> None:
+        with self.changing():
+            if self.conversation.state is ACTION:
+                self.move("revoke")
+
+    def charge(self, intent: Intent) -> None:
+        with self.changing():
+            self.accounts.charge(intent)
+            session: Session | None = self
+            while session is not None and not self.accounts.has_budget(intent):
+                if session.conversation.state is ACTION:
+                    session.move("budget")
+                session = session.parent
+
+    def note_time(self) -> None:
+        """Keep the time in the snapshot, where some budget depends on it."""
+        with self.changing():
+            intents = filter(None, map(self.setup.intents.get, self.accounts.spent))
+            if any(each.budget and each.budget.max_seconds is not None for each in intents):
+                self.accounts.clock.note()
+
+    def enter_phase(self, phase: Phase) -> None:
+        with self.changing():
+            source = self.conversation.phase
+            self.rewrite(phase=phase, succeeded=frozenset())
+            self.phase_visit += 1
+            self.regrant()
+            if source is not None and source.name != phase.name:
+                self.note({"event": "phase", "source": source.name, "target": phase.name})
+                self.announce("on_phase_change", source=source, target=phase)

@@ -1,0 +1,138 @@
+"""The snapshot's format, version 1. This one model defines it, reads it and writes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from hookengine.core.errors import ConfigError
+from hookengine.core.states import ExecutionState
+from hookengine.core.text import digest
+from hookengine.core.tools.schema.validation import describe_error
+
+VERSION = 1
+
+
+def _whole(value: Any) -> Any:
+    """Some stores give every number back as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+_Count = Annotated[int, BeforeValidator(_whole), Field(ge=0)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class ActiveIntent(_Part):
+    id: str
+    fingerprint: str
+
+
+class SpentBudget(_Part):
+    calls: _Count
+    since: float
+
+
+class ClockReading(_Part):
+    noted: float
+    lost: float
+
+
+class Call(_Part):
+    name: str
+    arguments: dict[str, Any]
+    id: str
+
+
+class PendingRequest(_Part):
+    id: str
+    intent_id: str | None
+    call: Call | None
+
+
+class Narrowing(_Part):
+    intent_id: str
+    owned_scope: list[str] | None
+    tools: list[str] | None
+
+
+class Opening(_Part):
+    intent_id: str | None
+    mode: str
+    phase: str | None
+
+
+class Refusals(_Part):
+    call: str
+    count: _Count
+
+
+class RunningCall(_Part):
+    id: str
+    tool: str
+    rule: str
+    intent_id: str | None
+    comparison: dict[str, Any] | None
+
+
+class Snapshot(_Part):
+    """A key with a default is written only when it has another value, and may be missing."""
+
+    version: Annotated[_Count, Field(ge=1, le=VERSION)]
+    revision: _Count
+    conversation_id: str = Field(min_length=1)
+    state: ExecutionState = Field(strict=False)
+    intent: ActiveIntent | None
+    mode: str
+    workflow: str | list[dict[str, Any]] | None
+    phase: str | None
+    succeeded: list[str]
+    intent_ids: list[str] | None
+    spent: dict[str, SpentBudget]
+    exhausted: str | None
+    pending: dict[str, PendingRequest]
+    granted: list[str]
+    rejected: list[str]
+    baselines: dict[str, str]
+    delegations: list[Narrowing]
+    opening: Opening | None
+    refusals: Refusals
+    prepared: bool
+    trusted: bool
+    clock: ClockReading | None = None
+    open_calls: list[RunningCall] = []
+
+    @model_validator(mode="after")
+    def _check_state(self) -> Self:
+        in_action = self.state is ExecutionState.ACTION
+        if in_action != bool(self.intent) or (self.intent and self.intent.id not in self.spent):
+            raise ValueError("its state and its intent disagree")
+        return self
+
+    @classmethod
+    def read(cls, data: object) -> Self:
+        if not isinstance(data, Mapping):
+            raise ConfigError("the snapshot is damaged: it is not a JSON object")
+        version = data.get("version")
+        if type(version) is int and version > VERSION:
+            raise ConfigError(
+                f"the snapshot has the newer version {version}", remedy="Upgrade hookengine."
+            )
+        try:
+            return cls.model_validate(dict(data))
+        except ValidationError as error:
+            raise ConfigError(f"the snapshot is damaged: {describe_error(error)}") from None
+
+    def write(self) -> dict[str, Any]:
+        # Not in pydantic's JSON mode, which refuses a file name that is not valid Unicode.
+        return self.model_dump(exclude_defaults=True) | {"state": self.state.value}
+
+
+def content_digest(written: Mapping[str, Any]) -> str:
+    return digest(
+        {key: value for key, value in written.items() if key not in ("version", "revision")}
+    )

@@ -1,0 +1,79 @@
+"""The three ways in which a session starts: by itself, as a sub-agent, and as a sibling."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hookengine.core.config.phases import Phase, read_workflow
+from hookengine.core.config.policy import find_workflow
+from hookengine.core.errors import HookEngineError
+from hookengine.engine.setup import Setup, Sources
+from hookengine.engine.state import configuring
+from hookengine.engine.state.baselines import Baselines
+from hookengine.engine.state.conversation import Conversation, Delegation
+from hookengine.engine.state.family import Family
+from hookengine.engine.state.session import Session
+from hookengine.workspace.disk import Workspace
+
+Workflow = str | Sequence[Phase | Mapping[str, Any]]
+
+
+def first_session(
+    engine: object,
+    setup: Setup,
+    disk: Workspace,
+    sources: Sources,
+    *,
+    conversation_id: str | None,
+    mode: str,
+    workflow: Workflow | None,
+    headless: bool,
+) -> Session:
+    if isinstance(workflow, str):
+        name, phases = workflow, find_workflow(setup.catalog.policy, workflow)
+    else:
+        name, phases = None, read_workflow(list(workflow)) if workflow else ()
+    own_id = str(conversation_id or os.urandom(16).hex())
+    conversation = Conversation(own_id, mode, phases, name, phase=next(iter(phases), None))
+    session = Session(
+        engine, Family(setup, disk, sources, headless=headless), conversation, Baselines()
+    )
+    configuring.check(session, setup, phases)
+    if setup.catalog.allow_manual:
+        session.note({"event": "opt_in", "tools": sorted(setup.catalog.allow_manual)})
+    return session
+
+
+def sub_agent(
+    engine: object, parent: Session, scope: list[str] | None, tools: list[str] | None
+) -> Session:
+    with parent.changing():
+        intent, theirs = parent.settled().intent, parent.conversation
+        if intent is None:
+            raise HookEngineError("delegate() needs an active intent. Select one first.")
+        delegations = (*theirs.delegations, Delegation(intent.id, scope, tools))
+        conversation = Conversation(theirs.id, theirs.mode, delegations=delegations)
+        session = Session(
+            engine, parent.family, conversation, Baselines(parent=parent.baselines), parent=parent
+        )
+        session.enter(intent, quietly=True)
+        return session
+
+
+def sibling(engine: object, other: Session, agent: str | None) -> Session:
+    """It starts locked, under every bound that the other has."""
+    with other.changing():
+        theirs = other.conversation
+        conversation = Conversation(
+            theirs.id,
+            theirs.mode,
+            theirs.workflow,
+            theirs.workflow_name,
+            phase=theirs.phase,
+            intent_ids=theirs.intent_ids,
+            delegations=theirs.delegations,
+        )
+        baselines = other.baselines if agent is None else Baselines(parent=other.baselines)
+        return Session(engine, other.family, conversation, baselines, is_sibling=True, agent=agent)

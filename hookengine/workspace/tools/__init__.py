@@ -1,0 +1,1 @@
+"""The handlers of the built-in tools, and the sandbox."""

@@ -1,0 +1,23 @@
+"""The built-in tools, with their handlers."""
+
+from __future__ import annotations
+
+from hookengine.core.tools.builtins import make_builtins
+from hookengine.core.tools.tool import Toolset
+from hookengine.workspace.tools import commands, patching, reading, writing
+
+
+def builtin_tools() -> Toolset:
+    """The toolset `builtin`: files, search, patches and the shell, confined to the workspace."""
+    handlers = (
+        reading.read_file,
+        reading.list_files,
+        reading.search_files,
+        writing.write_to_file,
+        writing.edit_file,
+        patching.apply_patch,
+        writing.delete_file,
+        commands.execute_command,
+        commands.git_push,
+    )
+    return make_builtins({handler.__name__: handler for handler in handlers})

@@ -1,0 +1,129 @@
+"""Handlers of the built-in tools that start processes."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from io import BufferedReader
+from typing import cast
+
+from hookengine.core.errors import ToolError
+from hookengine.core.tools.signatures import ToolContext
+from hookengine.workspace.tools.context import MAX_OUTPUT, call_context, workspace_of
+from hookengine.workspace.tools.sandbox import sandbox_prefix
+
+# These would make bash read a command otherwise than the gate did.
+_SHELL_SETTINGS = ("BASH_ENV", "BASH_FUNC_", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE")
+_UNATTENDED = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_PAGER": "cat",
+    "PAGER": "cat",
+}
+
+
+def execute_command(context: ToolContext, command: str, timeout: int = 120) -> str:
+    bash = shutil.which("bash")
+    if bash is None:
+        raise ToolError("Commands cannot run here, because bash is not installed.")
+    call = call_context(context)
+    prefix: list[str] = []
+    if call.grant is not None and call.grant.catalog.policy.sandbox.enabled:
+        prefix = sandbox_prefix(workspace_of(context), call.grant, call)
+    return _run(context, [*prefix, bash, "-c", command], timeout)
+
+
+def git_push(context: ToolContext, remote: str = "", branch: str = "") -> str:
+    if remote.startswith("-") or branch.startswith("-"):
+        raise ToolError("A remote or a branch cannot start with a dash.")
+    where = [remote or "origin", branch or "HEAD"] if remote or branch else []
+    # So that a branch's first push works too.
+    return _run(context, ["git", "-c", "push.default=current", "push", *where], 300)
+
+
+class _Output(threading.Thread):
+    """Drains a pipe, and keeps only its beginning and its end."""
+
+    def __init__(self, pipe: BufferedReader) -> None:
+        super().__init__(daemon=True)
+        self._pipe = pipe
+        self._head = self._tail = b""
+        self._size = 0
+
+    def run(self) -> None:
+        half = MAX_OUTPUT // 2
+        with self._pipe:
+            while chunk := self._pipe.read1(65536):
+                self._size += len(chunk)
+                room = half - len(self._head)
+                self._head += chunk[:room]
+                self._tail = (self._tail + chunk[room:])[-half:]
+
+    def text(self) -> str:
+        left_out = self._size - len(self._head) - len(self._tail)
+        gap = f"\n[truncated: {left_out:,} bytes left out]\n".encode() if left_out else b""
+        return (self._head + gap + self._tail).decode(errors="replace").rstrip("\n")
+
+
+def _run(context: ToolContext, argv: Sequence[str], timeout: float) -> str:
+    root = workspace_of(context).root
+    cancelled = call_context(context).cancelled
+    process = subprocess.Popen(
+        argv,
+        cwd=root,
+        env=_environment(root),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    output = _Output(cast(BufferedReader, process.stdout))
+    try:
+        output.start()
+        ending = _wait(process, timeout, cancelled)
+    finally:
+        # Also after a normal exit: a job left in the background would write unobserved.
+        _end_group(process)
+    output.join(2)
+    report = f"{output.text()}\n[{ending}]".lstrip("\n")
+    if ending != "exit code 0":
+        raise ToolError(report)
+    return report
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: float, cancelled: threading.Event) -> str:
+    # Pauses are added up, not read off the clock, which a test may have frozen.
+    pause, waited = 0.001, 0.0
+    while process.poll() is None:
+        if cancelled.is_set():
+            return "cancelled"
+        if waited >= timeout:
+            return f"timed out after {timeout:g} seconds"
+        time.sleep(pause)
+        pause, waited = min(pause * 1.5, 0.05), waited + pause
+    return f"exit code {process.returncode}"
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        if process.poll() is None:
+            kill = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
+            subprocess.run(kill, capture_output=True, check=False)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _environment(root: str) -> Mapping[str, str]:
+    kept = {
+        name: value for name, value in os.environ.items() if not name.startswith(_SHELL_SETTINGS)
+    }
+    return {**kept, **_UNATTENDED, "PWD": root}

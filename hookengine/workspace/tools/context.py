@@ -1,0 +1,59 @@
+"""What the built-in handlers are told about the call they serve."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hookengine.core.errors import ToolError
+from hookengine.core.grants import Grant
+from hookengine.core.text import quoted
+from hookengine.core.tools.signatures import ToolContext
+from hookengine.workspace.disk import Workspace
+
+MAX_OUTPUT = 50_000
+
+
+@dataclass(frozen=True)
+class CallContext(ToolContext):
+    disk: Workspace | None = None
+    # None for the user's own call, which no intent bounds.
+    grant: Grant | None = None
+    safe: bool = False
+    # Where the gate saw the call's writes land.
+    cleared: frozenset[str] | None = None
+    # Those whose name it makes, replaces or removes, and whether it may do more besides.
+    renamed: frozenset[str] = frozenset()
+    opaque: bool = False
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+def call_context(context: ToolContext) -> CallContext:
+    if isinstance(context, CallContext):
+        return context
+    return CallContext(context.workspace, context.conversation_id, context.context)
+
+
+def workspace_of(context: ToolContext) -> Workspace:
+    return call_context(context).disk or Workspace(context.workspace)
+
+
+def require_file(file: Path, name: str) -> None:
+    # Opening a pipe or a device could wait for ever.
+    if not file.is_file():
+        raise ToolError(f"{quoted(name)} {'is not a file' if file.exists() else 'does not exist'}.")
+
+
+def confined(
+    context: ToolContext, path: str, *, writing: bool = False, follow: bool = True
+) -> Path:
+    """The real path, which must be in the workspace, and for a write where the gate saw it."""
+    disk = workspace_of(context)
+    landed = disk.locate(path, follow=follow)
+    if landed is None:
+        raise ToolError(f"{quoted(path)} is outside the workspace.")
+    cleared = call_context(context).cleared
+    if writing and cleared is not None and landed not in cleared:
+        raise ToolError(f"{quoted(path)} leads somewhere else than when it was checked.")
+    return Path(disk.absolute(landed))
