@@ -42,12 +42,15 @@ def write_atomically(path: Path, content: bytes, mode: int | None = None) -> Non
 
 
 @contextmanager
-def locked(path: Path, *, never_replaced: bool = False, timeout: float = 20.0) -> Iterator[None]:
+def locked(
+    path: Path, *, never_replaced: bool = False, must_exist: bool = False, timeout: float = 20.0
+) -> Iterator[None]:
     """Hold the lock that goes with `path`. The system frees it if the process dies.
 
     On POSIX, a file that is `never_replaced` can be its own lock.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not must_exist:
+        path.parent.mkdir(parents=True, exist_ok=True)
     lock_path = path.with_name(f".{path.name}.lock")
     if sys.platform == "win32":
         from filelock import FileLock
@@ -59,7 +62,7 @@ def locked(path: Path, *, never_replaced: bool = False, timeout: float = 20.0) -
     import fcntl
 
     lock_path = path if never_replaced else lock_path
-    with open(lock_path, "ab") as file:
+    with open(lock_path, "r+b" if must_exist else "ab") as file:
         pause, waited = 0.0005, 0.0
         while True:
             try:

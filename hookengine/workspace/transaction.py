@@ -77,16 +77,16 @@ def recover(disk: Workspace, *, sandboxed: bool = False) -> None:
         folder = disk.absolute(name)
         if not os.path.isdir(folder):
             continue
-        for plan in Path(folder).glob("*.json"):
-            # A sandboxed program may write in the root, so a plan there gets to restore nothing.
-            _recover(disk, plan, believed=name == _PLANS or not sandboxed)
-        with suppress(OSError):
+        with suppress(OSError):  # Another process may remove the folder, or still be using it.
+            for plan in Path(folder).glob("*.json"):
+                # A sandboxed program may write in the root, so a plan there restores nothing.
+                _recover(disk, plan, believed=name == _PLANS or not sandboxed)
             os.rmdir(folder)
 
 
 def _recover(disk: Workspace, plan: Path, *, believed: bool) -> None:
     try:
-        with locked(plan, never_replaced=True, timeout=0):
+        with locked(plan, never_replaced=True, must_exist=True, timeout=0):
             first, newline, rest = plan.read_bytes().partition(b"\n")
             steps = [_Step(*each) for each in json.loads(first)] if newline else []
             steps = [step._replace(folders=tuple(step.folders)) for step in steps]
@@ -125,7 +125,7 @@ def _written_down(disk: Workspace, steps: list[_Step]) -> Iterator[Path | None]:
                     with suppress(FileNotFoundError, FileExistsError):
                         folder.mkdir(parents=True, exist_ok=True)
                         plan.touch()
-                        stack.enter_context(locked(plan, never_replaced=True))
+                        stack.enter_context(locked(plan, never_replaced=True, must_exist=True))
                         # Unlike "w", this fails if the file is gone.
                         with plan.open("r+") as file:
                             file.write(json.dumps(steps) + "\n")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -30,6 +31,8 @@ def console(folder, api, *args):
         dimensions=(24, 80),
         encoding="utf-8",
         timeout=30,
+        # A test run that was started in the background would pass on an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         child.expect(r"\d+ tools")
