@@ -24,6 +24,8 @@ def show_request(screen: Screen, request: ApprovalRequest, disk: Workspace) -> N
     arguments = dict(request.call.arguments)
     diff = _take_diff(arguments, disk)
     screen.say(f"Approval needed for {request.call.name}", "bold yellow")
+    if request.reason:
+        screen.say(f"  {request.reason}", "yellow")
     for name, value in arguments.items():
         screen.say(f"  {name} = {json.dumps(value, ensure_ascii=False, default=jsonable)}")
     for line in diff:

@@ -141,12 +141,13 @@ class Chat:
 
         yield from typed_lines(self._commands, self._status, self._root / STATE / "history")
 
-    def _approve(self, request: ApprovalRequest) -> bool:
+    def _approve(self, request: ApprovalRequest) -> bool | str:
         show_request(self._screen, request, Workspace(self._root))
         try:
-            return input("Approve? [y/N] ").strip().lower() in ("y", "yes")
+            answer = input("Approve? [y/N] or say why not: ").strip()
         except EOFError:
             return False
+        return answer.lower() in ("y", "yes") or ("" if answer.lower() in ("n", "no") else answer)
 
     def _save(self) -> None:
         try:

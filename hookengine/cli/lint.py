@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from hookengine.core.command_patterns import CommandPattern, command_pattern
 from hookengine.core.config.intents import Intent, idle_key_warnings, is_open
-from hookengine.core.globs import Globs, absolute_readings, compile_scope, in_engine_folder
+from hookengine.core.globs import (
+    Globs,
+    absolute_readings,
+    compile_protection,
+    compile_scope,
+    in_engine_folder,
+)
 from hookengine.core.grants import Grant
 from hookengine.core.native import grant_for
+from hookengine.core.shell.barring import find_barred, may_run
+from hookengine.core.shell.findings import Findings
+from hookengine.core.shell.git import invocations_of
+from hookengine.core.shell.syntax import Word
 from hookengine.core.text import listing, suggest
+from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.patterns import idle_names, is_pattern, matching
 from hookengine.core.writes import Disk
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
@@ -18,6 +32,8 @@ from hookengine.workspace.file_states import files_of
 from hookengine.workspace.tools.sandbox import sandbox_problem
 
 _ANY_FILE = "\x01/\x01/\x01"
+_READING = set("get list read search find lookup look describe show view count fetch query".split())
+_ACTING = set("and or create add set update delete remove replace send write mark post".split())
 
 
 def reach(engine: HookEngine) -> dict[str, Any]:
@@ -39,25 +55,47 @@ def reach(engine: HookEngine) -> dict[str, Any]:
 
 
 def warnings(engine: HookEngine, disk: Disk) -> Iterator[str]:
+    """What several intents have in common is said once."""
     catalog = engine.tools
+    files = [name for name in files_of(disk.root) if not in_engine_folder(name)]
     yield from catalog.warnings
-    if catalog.policy.sandbox.enabled and (problem := sandbox_problem()):
-        yield f"The sandbox is on, but {problem}. Every command will be refused."
-    for name, phases in catalog.policy.workflows.items():
-        named = {tool for phase in phases for tool in (*phase.tools, *phase.requires)}
-        for tool in sorted(named - set(catalog.entries)):
-            yield f"Workflow {name}: {tool!r} is no tool. {suggest(tool, catalog.entries)}"
+    yield from _policy_warnings(catalog, files)
     for intent in engine.intents:
         yield from idle_key_warnings(intent) if is_open(intent) else ()
         if typo := catalog.misspelt_rule(intent):
             yield f"{intent.id} cannot be selected: {typo}"
-    files = [name for name in files_of(disk.root) if not in_engine_folder(name)]
+    ids_by_problem: dict[str, list[str]] = {}
     for intent in Host(engine).selectable():
         problems = (
             *_scope_warnings(intent, files, disk),
+            *_command_warnings(intent, catalog),
             *_tool_warnings(intent, _grant(engine, intent)),
         )
-        yield from (f"{intent.id}: {problem}" for problem in problems)
+        for problem in dict.fromkeys(problems):
+            ids_by_problem.setdefault(problem, []).append(intent.id)
+    yield from (f"{listing(ids)}: {problem}" for problem, ids in ids_by_problem.items())
+
+
+def _policy_warnings(catalog: Catalog, files: list[str]) -> Iterator[str]:
+    policy = catalog.policy
+    if policy.sandbox.enabled and (problem := sandbox_problem()):
+        yield f"The sandbox is on, but {problem}. Every command will be refused."
+    for name, phases in policy.workflows.items():
+        named = idle_names({tool for phase in phases for tool in phase.tools}, catalog.entries)
+        required = {tool for phase in phases for tool in phase.requires} - set(catalog.entries)
+        for tool in sorted({*named, *required}):
+            yield f"Workflow {name}: {tool!r} is no tool. {suggest(tool, catalog.entries)}"
+    protection = compile_protection(tuple(policy.protected))
+    for pattern in policy.protected:
+        if "/" not in pattern.rstrip("/") and not pattern.startswith(("!", "**")):
+            deeper = Globs([f"**/{pattern}"], deny=True)
+            if missed := [
+                each for each in files if deeper.match(each) and not protection.covers(each)
+            ]:
+                yield (
+                    f"protected: {pattern!r} holds only at the top of the workspace, and not for "
+                    f"{listing(map(repr, missed), 3)}. Write '**/{pattern}' for any depth."
+                )
 
 
 def _grant(engine: HookEngine, intent: Intent | None) -> Grant:
@@ -86,25 +124,86 @@ def _scope_warnings(intent: Intent, files: list[str], disk: Disk) -> Iterator[st
             yield f"the scope {pattern!r} matches nothing yet."
 
 
+def _command_warnings(intent: Intent, catalog: Catalog) -> Iterator[str]:
+    entries = [command_pattern(each) for each in intent.commands or ()]
+    if entries and all(each.excludes for each in entries):
+        yield "its `commands` only exclude, and so allow nothing. Add '*' to allow the rest."
+    for entry in entries:
+        if flaw := entry.flaw or (None if entry.excludes else _why_barred(entry, entries, catalog)):
+            yield f"the command {entry.text!r} can never match: {flaw}."
+
+
+def _why_barred(
+    entry: CommandPattern, entries: list[CommandPattern], catalog: Catalog
+) -> str | None:
+    shortest = Findings(entry.text)
+    shortest.invocations += invocations_of([Word(each) for each in entry.words])
+    excluded = [each._replace(excludes=False) for each in entries if each.excludes]
+    for by, barring in (
+        ("the policy denies", catalog.denied_commands),
+        ("the intent excludes", excluded),
+    ):
+        has_exceptions = any(each.excludes for each in barring)
+        if not has_exceptions and (barred := find_barred(list(barring), shortest)):
+            return f"{by} {barred.entry.text!r}"
+    if any(may_run(each, shortest) for each in catalog.forbidden_commands):
+        return "it stands for a manual-only tool"
+    return None
+
+
 def _tool_warnings(intent: Intent, grant: Grant) -> Iterator[str]:
     catalog = grant.catalog
-    for name in (*(intent.tools or ()), *intent.arguments):
-        if name not in catalog.entries:
-            yield f"{name!r} is no tool. {suggest(name, catalog.entries)}"
-    any_command = intent.commands is None
+    for name in idle_names((*(intent.tools or ()), *intent.arguments), catalog.entries):
+        problem = "matches no tool." if is_pattern(name) else "is no tool."
+        yield f"{name!r} {problem} {suggest(name, catalog.entries)}"
+    ruled = matching(intent.arguments, catalog.entries)
+    if lapsing := [
+        name
+        for name in ruled
+        if catalog.entries[name].can_be_safe and not catalog.entries[name].engine_tool
+    ]:
+        yield (
+            f"its argument rules on {listing(lapsing)} do not hold while no intent is active, when "
+            "SAFE calls pass all the same. Put them in the policy's `toolsets`."
+        )
+    unbounded = []
     for entry in _unlocked(grant):
-        bounded = entry.approval or entry.rules or intent.arguments.get(entry.name)
+        bounded = entry.approval or any(rules for _, rules in grant.rules_for(entry))
         sandboxed = entry.is_builtin and catalog.policy.sandbox.enabled
+        any_command = intent.commands is None or "*" in intent.commands
         if entry.command and any_command and not (bounded or sandboxed):
-            beside = f", beside the manual-only {listing(sorted(catalog.manual))}" * bool(
-                catalog.manual
-            )
+            manual = listing(sorted(catalog.manual))
+            beside = f", beside the manual-only {manual}" if catalog.manual else ""
             yield (
                 f"{entry.name} is an unrestricted shell{beside}. A script that it runs can do "
                 "anything. Add `commands`, or turn the sandbox on."
             )
         elif not (entry.command or entry.edits or bounded):
-            yield (
-                f"nothing bounds the DESTRUCTIVE tool {entry.name}. Give it `writes`, "
-                "`arguments` or `approval`, or leave it out of `tools`."
-            )
+            unbounded.append(entry.name)
+    yield from _unbounded_warnings(unbounded)
+
+
+def _unbounded_warnings(names: list[str]) -> Iterator[str]:
+    readers = [name for name in names if _sounds_like_a_reader(name)]
+    if readers:
+        yield (
+            f"nothing bounds the DESTRUCTIVE {_tools(readers)}. A tool that only reads needs "
+            "`classification: SAFE` in the policy's `toolsets`, and then works without an intent."
+        )
+    if others := [name for name in names if name not in readers]:
+        each = "it" if len(others) == 1 else "each"
+        yield (
+            f"nothing bounds the DESTRUCTIVE {_tools(others)}. Give {each} `writes`, "
+            "`arguments` or `approval`, or leave it out of `tools`."
+        )
+
+
+def _tools(names: list[str]) -> str:
+    return f"tool{'s' * (len(names) > 1)} {listing(names, len(names))}"
+
+
+def _sounds_like_a_reader(name: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+", name.rpartition("__")[2])
+    return not _READING.isdisjoint(each.lower() for each in words[:2]) and _ACTING.isdisjoint(
+        each.lower() for each in words
+    )

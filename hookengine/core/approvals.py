@@ -13,12 +13,13 @@ from hookengine.core.config.intents import Intent
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """About an `intent` or a `call`; the other is None."""
+    """About an `intent` or a `call`; the other is None. `reason` says which rule asks, if any."""
 
     intent: Intent | None = None
     call: ToolCall | None = None
     id: str = field(default_factory=lambda: f"approval_{os.urandom(8).hex()}")
+    reason: str = ""
 
 
-# Asks the user, and may be async. Only True approves.
-Approver: TypeAlias = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+# Asks the user, and may be async. Only True approves. Text means no, and is the user's reason.
+Approver: TypeAlias = Callable[[ApprovalRequest], bool | str | Awaitable[bool | str]]

@@ -28,6 +28,7 @@ Code = Literal[
     "budget",
     "intent_tools",
     "invalid_arguments",
+    "unreadable",
     "protected",
     "out_of_scope",
     "command",

@@ -5,34 +5,21 @@ The checks run in the order of their refusal codes, and the first objection wins
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.decide_paths import out_of_scope, protected, unreadable
 from hookengine.core.effects import Effects
-from hookengine.core.globs import Scope, in_engine_folder
 from hookengine.core.grants import Grant, Restriction
-from hookengine.core.text import listing, quoted
 from hookengine.core.tools.entries import Entry
 from hookengine.core.values import values_at
-from hookengine.core.writes import Disk, Kind, Landings, Shape, Write
-
-if TYPE_CHECKING:
-    from hookengine.core.shell.findings import Findings, Hazard
+from hookengine.core.writes import Disk
 
 # It does not repeat the name, so that it can serve for manual-only tools too.
 NO_SUCH_TOOL = "No such tool exists. Use only the tools you were offered."
 UNKNOWN_TOOL = refuse("unknown_tool", "catalog", NO_SUCH_TOOL)
-# Looking an enum's member up is slow enough to show in `check`.
-_FILE = Shape.FILE
-_FORBIDDEN_COMMAND = refuse(
-    "command",
-    "shell_equivalents",
-    "This command does, or might do, something that is not allowed. Do not look for another "
-    "way; finish the rest and tell the user.",
-)
 
 
 def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decision | None:
@@ -43,15 +30,34 @@ def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decis
     if effects.problem is not None:
         message = f"Invalid arguments: {effects.problem}. Correct them and send the call again."
         return refuse("invalid_arguments", "arguments", message)
-    if effects.landings:
-        refusal = _protected(grant, effects.landings, disk)
-        if refusal is None:
-            refusal = _out_of_scope(grant.scopes, effects.landings)
-        if refusal is not None:
-            return refusal
-    if effects.shell is not None and (refusal := _command(grant, effects.shell, disk)) is not None:
+    if grant.has_unreadable and (refusal := unreadable(grant, entry, effects, disk)) is not None:
         return refusal
-    return _argument(grant, entry, effects) if entry.rules or grant.has_rules else None
+    if effects.landings:
+        refusal = protected(grant, effects.landings, disk)
+        if refusal is None:
+            refusal = out_of_scope(grant, grant.scopes, effects.landings, disk)
+        if refusal is not None:
+            return _with_the_guess(refusal, entry, effects)
+    if effects.shell is not None:
+        # Imported late: a hook process that sees no command need not load the parser.
+        from hookengine.core.decide_commands import objection_to_command
+
+        if (refusal := objection_to_command(grant, effects.shell, disk)) is not None:
+            return refusal
+    if entry.rule_sets or grant.has_rules:
+        for source, problem in _broken_rules(grant, entry, effects, asking=False):
+            return refuse("argument", source, f"{problem} Change it, or ask the user.")
+    return None
+
+
+def concern(grant: Grant, entry: Entry, effects: Effects) -> str | None:
+    """Why a rule asks the user about a call that nothing objects to."""
+    concerns = [problem for _, problem in _broken_rules(grant, entry, effects, asking=True)]
+    if effects.shell is not None and grant.catalog.asked_commands:
+        from hookengine.core.decide_commands import concern_about_command
+
+        concerns += filter(None, [concern_about_command(grant, effects.shell)])
+    return " ".join(concerns) or None
 
 
 def barred(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
@@ -74,106 +80,28 @@ def barred(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
     return refuse(barrier.code, barrier.rule, message)
 
 
-def protecting_rule(grant: Grant, path: str, disk: Disk) -> str | None:
-    if in_engine_folder(path) or disk.is_protected(path):
-        return "protected"
-    protection = grant.protection
-    return "policy:protected" if protection.patterns and protection.covers(path) else None
+def _with_the_guess(refusal: Decision, entry: Entry, effects: Effects) -> Decision:
+    """A `path` may as well be a part of a URL, which no scope will ever hold."""
+    names = [name for name in entry.writes if effects.arguments.get(name)]
+    if not (entry.guesses_writes and names and refusal.code == "out_of_scope"):
+        return refusal
+    guess = (
+        f"The gate takes the argument {names[0]!r} of {entry.name} for a file that it writes. "
+        "If it is no file, tell the user to declare `writes: []` for this tool."
+    )
+    if refusal.rule == "workspace":
+        cause = refusal.message.partition(" Write inside")[0]
+        return replace(refusal, message=f"{guess} As a file, {cause}")
+    return replace(refusal, message=f"{refusal.message} {guess}")
 
 
-def _protected(grant: Grant, landings: Landings, disk: Disk) -> Decision | None:
-    for _, (path, _) in landings:
-        if path is not None and (rule := protecting_rule(grant, path, disk)):
-            message = (
-                f"{quoted(path)} is protected, whatever the intent. Ask the user to change it."
-            )
-            return refuse("protected", rule, message)
-    return None
-
-
-def _out_of_scope(scopes: Sequence[tuple[str, Scope]], landings: Landings) -> Decision | None:
-    for write, (path, shape) in landings:
-        if path is None:
-            message = f"{quoted(write.path)} is outside the workspace. Write inside your scope."
-            return refuse("out_of_scope", "workspace", message)
-        for rule, scope in scopes:
-            if not _admits(scope, path, shape):
-                via = "" if path == write.path else f" (reached through {quoted(write.path)})"
-                message = (
-                    f"{quoted(path or '.')}{via} is outside the scope of "
-                    f"{rule.replace(':', ' ', 1)}: {listing(scope.patterns)}. "
-                    "Stay inside it, or ask the user to widen it."
-                )
-                return refuse("out_of_scope", rule, message)
-    return None
-
-
-def _admits(scope: Scope, path: str, shape: Shape) -> bool:
-    if shape is _FILE:
-        return scope.contains(path)
-    return scope.owns_folder(path) if shape is Shape.FOLDER else scope.needs_folder(path)
-
-
-def _command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
-    for hazard in shell.hazards:
-        if (refusal := _hazard(grant, hazard, disk)) is not None:
-            return refusal
-    if shell.unknown_target is not None:
-        message = (
-            f"Cannot tell which files this command writes: {shell.unknown_target}. "
-            "Spell out each path, in a command of its own if need be."
-        )
-        return refuse("out_of_scope", "shell", message)
-    if shell.unreadable is not None:
-        message = (
-            f"This command cannot be checked: {shell.unreadable}. Write it with plain commands, "
-            "pipes, && and simple loops."
-        )
-        return refuse("command", "shell", message)
-    if any(map(shell.may_run, grant.catalog.forbidden_commands)):
-        return _FORBIDDEN_COMMAND
-    for each in grant.restrictions:
-        if each.commands is not None and (stray := shell.first_not_among(each.commands)):
-            allowed = grant.catalog.redact(listing(map(" ".join, each.commands)))
-            message = (
-                f"{quoted(stray)} is not among the commands that this intent may run: {allowed}. "
-                "Read-only commands and plain writes inside the scope need no entry."
-            )
-            return refuse("command", each.rule, message)
-    return None
-
-
-def _hazard(grant: Grant, hazard: Hazard, disk: Disk) -> Decision | None:
-    """An intent that names the command vouches for it, but cannot speak for a mode or a parent."""
-    naming = [each.rule for each in grant.restrictions if hazard.is_named_in(each.commands or ())]
-    scopes = [(rule, scope) for rule, scope in grant.scopes if rule not in naming]
-    if naming and not scopes:
-        return None
-    paths = None if hazard.discard is None else disk.discarded(hazard.discard)
-    if paths is None:
-        message = (
-            "Cannot tell which files this command changes: "
-            f"{hazard.unknown or 'git could not say what it would throw away'}. "
-            "Spell out each path, in a command of its own if need be."
-        )
-        return refuse("out_of_scope", "shell", message)
-    for path in paths:
-        landings = [(Write(end.path or path, Kind.ENTRY), end) for end in disk.removals(path)]
-        refusal = None if naming else _protected(grant, landings, disk)
-        refusal = _out_of_scope(scopes, landings) if refusal is None else refusal
-        if refusal is not None:
-            start = "This would throw away work that is not yours to change."
-            return replace(refusal, message=f"{start} {refusal.message}")
-    return None
-
-
-def _argument(grant: Grant, entry: Entry, effects: Effects) -> Decision | None:
-    sources = [(f"tool:{entry.name}", entry.rules)]
-    sources += [(each.rule, each.arguments.get(entry.name, {})) for each in grant.restrictions]
-    for source, rules in sources:
+def _broken_rules(
+    grant: Grant, entry: Entry, effects: Effects, *, asking: bool
+) -> Iterator[tuple[str, str]]:
+    """Of the rules that ask, or of those that refuse: each one's source, and what is wrong."""
+    for source, rules in grant.rules_for(entry):
         for name, rule in rules.items():
-            values = values_at(effects.arguments, name, entry.properties)
-            if problem := next(filter(None, map(rule.objection, values)), None):
-                message = f"The argument {name!r} {problem}. Change it, or ask the user."
-                return refuse("argument", source, message)
-    return None
+            if (rule.otherwise == "ask") is asking:
+                values = values_at(effects.arguments, name, entry.properties)
+                if problem := next(filter(None, map(rule.objection, values)), None):
+                    yield source, f"The argument {name!r} {problem}."

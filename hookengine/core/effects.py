@@ -52,6 +52,8 @@ class Effects:
     writes: Sequence[Write] = ()
     reads: Sequence[str] = ()
     shell: Findings | None = None
+    # Files that a patch copies, without showing them.
+    copied: Sequence[str] = ()
 
     @property
     def touches_files(self) -> bool:
@@ -110,10 +112,12 @@ def _with_files(
             if value is None or value == []:
                 raise ValueError(f"{name}: is required")
     writes = _declared_writes(entry, arguments, paths)
+    copied: list[str] = []
     if entry.patch and (patch := _text(arguments, entry.patch)) is not None:
-        writes += _patch_writes(
+        patched, copied = _patch_writes(
             patch, disk, is_ours=entry.is_builtin and executor is Executor.HANDLER
         )
+        writes += patched
     shell = _analyze_command(entry, arguments, policy, disk) if entry.command else None
     if shell is not None:
         safe = safe or (isinstance(entry.safe_when, str) and shell.read_only and not writes)
@@ -123,7 +127,7 @@ def _with_files(
     for write in writes:
         for landing in disk.landings(write):
             landings.append((write, landing))
-    return Effects(arguments, safe, None, landings, writes, reads, shell)
+    return Effects(arguments, safe, None, landings, writes, reads, shell, copied)
 
 
 def _analyze_command(
@@ -137,7 +141,7 @@ def _analyze_command(
         return None
     folder = next(filter(None, (_text(arguments, name) for name in entry.folder_arguments)), "")
     start = "" if folder and disk.locate(_checked(folder)) == "" else folder
-    shell = analyze(command, policy.programs, disk, start)
+    shell = analyze(command, policy, disk, start)
     for path in (*(write.path for write in shell.writes), *shell.reads):
         _checked(path)
     return shell
@@ -153,6 +157,8 @@ def _command(arguments: Mapping[str, Any], name: str) -> str | None:
         raise ValueError(f"{name}: the command is over 1 MB")
     if command and "\0" in command:
         raise ValueError(f"{name}: the command contains a NUL character")
+    if command and not _is_encodable(command):
+        raise ValueError(f"{name}: the command is not valid Unicode")
     return command
 
 
@@ -189,12 +195,17 @@ def _checked(path: str) -> str:
         raise ValueError(f"a path is over {MAX_PATH_LENGTH:,} characters")
     if "\0" in path:
         raise ValueError("a path contains a NUL character")
-    if not path.isascii():
-        try:
-            os.fsencode(path)
-        except UnicodeError:
-            raise ValueError("a path is not valid Unicode") from None
+    if not (path.isascii() or _is_encodable(path)):
+        raise ValueError("a path is not valid Unicode")
     return path
+
+
+def _is_encodable(text: str) -> bool:
+    try:
+        os.fsencode(text)
+    except UnicodeError:
+        return False
+    return True
 
 
 def _declared_writes(entry: Entry, arguments: Mapping[str, Any], paths: list[str]) -> list[Write]:
@@ -213,7 +224,8 @@ def _declared_writes(entry: Entry, arguments: Mapping[str, Any], paths: list[str
     return [*writes, Write(base, Kind.FOLDER)] if base else writes
 
 
-def _patch_writes(text: str, disk: Disk, *, is_ours: bool) -> list[Write]:
+def _patch_writes(text: str, disk: Disk, *, is_ours: bool) -> tuple[list[Write], list[str]]:
+    """What the patch writes, and the files that it copies."""
     from hookengine.core.patches.model import PatchError
     from hookengine.core.patches.reading import other_readings, parse_patch
 
@@ -229,4 +241,5 @@ def _patch_writes(text: str, disk: Disk, *, is_ours: bool) -> list[Write]:
         for patch in patches
         for name in (*patch.written, *(() if is_ours else other_readings(patch, exists)))
     )
-    return list(dict.fromkeys(writes))
+    copied = (name for each in patches if each.copy for name in (each.old, *each.spelled) if name)
+    return list(dict.fromkeys(writes)), list(map(_checked, copied))

@@ -8,21 +8,29 @@ is the one predicate behind both what is shown and what is refused.
 from __future__ import annotations
 
 import marshal
-import shlex
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
 from hookengine.core.calls import Code, Decision
+from hookengine.core.command_patterns import CommandPattern, command_pattern, fits_wildcards
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import Policy, find_mode
 from hookengine.core.config.rules import ArgumentRule
-from hookengine.core.globs import Scope, absolute_readings, compile_protection, compile_scope
+from hookengine.core.globs import (
+    Protection,
+    Scope,
+    absolute_readings,
+    compile_protection,
+    compile_scope,
+)
+from hookengine.core.path_lists import Unreadable, outside_workspace
 from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.wire import CHAT, GEMINI, Definition, Wire, assemble, define
+from hookengine.core.writes import Disk
 
 _MAX_VIEWS = 256
 
@@ -46,7 +54,7 @@ class Restriction(NamedTuple):
     # The tools that may make DESTRUCTIVE calls.
     unlocks: frozenset[str] | None = None
     scope: Scope | None = None
-    commands: tuple[list[str], ...] | None = None
+    commands: tuple[CommandPattern, ...] | None = None
     arguments: Mapping[str, Mapping[str, ArgumentRule]] = MappingProxyType({})
 
     @property
@@ -84,7 +92,7 @@ def intent_restriction(intent: Intent) -> Restriction:
         f"intent:{intent.id}",
         unlocks=_set(intent.tools),
         scope=_scope(intent.owned_scope),
-        commands=None if intent.commands is None else tuple(map(shlex.split, intent.commands)),
+        commands=None if intent.commands is None else tuple(map(command_pattern, intent.commands)),
         arguments=intent.arguments,
     )
 
@@ -125,10 +133,12 @@ class Grant:
         intent: Intent | None,
         *,
         unlocked: bool,
-        from_root: Callable[[str], list[str]] = lambda pattern: [],
+        disk: Disk | None = None,
     ) -> None:
-        """`from_root` writes an absolute glob from the workspace root."""
+        """Without a `disk`, it can only say which tools are shown."""
+        from_root = disk.from_root if disk else lambda pattern: []
         self.catalog = catalog
+        self._disk = disk
         # In the order of their refusal codes.
         self.restrictions = tuple(sorted(restrictions, key=lambda each: _rank(each.code)))
         self.intent = intent
@@ -145,8 +155,50 @@ class Grant:
         self.has_rules = any(each.arguments for each in self.restrictions)
         # The answer to any DESTRUCTIVE call that passes all its checks.
         self.permission = Decision(True, "ok", f"intent:{intent.id}" if intent else "state")
-        self._filters = tuple(each for each in self.restrictions if each.tool_filter != _NO_FILTER)
+        self._filters = tuple(
+            each._replace(
+                names=catalog.matching(each.names), unlocks=catalog.matching(each.unlocks)
+            )
+            for each in self.restrictions
+            if each.tool_filter != _NO_FILTER
+        )
+        self.has_unreadable = bool(catalog.policy.unreadable)
+        self.may_ask = self.has_rules or bool(catalog.asked_commands)
         self._named = frozenset(intent.tools or ()) if intent else frozenset()
+
+    @cached_property
+    def unreadable(self) -> Unreadable | None:
+        patterns = self.catalog.policy.unreadable
+        return Unreadable(patterns, self._disk) if patterns and self._disk else None
+
+    @cached_property
+    def kept_outside(self) -> list[tuple[str, Protection]]:
+        """What `protected` and the scopes' exclusions name outside the workspace, by rule."""
+        lists = [("policy:protected", self.catalog.policy.protected)]
+        for each in self.restrictions:
+            patterns = each.scope.patterns if each.scope else ()
+            lists.append((each.rule, [one[1:] for one in patterns if one.startswith("!")]))
+        disk = self._disk
+        return [(rule, outside_workspace(each, disk)) for rule, each in lists if each and disk]
+
+    @property
+    def narrowing(self) -> tuple[str, Scope] | None:
+        """A scope that is not the intent's. It keeps the model out of scratch space too."""
+        return next((each for each in self.scopes if not each[0].startswith("intent:")), None)
+
+    def rules_for(self, entry: Entry) -> list[tuple[str, Mapping[str, ArgumentRule]]]:
+        """The rules on this tool's arguments, each set with where it comes from."""
+        found = [(f"tool:{entry.name}", rules) for rules in entry.rule_sets]
+        for each in self.restrictions:
+            exact = each.arguments.get(entry.name, {})
+            for name, rules in each.arguments.items():
+                if name == entry.name:
+                    found.append((each.rule, rules))
+                elif "*" in name and fits_wildcards(entry.name, name) and not entry.engine_tool:
+                    found.append(
+                        (each.rule, {key: rules[key] for key in rules if key not in exact})
+                    )
+        return found
 
     def barrier(self, entry: Entry, safe: bool) -> Restriction | None:
         """The first restriction that bars a SAFE, or a DESTRUCTIVE, call of this tool."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hookengine.core.config.intents import Intent
@@ -11,6 +11,7 @@ from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.grants import Grant
 from hookengine.core.text import printable, shorten
 from hookengine.core.tools.catalog import Catalog
+from hookengine.core.tools.patterns import is_pattern, with_matches
 
 _MOST_INTENTS = 50
 
@@ -42,16 +43,21 @@ def intent_context(grant: Grant, intent: Intent, notes: Iterable[str]) -> Intent
     for rule, scope in grant.scopes:
         if not rule.startswith("intent:"):
             lines += _group("narrowed_to", "path", scope.patterns)
+    if catalog.policy.scratch and grant.narrowing is None:
+        lines += _group("scratch_folders", "path", catalog.policy.scratch)
     lines += _group("constraints", "constraint", map(catalog.redact, intent.constraints))
     criteria = map(catalog.redact, intent.acceptance_criteria)
     lines += _group("acceptance_criteria", "criterion", criteria)
     if intent.tools is not None:
-        lines += _group("tools", "tool", nameable(catalog, intent.tools))
+        lines += _group(
+            "tools", "tool", nameable(catalog, with_matches(intent.tools, catalog.entries))
+        )
     if intent.commands is not None:
         lines += _group("commands", "command", map(catalog.redact, intent.commands))
     rules = [
         f"{tool}.{name} {rule.describe()}"
-        for tool in nameable(catalog, intent.arguments)
+        for tool in intent.arguments
+        if is_pattern(tool) or nameable(catalog, [tool])
         for name, rule in intent.arguments[tool].items()
     ]
     if rules:
@@ -63,12 +69,17 @@ def intent_context(grant: Grant, intent: Intent, notes: Iterable[str]) -> Intent
 
 
 def status(
-    grant: Grant, selectable: Sequence[Intent], workflow: Sequence[Phase], phase: Phase | None
+    grant: Grant,
+    selectable: Sequence[Intent],
+    workflow: Sequence[Phase],
+    phase: Phase | None,
+    budget_left: Mapping[str, int],
 ) -> str:
     catalog = grant.catalog
     if grant.intent is not None:
         lines = [_element("active_intent", _headline(catalog, grant.intent))]
         lines += _group("owned_scope", "path", grant.intent.owned_scope)
+        lines += [_element(f"{name}_left", str(left)) for name, left in budget_left.items()]
     else:
         lines = [_element("active_intent", "none: tools that change things are locked")]
         headlines = [_headline(catalog, intent) for intent in selectable[:_MOST_INTENTS]]

@@ -55,6 +55,12 @@ def shorten(text: str, most: int = 200) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
+def sentence(text: str) -> str:
+    """Someone's reason, with a full stop unless it ends with some mark."""
+    text = text.strip()
+    return f"{text}." if text and text[-1] not in ".!?" else text
+
+
 def describe(value: object, how: Callable[[object], str] = str) -> str:
     """A host's object as text, even if its own method for that fails."""
     try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
@@ -87,8 +87,14 @@ class Disk(Protocol):
     def locate(self, path: str) -> str | None:
         """The path from the root after `..` and links, or None if that is outside."""
 
+    def real_path(self, path: str, *, follow: bool = True) -> str | None:
+        """The absolute path after `..` and links, or None where that cannot be said."""
+
     def is_protected(self, path: str) -> bool:
         """Whether it is one of the engine's files that lie outside its folders."""
+
+    def why_not_scratch(self, write: Write, scratch: Sequence[str]) -> str | None:
+        """None if all that it writes lies in these scratch folders, and is free to write there."""
 
     def exists(self, path: str) -> bool: ...
 
@@ -105,16 +111,33 @@ class Disk(Protocol):
 
     def read_text(self, path: str) -> str | None: ...
 
-    def finds(self, folder: str, names: Collection[str]) -> bool:
-        """Whether the workspace has one of these names in the folder or above it."""
+    def finds(self, folder: str, names: Collection[str], scratch: Sequence[str]) -> bool:
+        """Whether one of these names is in the folder or above it, where a model could write."""
 
-    def is_exported(self, variable: str) -> bool:
-        """Whether commands inherit this variable."""
+    def environment(self, variable: str) -> str | None:
+        """The value that commands inherit."""
 
-    def repository(self, folder: str) -> Repository: ...
+    def repository(self, folder: str, scratch: Sequence[str]) -> Repository: ...
 
     def discarded(self, discard: Discard) -> list[str] | None:
         """The files and folders that git would throw away, or None if it cannot say."""
 
     def from_root(self, pattern: str) -> list[str]:
         """A glob that starts at the top of the file system, written from the workspace root."""
+
+    def glob(self, folder: str, pattern: str, *, hidden: bool = False) -> Iterator[str]:
+        """What a glob of the shell may match now. With `hidden`, `*` matches a first dot too."""
+
+    def files_below(
+        self, folder: str, enters: Callable[[str], bool], *, follow: bool
+    ) -> Iterator[tuple[str, bool]]:
+        """Each file's path from that folder, and whether a link leads to it.
+
+        `enters` is asked about each folder. Without `follow`, links are passed over.
+        """
+
+    def tracked(self, folder: str, pathspecs: Sequence[str], *options: str) -> list[str]:
+        """What `git ls-files` lists there."""
+
+    def ignore_rules(self, folder: str, paths: Sequence[str]) -> dict[str, bool]:
+        """The paths that git has a rule on: True if it ignores one, False if a `!` frees it."""

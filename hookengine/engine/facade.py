@@ -186,7 +186,10 @@ class HookEngine(Parts):
         session = self._session
         grant = session.settled()
         choices = [] if grant.unlocked else selection.selectable(session)
-        return prompts.status(grant, choices, session.root.conversation.workflow, session.phase)
+        left = session.accounts.left(grant.intent) if grant.intent else {}
+        return prompts.status(
+            grant, choices, session.root.conversation.workflow, session.phase, left
+        )
 
     # The state machine.
 
@@ -283,11 +286,18 @@ class HookEngine(Parts):
         """The requests that wait for `resolve_approval`."""
         return list(self._session.accounts.pending.values())
 
-    def resolve_approval(self, request_id: str, approved: bool) -> None:
-        """Answer a pending request. Once approved, the same call passes once."""
+    def resolve_approval(
+        self, request_id: str, approved: bool, *, reason: str | None = None, by: str | None = None
+    ) -> None:
+        """Answer a pending request. Once approved, the same call passes once.
+
+        The ledger records `reason` and `by`. The model is told the reason for a no.
+        """
         if not isinstance(approved, bool):
             raise HookEngineError(f"approved must be True or False, not {approved!r}.")
-        if not approvals.resolve(self._session, request_id, "approved" if approved else "rejected"):
+        if not approvals.resolve(
+            self._session, request_id, "approved" if approved else "rejected", reason, by
+        ):
             raise HookEngineError(f"No approval {quoted(request_id)} is pending.")
 
     # For the host alone.

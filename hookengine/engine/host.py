@@ -79,9 +79,13 @@ class Host(Parts):
         """
         return self._runner.gate.question(call)
 
-    def answer(self, request_id: str, approved: bool) -> None:
+    def answer(
+        self, request_id: str, approved: bool, *, reason: str | None = None, by: str | None = None
+    ) -> None:
         """Like `resolve_approval`, but a request that has its answer already is passed over."""
-        approvals.resolve(self._session, request_id, "approved" if approved is True else "rejected")
+        approvals.resolve(
+            self._session, request_id, "approved" if approved is True else "rejected", reason, by
+        )
 
     def leave_to_host(self, request_id: str) -> None:
         """Let the call pass, because the host's own prompt decides, and only after `authorize`."""

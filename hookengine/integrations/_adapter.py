@@ -47,7 +47,7 @@ def describe(request: ApprovalRequest) -> dict[str, Any]:
         about["intent"] = request.intent.model_dump(mode="json", exclude_defaults=True)
     if request.call is not None:
         about |= {"tool": request.call.name, "arguments": request.call.arguments}
-    return about
+    return about | ({"reason": request.reason} if request.reason else {})
 
 
 class Adapter:

@@ -49,13 +49,13 @@ class GateState(AgentState[Any]):
     hookengine: NotRequired[Annotated[Saved, PrivateStateAttr, _latest]]
     hookengine_new_turn: NotRequired[Annotated[bool, PrivateStateAttr]]
     hookengine_questions: NotRequired[Annotated[list[dict[str, Any]], PrivateStateAttr]]
-    hookengine_answers: NotRequired[Annotated[dict[str, bool], PrivateStateAttr]]
+    hookengine_answers: NotRequired[Annotated[dict[str, bool | str], PrivateStateAttr]]
 
 
 class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
     """Gates all of an agent's tools. Further keywords go to the engine.
 
-    An approval interrupts the graph. Resume with `Command(resume=True)`, or False.
+    An approval interrupts the graph. Resume with `Command(resume=True)`, False, or why not.
     """
 
     state_schema = GateState
@@ -105,7 +105,7 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
     def after_model(self, state: GateState, runtime: Any) -> dict[str, Any]:
         """Ask before any call has run, so that a pause cannot lose what a sibling has spent."""
         questions = state.get("hookengine_questions", [])
-        answers = {each["id"]: interrupt({"hookengine": each}) is True for each in questions}
+        answers = {each["id"]: _as_answer(interrupt({"hookengine": each})) for each in questions}
         return {"hookengine_answers": answers}
 
     def wrap_tool_call(
@@ -176,9 +176,15 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
                 run = self._adapter.start(_toolsets(request.runtime.tools), saved)
                 if saved:
                     self._live[step] = run
-        for request_id, approved in request.state.get("hookengine_answers", {}).items():
-            run.host.answer(request_id, approved)
+        for request_id, answer in request.state.get("hookengine_answers", {}).items():
+            run.host.answer(
+                request_id, answer is True, reason=None if answer is True else answer or None
+            )
         return run, _call(request.tool_call)
+
+
+def _as_answer(resumed: object) -> bool | str:
+    return resumed if isinstance(resumed, str) else resumed is True
 
 
 def _call(asked: Any) -> ToolCall:

@@ -70,7 +70,7 @@ def _command(command: object, effects: Effects | None) -> object:
     if shell is None:
         return _mask("", command, cautious=True)
     carries_text = shell.writes or shell.unknown_target or shell.runs_inline_code
-    if carries_text or shell.unreadable or re.search(r"\n.|<<", shell.source):
+    if carries_text or shell.unparsed or re.search(r"\n.|<<", shell.source):
         names = dict.fromkeys(shell.programs)
         return f"{mask_text(' '.join(names))} {_size(shell.source)}".lstrip()
     return mask_text(shell.source.strip())

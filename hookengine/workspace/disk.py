@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import errno
-import fnmatch
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,12 +14,13 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.globs import below_folder, fold, in_engine_folder
 from hookengine.core.limits import MAX_FILE_BYTES
 from hookengine.core.writes import Discard, Kind, Landing, Repository, Shape, Write
-from hookengine.workspace import repositories
+from hookengine.workspace import listing, repositories
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
+from hookengine.workspace.scratch import Scratch, is_within, scratch_folders
 from hookengine.workspace.yaml_file import StrPath
 
 _MOST_LINKS = 40
-_MOST_GLOB_ENTRIES = 20_000
+_MOST_ENTRIES_OUTSIDE = 20_000
 _OUTSIDE = Landing(None, Shape.FILE)
 _WINDOWS = os.name == "nt"
 # Opens a name without touching the file. Only Linux has it.
@@ -37,6 +37,7 @@ class Workspace:
         self._prefix = os.path.join(self.root, "")
         self.guarded: tuple[str, ...] = ()
         self._guarded_prefixes: tuple[str, ...] = ()
+        self._guarded_anywhere: frozenset[str] = frozenset()
         self.guard(())
 
     @property
@@ -49,6 +50,7 @@ class Workspace:
         A path that ends with a dot stands for every name that starts with it.
         """
         wanted = [FOLDER, INTENTS, POLICY, ".git", ".git/hooks", *paths]
+        self._guarded_anywhere |= {self.absolute(path) for path in wanted}
         landed = (self.locate(path, follow=follow) for path in wanted for follow in (False, True))
         added = (each for each in landed if each and not in_engine_folder(each))
         self.guarded = tuple({*self.guarded, *added})
@@ -65,6 +67,34 @@ class Workspace:
     def locate(self, path: str, *, follow: bool = True) -> str | None:
         """The path from the root after `..` and links, or None if that is outside."""
         return self._relative(self._resolve(path, follow)[0])
+
+    def real_path(self, path: str, *, follow: bool = True) -> str | None:
+        return self._resolve(os.path.expanduser(path) if path[:1] == "~" else path, follow)[0]
+
+    def scratch(self, listed: Sequence[str]) -> Scratch:
+        # A plugin's path ends with a dot, and stands for its module in any form.
+        guarded = (f"{each}py" if each.endswith(".") else each for each in self._guarded_anywhere)
+        return Scratch(listed, self.root, guarded)
+
+    def why_not_scratch(self, write: Write, scratch: Sequence[str]) -> str | None:
+        space = self.scratch(scratch)
+        name, real = (self._resolve(write.path, follow)[0] for follow in (False, True))
+        if write.kind is Kind.FOLDER and real in space.folders:
+            return None
+        removes = write.kind is Kind.ENTRY
+        if problem := space.objection(name, removes=removes):
+            return problem
+        if real != name and space.objection(real, removes=removes):
+            return "it is a link that leads out of scratch space"
+        if real is not None and removes and write.source is not None:
+            # A tree that is copied onto another writes through the links that are there.
+            for inner, _ in (
+                listing.below(self.absolute(write.source)) if self.is_folder(real) else ()
+            ):
+                path = f"{real}/{inner}"
+                if self.exists(path) and (problem := space.objection(self._resolve(path, True)[0])):
+                    return f"{inner!r} in it cannot be written, because {problem}"
+        return None
 
     def landings(self, write: Write) -> Iterable[Landing]:
         if write.source is None and write.kind is not Kind.FOLDER:
@@ -102,9 +132,11 @@ class Workspace:
         full = self.absolute(path)
         if os.path.islink(full.rstrip("/")):
             return True
-        if self.locate(path) is None:
-            return os.path.isdir(full)
-        return any(entry is None or entry.is_symlink() for _, entry in _below(full))
+        most = None if self.locate(path) is not None else _MOST_ENTRIES_OUTSIDE
+        return any(
+            entry is None or entry.is_symlink() or count == most
+            for count, (_, entry) in enumerate(listing.below(full))
+        )
 
     def new_names(self, path: str) -> list[str]:
         names = []
@@ -123,26 +155,45 @@ class Workspace:
         except OSError:
             return None
 
-    def finds(self, folder: str, names: Collection[str]) -> bool:
-        inner = self.locate(folder)
-        folders = [] if inner is None else [Path(inner), *Path(inner).parents]
-        return any(self.exists(str(each / name)) for each in folders for name in names)
+    def finds(self, folder: str, names: Collection[str], scratch: Sequence[str]) -> bool:
+        real, writable = self._resolve(folder, True)[0], (self.root, *scratch_folders(scratch))
+        return real is None or any(
+            os.path.lexists(each / name)
+            for each in (Path(real), *Path(real).parents)
+            if any(is_within(str(each), top) for top in writable)
+            for name in names
+        )
 
-    def is_exported(self, variable: str) -> bool:
-        return variable in os.environ
+    def environment(self, variable: str) -> str | None:
+        return os.environ.get(variable)
 
-    def repository(self, folder: str) -> Repository:
+    def repository(self, folder: str, scratch: Sequence[str]) -> Repository:
         real = self._resolve(folder, True)[0]
-        return Repository(False) if real is None else repositories.examine(real, self._is_open)
+        if real is None:
+            return Repository(False)
+        return repositories.examine(real, lambda path: self._is_open(path, scratch))
+
+    def tracked(self, folder: str, pathspecs: Sequence[str], *options: str) -> list[str]:
+        names = repositories.ask(
+            self.absolute(folder), "ls-files", "-z", *options, "--", *pathspecs
+        )
+        return list(filter(None, (names or "").split("\0")))
+
+    def ignore_rules(self, folder: str, paths: Sequence[str]) -> dict[str, bool]:
+        return repositories.ignore_rules(self.absolute(folder), paths)
 
     def discarded(self, discard: Discard) -> list[str] | None:
         real = self._resolve(discard.folder, True)[0]
         return None if real is None else repositories.discarded(real, discard)
 
-    def _is_open(self, path: str) -> bool:
-        """Whether some scope could let a model write there."""
+    def _is_open(self, path: str, scratch: Sequence[str]) -> bool:
+        """Whether some intent could let a model write there."""
         inner = self.locate(path)
-        return inner is not None and not (in_engine_folder(inner) or self.is_protected(inner))
+        if inner is None:
+            real = self._resolve(path, True)[0]
+            is_below = real and any(is_within(real, each) for each in scratch_folders(scratch))
+            return bool(is_below) and self.scratch(scratch).objection(real) is None
+        return not (in_engine_folder(inner) or self.is_protected(inner))
 
     def from_root(self, pattern: str) -> list[str]:
         segments = os.path.expanduser(pattern).replace("\\", "/").rstrip("/").split("/")
@@ -157,30 +208,15 @@ class Workspace:
         return below_folder(rest, self.root[len(above) :].split(os.sep))
 
     def expand(self, folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
-        matches = [""]
-        looked_at = 0
-        for index, segment in enumerate(pattern.split("/")):
-            heads = [f"{match}/" if index else "" for match in matches]
-            if not re.search(r"[*?]", re.sub(r"\\.", "", segment)):
-                matches = [head + re.sub(r"\\(.)", r"\1", segment) for head in heads]
-                continue
-            wanted = re.sub(r"\\(.)|\[", lambda m: f"[{m[1] or '['}]", segment)
-            if segment.startswith(".") and fnmatch.fnmatchcase("..", wanted):
-                return None  # Before bash 5.2, this matches the parent folder.
-            matches = []
-            for head in heads:
-                names = {*_names(os.path.join(self.root, folder, head)), *coming}
-                looked_at += len(names) + 1
-                if looked_at > _MOST_GLOB_ENTRIES:
-                    return None
-                visible = (each for each in names if each[0] != "." or segment[0] == ".")
-                matches += [head + each for each in visible if fnmatch.fnmatchcase(each, wanted)]
-        return sorted(
-            each
-            for each in matches
-            if not set(each.split("/")).isdisjoint(coming)
-            or self.exists(os.path.join(folder, each))
-        )
+        return listing.coming_matches(self.absolute(folder), pattern, coming)
+
+    def glob(self, folder: str, pattern: str, *, hidden: bool = False) -> Iterator[str]:
+        return listing.present_matches(self.absolute(folder), pattern, hidden=hidden)
+
+    def files_below(
+        self, folder: str, enters: Callable[[str], bool], *, follow: bool
+    ) -> Iterator[tuple[str, bool]]:
+        return listing.files_below(self.absolute(folder), enters, follow=follow)
 
     def _entry_landings(self, write: Write, path: str, is_folder: bool) -> Iterator[Landing]:
         name = path if write.path == path else self.locate(write.path, follow=False)
@@ -190,10 +226,10 @@ class Workspace:
         brings_tree = write.source is not None and self.is_folder(write.source)
         yield Landing(path, Shape.FOLDER if is_folder or brings_tree else Shape.FILE)
         prefix = f"{path}/" if path else ""
-        for inner, entry in _below(self.absolute(path)) if is_folder else ():
+        for inner, entry in listing.below(self.absolute(path)) if is_folder else ():
             yield _OUTSIDE if entry is None else Landing(prefix + inner, _shape(entry))
         if write.source is not None and brings_tree:
-            for inner, entry in _below(self.absolute(write.source)):
+            for inner, entry in listing.below(self.absolute(write.source)):
                 landed = None if entry is None else self.locate(prefix + inner)
                 yield _OUTSIDE if entry is None else Landing(landed, _shape(entry))
 
@@ -276,31 +312,5 @@ def _resolve_on_windows(path: str, follow: bool) -> tuple[str | None, int]:
     return real, stat.S_IFDIR if os.path.isdir(real) else 0
 
 
-def _below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
-    """Everything in a folder, without following links. None marks what cannot be listed."""
-    todo = [""]
-    while todo:
-        inner = todo.pop()
-        try:
-            with os.scandir(os.path.join(folder, inner)) as found:
-                entries = list(found)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except OSError:
-            yield inner, None
-            continue
-        for entry in entries:
-            yield inner + entry.name, entry
-            if entry.is_dir(follow_symlinks=False):
-                todo.append(f"{inner}{entry.name}/")
-
-
 def _shape(entry: os.DirEntry[str]) -> Shape:
     return Shape.PASSAGE if entry.is_dir(follow_symlinks=False) else Shape.FILE
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

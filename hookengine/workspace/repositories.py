@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ def examine(folder: str, is_open: Callable[[str], bool]) -> Repository:
     )
 
 
-def ask(folder: str | Path, *arguments: str) -> str | None:
+def ask(folder: str | Path, *arguments: str, given: str = "") -> str | None:
     """What git prints, or None if it fails."""
     # A command may just have set a monitor program, which git would run for us.
     git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false"]
@@ -71,7 +71,7 @@ def ask(folder: str | Path, *arguments: str) -> str | None:
             [*git, *arguments],
             cwd=folder,
             env={**os.environ, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(given),
             capture_output=True,
             timeout=60,
             check=True,
@@ -79,6 +79,17 @@ def ask(folder: str | Path, *arguments: str) -> str | None:
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
     return os.fsdecode(answer.stdout)
+
+
+def ignore_rules(folder: str, paths: Sequence[str]) -> dict[str, bool]:
+    given = "".join(f"./{path}\0" for path in paths)
+    fields = (ask(folder, "check-ignore", "--no-index", "-vz", "--stdin", given=given) or "").split(
+        "\0"
+    )
+    return {
+        path.removeprefix("./"): not pattern.startswith("!")
+        for pattern, path in zip(fields[2::4], fields[3::4], strict=False)
+    }
 
 
 def discarded(folder: str, discard: Discard) -> list[str] | None:

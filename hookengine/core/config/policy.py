@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from hookengine.core.command_patterns import command_pattern, fits_wildcards
 from hookengine.core.config.base import ByName, GlobList, Names, Settings, SparseSettings, Texts
 from hookengine.core.config.phases import BUILTIN_WORKFLOWS, Phase, read_workflow
-from hookengine.core.config.readers import as_globs, as_names
+from hookengine.core.config.readers import as_commands, as_globs, as_list, as_names, as_text, within
 from hookengine.core.config.traits import Traits
-from hookengine.core.errors import ConfigError
+from hookengine.core.errors import ConfigError, SettingError
 from hookengine.core.text import quoted, suggest
 
 
@@ -55,6 +57,71 @@ class McpServer(Settings):
     preset: Literal["filesystem", "git"] | None = None
 
 
+def _read_commands_with_reasons(value: Any) -> dict[str, str]:
+    """A list of entries, a mapping from entry to reason, or a list that mixes the two."""
+    reasons: dict[str, str] = {}
+    for index, item in enumerate(value if isinstance(value, list | tuple) else [value]):
+        pairs = item.items() if isinstance(item, Mapping) else [(item, "")]
+        for entries, reason in pairs:
+            place = str(entries) if item is value and isinstance(item, Mapping) else index
+            # YAML reads `- git push:` and `{git push}` as a key without a value.
+            reasons |= dict.fromkeys(within(place, _read_barred, entries), as_text(reason))
+    return reasons
+
+
+def _read_barred(value: Any) -> list[str]:
+    entries = as_commands(value)
+    for entry in entries:
+        if re.search(r",\s", re.sub(r"""(["']).*?\1""", "", entry)):
+            raise SettingError(
+                f"{quoted(entry)} looks like several commands in one string",
+                remedy="Write a list: [rm -rf, git push].",
+            )
+        if entry.startswith("!") and not command_pattern(entry).words:
+            raise SettingError("`!` names no command", remedy='Put the entry in quotes: "!ls".')
+    return entries
+
+
+def _read_scratch(value: Any) -> list[str]:
+    folders = [each.strip() for item in as_list(value) for each in re.split(r",\s*(?=[/~$])", item)]
+    for index, folder in enumerate(folders):
+        stem = re.sub(r"[/\\]+\*{0,2}\Z", "", folder)
+        if not re.match(r"[/~$%]|[A-Za-z]:[/\\]", stem) or re.search(r"[*?]|\s[/~$]", stem):
+            raise SettingError(
+                f"{quoted(folder)} cannot be a scratch folder",
+                index,
+                remedy="Write the full path of one folder below the top, such as /tmp or $TMPDIR.",
+            )
+        folders[index] = stem
+    return folders
+
+
+def _read_variables(value: Any) -> list[str]:
+    return [name.removeprefix("$") for item in as_names(value) for name in item.split()]
+
+
+def _read_unreadable(value: Any) -> list[str]:
+    patterns = as_globs(value)
+    for index, pattern in enumerate(patterns):
+        if re.search(r",\s", re.sub(r"\{[^{}]*\}", "", pattern)):
+            raise SettingError(
+                f"{quoted(pattern)} looks like several globs in one string",
+                index,
+                remedy='Write a list: [.env, "*.pem"].',
+            )
+    return patterns
+
+
+_CommandsWithReasons = Annotated[dict[str, str], BeforeValidator(_read_commands_with_reasons)]
+
+
+class CommandRules(Settings):
+    """Commands that are refused, and those that the user is asked about, each with its reason."""
+
+    deny: _CommandsWithReasons = Field(default_factory=dict)
+    ask: _CommandsWithReasons = Field(default_factory=dict)
+
+
 _Workflow = Annotated[tuple[Phase, ...], BeforeValidator(read_workflow)]
 
 
@@ -72,6 +139,12 @@ class Policy(Settings):
     )
     ledger: Annotated[LedgerSettings, _or_just("enabled")] = Field(default_factory=LedgerSettings)
     mcp: ByName[McpServer] = Field(default_factory=dict)
+    scratch: Annotated[list[str], BeforeValidator(_read_scratch)] = Field(default_factory=list)
+    unreadable: Annotated[list[str], BeforeValidator(_read_unreadable)] = Field(
+        default_factory=list
+    )
+    hide_env: Annotated[list[str], BeforeValidator(_read_variables)] = Field(default_factory=list)
+    commands: CommandRules = Field(default_factory=CommandRules)
 
 
 BUILTIN_MODES: dict[str, dict[str, Any]] = {
@@ -98,3 +171,13 @@ def find_workflow(policy: Policy, name: str) -> tuple[Phase, ...]:
         known = BUILTIN_WORKFLOWS | policy.workflows
         raise ConfigError(f"unknown workflow {quoted(name)}", remedy=suggest(name, known))
     return read_workflow(BUILTIN_WORKFLOWS[name])
+
+
+def hides_variable(policy: Policy, name: str) -> bool:
+    """Names match in any letter case, as on Windows. A `!name` is passed on after all."""
+    matching = [
+        each
+        for each in policy.hide_env
+        if fits_wildcards(name.upper(), each.removeprefix("!").upper())
+    ]
+    return bool(matching) and not any(each.startswith("!") for each in matching)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from hookengine.core.command_patterns import command_pattern
 from hookengine.core.errors import ConfigError, SettingError
 from hookengine.core.globs import compile_scope
 from hookengine.core.text import quoted
@@ -89,7 +89,7 @@ def as_commands(value: Any) -> list[str]:
     commands = as_list(value)
     for index, command in enumerate(commands):
         try:
-            shlex.split(command)
+            command_pattern(command)
         except ValueError:
             raise SettingError(
                 f"the command {quoted(command)} has an open quote", index, remedy="Close it."

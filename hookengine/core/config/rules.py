@@ -6,12 +6,12 @@ import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
 from hookengine.core.config.base import Number, SparseSettings, refuse_nulls
-from hookengine.core.config.readers import as_list, as_values
+from hookengine.core.config.readers import as_list, as_text, as_values
 from hookengine.core.errors import SettingError
 from hookengine.core.regexes import linear_regex
 from hookengine.core.text import listing, quoted
@@ -41,11 +41,15 @@ class ArgumentRule(SparseSettings):
     max: Number | None = None
     absent: bool = False
     optional: bool = False
+    # What happens to a value that fails. None refuses.
+    otherwise: Annotated[
+        Literal["refuse", "ask"] | None, BeforeValidator(lambda value: as_text(value).lower())
+    ] = None
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
         keys = super()._spell_keys(keys)
-        refuse_nulls(keys, "regex", "min", "max")
+        refuse_nulls(keys, "regex", "min", "max", "otherwise")
         return keys
 
     def objection(self, value: object) -> str | None:

@@ -1,20 +1,21 @@
-"""Walk a syntax tree, following `cd`, and collect what each command does."""
+"""Walk a syntax tree, following `cd` and variables, and collect what each command does."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from hookengine.core.config.policy import Program
+from hookengine.core.config.policy import Policy, hides_variable
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
 from hookengine.core.shell import inputs, variables
-from hookengine.core.shell.findings import Argv, Findings
+from hookengine.core.shell.findings import Argv, Findings, Step
 from hookengine.core.shell.invocation import GitChange
+from hookengine.core.shell.outputs import printed_by_pipeline
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.paths import Folder, Paths, join
 from hookengine.core.shell.simple_command import Setting, SimpleCommand
+from hookengine.core.shell.situations import Expander, Situation, Situations, anywhere, few
 from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
@@ -26,47 +27,46 @@ from hookengine.core.shell.syntax import (
     Unsupported,
     Word,
 )
+from hookengine.core.shell.values import ALL_LOST, Change, Values, is_numeric
+from hookengine.core.shell.words import COUNT, HASHES, NUMBER, ONE_VALUE, quote, to_word
 from hookengine.core.writes import Disk, Kind
 
-# Where the shell may be. More than one place, because a `cd` may fail or be skipped.
-Folders = frozenset[Folder]
-
-_ANYWHERE: Folders = frozenset({None})
-_MOST_FOLDERS = 8
 _MOST_STEPS = 100_000
+# After so many, the rest of a loop's list counts as one unknown value.
+_MOST_UNROLLED_STEPS = 20_000
 _CHANGE_FOLDER = {"cd", "pushd", "popd", "eval"}
 _READ_AS_DASH = {"bash": [False], "dash": [True], "sh": [False, True]}
 _SPECIAL_BUILTINS = (":", "export", "set", "exec", "break", "continue")
-_BASH_BUILTIN = re.compile(r"builtin|pushd|popd|eval")
+_BASH_BUILTIN = re.compile(r"builtin|pushd|popd|eval|\$")
+_NONE: Situations = frozenset()
 
 
 class Outcome(NamedTuple):
-    succeeded: Folders
-    failed: Folders
+    succeeded: Situations
+    failed: Situations
 
     @property
-    def either(self) -> Folders:
+    def either(self) -> Situations:
         return self.succeeded | self.failed
 
 
-def analyze(command: str, programs: Mapping[str, Program], disk: Disk, folder: str) -> Findings:
-    first = _walk_through(command, Walker(Findings(command), programs, disk), folder)
+def analyze(command: str, policy: Policy, disk: Disk, folder: str) -> Findings:
+    first = _walk_through(command, Walker(Findings(command), policy, disk), folder)
     if not (first.paths.looked_ahead and first.findings.writes):
         return first.findings
     # Something in a loop or a pipeline looked at the disk, which a later part may change first.
-    return _walk_through(
-        command, Walker(Findings(command), programs, disk, first.paths), folder
-    ).findings
+    second = Walker(Findings(command), policy, disk, first.paths)
+    return _walk_through(command, second, folder).findings
 
 
 def _walk_through(command: str, walker: Walker, folder: str) -> Walker:
     findings = walker.findings
     try:
-        walker.walk(parse(command), frozenset({folder}))
+        walker.walk(parse(command), frozenset({Situation(folder, walker.inherited)}))
     except Unsupported as error:
-        findings.unreadable = f"it has {error}"
+        findings.unparsed = f"it has {error}"
     except RecursionError:
-        findings.unreadable = "it has nesting that is too deep"
+        findings.unparsed = "it has nesting that is too deep"
     walker.paths.finish()
     if walker.exports_unknown_variable:
         findings.sets_unknown_variable = True
@@ -76,18 +76,25 @@ def _walk_through(command: str, walker: Walker, folder: str) -> Walker:
 
 class Walker:
     def __init__(
-        self,
-        findings: Findings,
-        programs: Mapping[str, Program],
-        disk: Disk,
-        foreseen: Paths | None = None,
+        self, findings: Findings, policy: Policy, disk: Disk, foreseen: Paths | None = None
     ) -> None:
         self.findings = findings
-        self.programs = programs
-        self.paths = Paths(disk, findings, foreseen)
+        self.policy = policy
+        self.paths = Paths(disk, findings, policy.scratch, foreseen)
         self.git_changes: set[GitChange] = set()
         self.exports_unknown_variable = False
+        self.inherited = Values(
+            frozenset(
+                (name, quote(value))
+                for name, unset in (("HOME", None), ("TMPDIR", ""))
+                if (value := disk.environment(name) or unset) is not None
+                and not hides_variable(policy, name)
+            )
+        )
         self._disk = disk
+        # Every change to a variable so far. A loop may be left after any of those in it.
+        self._changes: list[Change] = []
+        self._moves = 0
         self._dash = False
         self._steps = 0
         self._depth = 0
@@ -97,21 +104,21 @@ class Walker:
         if self._steps > _MOST_STEPS:
             raise Unsupported(f"over {_MOST_STEPS:,} words")
 
-    def walk(self, node: Node, folders: Folders, piped: Node | None = None) -> Outcome:
+    def walk(self, node: Node, situations: Situations, piped: Block | None = None) -> Outcome:
+        """`piped` has the parts of a pipeline that come before this one."""
         # Code that cannot be reached is checked all the same.
-        if not folders or len(folders) > _MOST_FOLDERS:
-            folders = _ANYWHERE
+        situations = few(situations)
         if isinstance(node, Simple):
-            return self._simple(node, folders, piped)
+            outcomes = [self._simple(node, each, piped) for each in situations]
+            return Outcome(*(_NONE.union(*each) for each in zip(*outcomes, strict=True)))
         if isinstance(node, Chain):
-            return self._chain(node, folders)
+            return self._chain(node, situations)
         if isinstance(node, Evaluation):
-            self.findings.opaque.append([[Word(node.text)]])
-            self.findings.runs_inline_code = True
-            return Outcome(folders, folders)
-        return self._block(node, folders)
+            reached = frozenset(self._evaluate(node, each) for each in situations)
+            return Outcome(reached, reached)
+        return self._block(node, situations, piped)
 
-    def script(self, text: str, folders: Folders, shell: str) -> Outcome:
+    def script(self, text: str, situation: Situation, shell: str) -> Outcome:
         """`sh` is dash on some systems and bash on others, so both readings count."""
         self._depth += 1
         self.step(len(text) // 100)
@@ -122,155 +129,310 @@ class Walker:
         if trees.get(True) == trees.get(False) and not _BASH_BUILTIN.search(text):
             del trees[False]
         for self._dash, tree in trees.items():
-            outcome = self.walk(tree, folders)
+            outcome = self.walk(tree, frozenset({situation}))
         self._dash = outer
         self._depth -= 1
         return outcome
 
+    def steers(self, assignment: Word, *, exports: bool) -> bool:
+        is_own = not (exports or self._is_exported(assignment))
+        return variables.steers(assignment) and not (
+            is_own and variables.is_a_scripts_own(assignment)
+        )
+
     def assign(self, assignment: Word, *, exports: bool) -> None:
         """A variable of the shell's own reaches no program, unless it was exported already."""
         if not variables.is_harmless(assignment) and (
-            exports
-            or variables.is_read_by_the_shell(assignment)
-            or self._disk.is_exported(variables.name_of(assignment))
+            exports or variables.is_read_by_the_shell(assignment) or self._is_exported(assignment)
         ):
             self.exports_unknown_variable = True
 
+    def forget(self, name: str | None) -> None:
+        """This variable, or with None any, may now hold anything."""
+        self._changes.append((name, ONE_VALUE))
+
     def guess(self, argv: Argv, folder: Folder) -> None:
         """Words that an unknown program may run. It may run them anywhere, on another machine
-        too, so their paths say nothing. What counts is which commands they hold.
+        too, so their writes say nothing. What counts is which commands they hold.
         """
-        aside = Walker(Findings(self.findings.source), self.programs, self._disk)
+        aside = Walker(Findings(self.findings.source), self.policy, self._disk)
         aside._depth, aside._steps = self._depth + 1, self._steps
         try:
             if argv[0] == Word("eval"):
-                aside._change_folder(list(argv), frozenset({folder}))
+                aside._change_folder(list(argv), Situation(folder, self.inherited))
             else:
-                SimpleCommand(aside, argv, Setting(folder)).analyze(guessing=True)
+                SimpleCommand(aside, argv, Setting(folder, self.inherited)).analyze(guessing=True)
         except Unsupported:
             aside.findings.runs_inline_code = True
         self.step(aside._steps - self._steps)
-        shown = [each for each in aside.findings.invocations if each[0].known]
-        self.findings.invocations += shown
-        self.findings.hazards += [each for each in aside.findings.hazards if each.discard]
-        self.findings.runs_inline_code |= aside.findings.runs_inline_code
-        self.findings.runs_inline_code |= len(shown) < len(aside.findings.invocations)
+        found, own = aside.findings, self.findings
+        shown = [each for each in found.invocations if each[0].known]
+        own.invocations += shown
+        own.wrapped += found.wrapped
+        own.steps += found.steps
+        own.hazards += [each for each in found.hazards if each.discard]
+        own.runs_inline_code |= found.runs_inline_code or len(shown) < len(found.invocations)
 
-    def _chain(self, chain: Chain, folders: Folders) -> Outcome:
-        outcome = Outcome(folders, frozenset())
+    def _is_exported(self, assignment: Word) -> bool:
+        return self._disk.environment(variables.name_of(assignment)) is not None
+
+    def _expander(self, situation: Situation, nested: list[Node]) -> Expander:
+        return Expander(situation, self.paths, nested, dash=self._dash)
+
+    def _or_after(self, mark: int, situations: Situations) -> Situations:
+        """Allow for any of the changes that were noted since `mark`."""
+        changes = list(dict.fromkeys(self._changes[mark:]))
+        self.step(len(changes))
+        return frozenset(each.or_after(changes) for each in situations) if changes else situations
+
+    def _set(self, situation: Situation, name: str, value: str) -> Situation:
+        self._changes.append((name, value))
+        self.step(len(situation.values.pairs) // 10 + len(value) // 500)
+        return situation._replace(values=situation.values.set(name, value))
+
+    # Compound commands.
+
+    def _chain(self, chain: Chain, situations: Situations) -> Outcome:
+        outcome = Outcome(situations, _NONE)
         for operator, node in chain.links:
             if operator == "&&":
                 following = self.walk(node, outcome.succeeded or outcome.failed)
                 outcome = Outcome(following.succeeded, following.failed | outcome.failed)
             elif operator == "||":
-                following = self.walk(node, outcome.failed or folders | outcome.succeeded)
+                following = self.walk(node, outcome.failed or situations | outcome.succeeded)
                 outcome = Outcome(following.succeeded | outcome.succeeded, following.failed)
             else:
-                outcome = self.walk(node, outcome.either or folders)
+                outcome = self.walk(node, outcome.either or situations)
         return outcome
 
-    def _block(self, block: Block, folders: Folders) -> Outcome:
-        if block.frame is not None:
-            self._simple(block.frame, folders)
+    def _block(self, block: Block, situations: Situations, piped: Block | None) -> Outcome:
+        if block.kind == "loop":
+            reached = _NONE.union(*(self._loop(block, each, piped) for each in situations))
+            return Outcome(reached, reached)
+        if block.frame is not None and any(block.frame):
+            situations = self.walk(block.frame, situations).either
         if block.kind in ("group", "negation"):
-            outcome = self.walk(block.parts[0], folders)
-            either = outcome.either | folders
-            return outcome if block.kind == "group" else Outcome(either, either)
-        reached = folders
-        with self.paths.unordered(block.kind in ("loop", "concurrent")):
-            for before, part in zip([None, *block.parts], block.parts, strict=False):
-                outcome = self.walk(part, reached, before if block.kind == "concurrent" else None)
-                if block.kind in ("branches", "loop"):
-                    reached |= outcome.either
-            if block.kind == "loop" and reached != folders and None not in folders:
-                # Each pass starts where the last one ended.
-                return self._block(block._replace(frame=None), _ANYWHERE)
+            outcome = self.walk(block.parts[0], situations)
+            either = outcome.either | situations
+            # A redirection that fails keeps the group from running.
+            failed = outcome.failed | (
+                situations if block.frame and block.frame.redirects else _NONE
+            )
+            return (
+                Outcome(outcome.succeeded, failed)
+                if block.kind == "group"
+                else Outcome(either, either)
+            )
+        reached, is_pipeline = situations, block.kind == "concurrent"
+        with self.paths.unordered(is_pipeline):
+            for at, part in enumerate(block.parts):
+                mark = len(self._changes)
+                before = (
+                    Block("concurrent", block.parts[max(at - 5, 0) : at])
+                    if is_pipeline and at
+                    else None
+                )
+                outcome = self.walk(part, reached, before)
+                reached |= outcome.either if block.kind == "branches" else _NONE
+        if is_pipeline:
+            # Zsh runs a pipeline's last part in the shell itself.
+            reached = self._or_after(mark, reached)
         return Outcome(reached, reached)
 
-    def _simple(self, command: Simple, folders: Folders, piped: Node | None = None) -> Outcome:
-        self.step((1 + len(command.words) + len(command.redirects)) * len(folders))
-        for nested in command.nested:
-            self.walk(nested, folders)
+    def _loop(self, loop: Block, situation: Situation, piped: Block | None) -> Situations:
+        frame = loop.frame or Simple([], [], [], [])
+        name, values = self._loop_values(loop, frame, situation, piped)
+        start = self._simple(frame, situation).either
+        while True:
+            mark, moves, reached = len(self._changes), self._moves, start
+            with self.paths.unordered(True):
+                for value in values:
+                    is_too_long = self._steps > _MOST_UNROLLED_STEPS and len(values) > 1
+                    reached |= self._pass(
+                        loop, start, name, _any_of(values) if is_too_long else value
+                    )
+                    if is_too_long:
+                        break
+            # Each pass starts where the last one ended, or was cut short.
+            following = self._or_after(mark, anywhere(start) if self._moves > moves else start)
+            if following == start:
+                return start
+            start = following
+
+    def _loop_values(
+        self, loop: Block, frame: Simple, situation: Situation, piped: Block | None
+    ) -> tuple[str | None, list[str]]:
+        """The loop's variable, and the value that it has in each pass."""
+        expander = self._expander(situation, frame.nested)
+        if loop.items is not None:
+            words = [each for item in loop.items for each in expander.words(item)]
+            matches = self.paths.expand(words, situation.folder)
+            values = list(dict.fromkeys(map(_as_item, matches)))
+            return variables.name_of(frame.assignments[0]), values or [ONE_VALUE]
+        name = _read_by(loop.parts[0])
+        if name and piped and not frame.redirects and not situation.values.are_lost:
+            printed = printed_by_pipeline(piped.parts, expander)
+            return name, [printed if printed in (COUNT, HASHES) else ONE_VALUE]
+        return None, [ONE_VALUE]
+
+    def _pass(self, loop: Block, start: Situations, name: str | None, value: str) -> Situations:
+        *head, body = loop.parts
+        for part in head:
+            start = self.walk(part, start).either
+        if name is not None:
+            start = frozenset(self._set(each, name, value) for each in start)
+        return self.walk(body, start).either
+
+    def _evaluate(self, evaluation: Evaluation, situation: Situation) -> Situation:
+        (situation,) = self._substitutions(evaluation.nested, situation)
+        expander = self._expander(situation, evaluation.nested)
+        is_safe = all(is_numeric(expander.value(each)) for each in evaluation.operands)
+        if not is_safe:
+            self.findings.note_opaque(Word(evaluation.text))
+            self.findings.runs_inline_code = True
+        mark = len(self._changes)
+        for name in evaluation.assigned:
+            self.assign(Word(f"{name}=", known=False), exports=False)
+            self._changes.append((name, NUMBER if is_safe else ONE_VALUE))
+        return situation.or_after(self._changes[mark:])
+
+    def _substitutions(self, nested: list[Node], situation: Situation) -> Situations:
+        situations, moves = frozenset({situation}), self._moves
+        for node in nested:
+            outcome = self.walk(node, situations)
+            # All others run in a shell of their own.
+            situations = outcome.either if isinstance(node, Evaluation) else situations
+        self._moves = moves
+        return situations
+
+    # Simple commands.
+
+    def _simple(self, command: Simple, situation: Situation, piped: Block | None = None) -> Outcome:
+        self.step(1 + len(command.words) + len(command.redirects))
+        # Whether a redirection or a substitution sees an assignment beside it depends on much.
+        sees_them = len(command.assignments) > 1 or command.redirects
+        unsure = [(variables.name_of(each), ONE_VALUE) for each in command.assignments if sees_them]
+        mark = len(self._changes)
+        (early,) = self._substitutions(command.nested, situation.or_after(unsure))
+        if any(isinstance(each, Evaluation) for each in command.nested):
+            situation = situation.or_after(self._changes[mark:])
+        words = self._expander(situation, []).expanded(command._replace(redirects=[])).words
+        redirects = self._expander(early, []).expanded(command._replace(words=[])).redirects
+        self.step(len(words) - len(command.words))
+        command = command._replace(words=words, redirects=redirects)
         earlier_writes, earlier_opaque = len(self.findings.writes), len(self.findings.opaque)
-        for folder in folders:
-            for redirect in command.redirects:
-                self._redirect(command, redirect, folder)
+        for redirect in redirects:
+            self._redirect(command, redirect, situation.folder)
         outputs = self.findings.writes[earlier_writes:]
+        outcome = self._command(command, situation, piped)
+        self.findings.outputs.update(outputs if self.findings.opaque[earlier_opaque:] else ())
+        # A redirection that fails keeps the command from running.
+        return outcome._replace(failed=outcome.failed | {situation}) if redirects else outcome
+
+    def _command(self, command: Simple, situation: Situation, piped: Block | None) -> Outcome:
         words = command.words
         while len(words) > 1 and words[0] in (Word("builtin"), Word("command")):
             if words[1].text not in _CHANGE_FOLDER:
                 break
             words = words[1:]
-        if words and not (words[0].known and words[0].text in _CHANGE_FOLDER):
-            outcome = self._run(command, folders, piped)
-            self.findings.outputs.update(outputs if self.findings.opaque[earlier_opaque:] else ())
-            return outcome
+        is_missing = self._dash and words and command.words[0].text in ("builtin", "pushd", "popd")
+        if words and (is_missing or not (words[0].known and words[0].text in _CHANGE_FOLDER)):
+            return self._run(command, situation, piped)
         for assignment in command.assignments:
-            self.findings.opaque += [[[assignment]]] * variables.steers(assignment)
-            self.assign(assignment, exports=bool(words))
-        if not words:
-            return Outcome(folders, folders)
-        if self._dash and command.words[0].text in ("builtin", "pushd", "popd"):
-            return self._run(command, folders, piped)
-        outcome = self._change_folder(words, folders)
-        # A redirection that fails keeps the command from running.
-        return outcome._replace(failed=outcome.failed | folders) if command.redirects else outcome
+            situation = self._assignment(assignment, command, situation)
+        if words:
+            return self._change_folder(words, situation)
+        reached = frozenset({situation})
+        return Outcome(reached, reached if command.nested else _NONE)
 
-    def _run(self, command: Simple, folders: Folders, piped: Node | None) -> Outcome:
-        words = command.words
-        for folder in folders:
-            source: inputs.Stream = inputs.unknown
-            if isinstance(piped, Simple) and all(
-                each.operator[0] == "<" for each in piped.redirects
-            ):
-                source = inputs.output_of(piped, folder, self.paths)
-            stdin = inputs.input_of(command, folder, self.paths, source)
-            SimpleCommand(self, words, Setting(folder, command.assignments, stdin)).analyze()
-        if self._dash and words[0].text in _SPECIAL_BUILTINS:
+    def _assignment(self, assignment: Word, command: Simple, situation: Situation) -> Situation:
+        name, exports = variables.name_of(assignment), bool(command.words)
+        whole = self._expander(situation, command.nested).value(assignment)
+        if self.steers(to_word(whole), exports=exports):
+            self.findings.note_opaque(to_word(whole))
+        self.assign(to_word(whole), exports=exports)
+        before = situation.values.get(name) if assignment.text.startswith(f"{name}+") else ""
+        value = ONE_VALUE if exports else before + whole.partition("=")[2]
+        return self._set(situation, name, value)
+
+    def _run(self, command: Simple, situation: Situation, piped: Block | None) -> Outcome:
+        words, (folder, values), mark = command.words, situation, len(self._changes)
+        source: inputs.Stream = inputs.unknown
+        before = piped.parts[-1] if piped else None
+        if isinstance(before, Simple) and all(each.operator[0] == "<" for each in before.redirects):
+            printing = self._expander(situation, []).expanded(before)
+            source = inputs.output_of(
+                before if before.assignments else printing, folder, self.paths
+            )
+        stdin = inputs.input_of(command, folder, self.paths, source)
+        env = [
+            self._expander(situation, command.nested).whole(each)
+            if len(command.assignments) == 1
+            else each
+            for each in command.assignments
+            if not (words[0] == Word("read") and variables.name_of(each) == "IFS")
+        ]
+        is_piped = piped is not None and not any(
+            each.operator[0] == "<" or each.descriptor == "0" for each in command.redirects
+        )
+        SimpleCommand(self, words, Setting(folder, values, env, stdin, is_piped)).analyze()
+        for assignment in env if words[0].text in _SPECIAL_BUILTINS else ():
             # In a POSIX shell, an assignment before one of these outlasts it.
-            for assignment in command.assignments:
+            self.forget(variables.name_of(assignment))
+            if self._dash:
                 self.assign(assignment, exports=True)
         if words[0] == Word("exit") and len(words) <= 2 and not command.redirects:
-            return Outcome(frozenset(), frozenset())
-        hides_cd = words[0].text in ("builtin", "command") and _CHANGE_FOLDER & {
-            word.text for word in words
-        }
-        return Outcome(_ANYWHERE, _ANYWHERE) if hides_cd else Outcome(folders, folders)
+            return Outcome(_NONE, _NONE)
+        reached = self._or_after(mark, frozenset({situation}))
+        if words[0] == Word("export") and all(re.match(r"\w+=", each.text) for each in words[1:]):
+            reached = frozenset(self._exported(words[1:], each) for each in reached)
+        if words[0].text in ("builtin", "command") and _CHANGE_FOLDER & {
+            each.text for each in words
+        }:
+            self._moves += 1
+            self.forget(None)
+            reached = anywhere(self._or_after(mark, reached))
+        return Outcome(reached, reached)
 
-    def _change_folder(self, words: list[Word], folders: Folders) -> Outcome:
+    def _exported(self, assignments: list[Word], situation: Situation) -> Situation:
+        for each in assignments:
+            name, _, text = each.text.partition("=")
+            situation = self._set(situation, name, quote(text) if each.fixed else ONE_VALUE)
+        return situation
+
+    def _change_folder(self, words: list[Word], situation: Situation) -> Outcome:
         """`eval` belongs here, because its text can change the folder too."""
-        name, args = words[0].text, words[1:]
+        name, args, (folder, values) = words[0].text, words[1:], situation
         args = args[args[:1] == [Word("--")] :]
         if name == "eval":
             if all(word.known for word in args):
                 text = " ".join(word.text for word in args)
-                return self.script(text, folders, "dash" if self._dash else "bash")
-            self.findings.opaque.append([words])
+                return self.script(text, situation, "dash" if self._dash else "bash")
+            self.findings.note_opaque(*words)
             self.findings.invocations.append([ANYTHING])
-            return Outcome(folders, folders)
+            self.forget(None)
+            reached = frozenset({situation.or_after([ALL_LOST])})
+            return Outcome(reached, reached)
+        self._moves += 1
         if name == "popd" or len(args) != 1 or not args[0].known or args[0].text[:1] in "-+":
-            return Outcome(_ANYWHERE, _ANYWHERE)
-        reached: set[Folder] = set()
-        stayed: set[Folder] = set()
-        for folder in folders:
-            path = join(folder, args[0].text)
-            if path is None or len(path) > MAX_PATH_LENGTH:
-                reached.add(None)
-                stayed.add(folder)
-                continue
-            # Bash takes `..` off the text first, and follows links only if that leads nowhere.
-            logical = posixpath.normpath(path)
-            reached.add("" if logical == "." else logical)
-            if not (self.paths.is_folder(logical) and self.paths.is_folder(path)):
-                reached.add(path if ".." in path else logical)
-                stayed.add(folder)
-        return Outcome(frozenset(reached), frozenset(stayed))
+            return Outcome(*[frozenset({Situation(None, values)})] * 2)
+        path = join(folder, args[0].text)
+        if path is None or len(path) > MAX_PATH_LENGTH:
+            return Outcome(frozenset({Situation(None, values)}), frozenset({situation}))
+        # Bash takes `..` off the text first, and follows links only if that leads nowhere.
+        logical = posixpath.normpath(path)
+        is_sure = self.paths.is_folder(logical) and self.paths.is_folder(path)
+        folders = {"" if logical == "." else logical, *[path] * (".." in path and not is_sure)}
+        reached = frozenset(Situation(each, values) for each in folders)
+        return Outcome(reached, _NONE if is_sure else frozenset({situation}))
 
     def _redirect(self, command: Simple, redirect: Redirect, folder: Folder) -> None:
         descriptor, operator, target, _ = redirect
         duplicates = operator in (">&", "<&") and re.fullmatch(r"\d+-?|-", target.text)
         if operator.startswith("<<"):
             return
+        if operator in ("<", "<>"):
+            self.findings.steps.append(Step("<", [target], folder, after_link=self.paths.has_link))
         if operator == "<":
             # Through /dev/stdout, a file opened for reading on 1 or 2 can be written.
             network = target.text.startswith(("/dev/tcp", "/dev/udp"))
@@ -288,4 +450,27 @@ class Walker:
                 self.paths.write(folder, word, Kind.CONTENT, keeps=keeps, text=text)
             return
         if unusual:
-            self.findings.opaque.append([[Word(f"{descriptor}{operator}"), target]])
+            self.findings.note_opaque(Word(f"{descriptor}{operator}"), target)
+
+
+def _as_item(word: Word) -> str:
+    """The value that a loop's variable takes from one word of its list."""
+    if word.known:
+        return quote(word.text)
+    if word.pattern in (COUNT.upper(), HASHES.upper()):
+        return word.pattern.lower()
+    return ONE_VALUE if word.splits else quote(word.text) + ONE_VALUE
+
+
+def _any_of(values: list[str]) -> str:
+    return re.sub(r"(?s)[\\\0].*", "", posixpath.commonprefix(values)) + ONE_VALUE
+
+
+def _read_by(head: Node) -> str | None:
+    """The variable of `while read name`."""
+    command = head.links[0][1] if isinstance(head, Chain) and len(head.links) == 1 else None
+    if not isinstance(command, Simple) or command.redirects or command.nested:
+        return None
+    line = " ".join(word.text if word.fixed else "?" for word in command.words)
+    found = re.fullmatch(r"read (?:-r )?(\w+)", line)
+    return found[1] if found and all(each == Word("IFS=") for each in command.assignments) else None

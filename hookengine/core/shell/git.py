@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
+from hookengine.core.shell.findings import Argv, program_name
 from hookengine.core.shell.git_reading import only_reads, reads_config
 from hookengine.core.shell.git_writing import report_writes
 from hookengine.core.shell.invocation import Invocation
@@ -26,7 +28,7 @@ def git(args: list[Word], invocation: Invocation) -> None:
     parsed = _GLOBAL.parse(args)
     if parsed is None:
         return invocation.opaque()
-    plain = set(parsed.options) <= _HARMLESS_GLOBAL and all(
+    plain = {name for name, _ in parsed.options} <= _HARMLESS_GLOBAL and all(
         each.known and _HARMLESS_SETTING.fullmatch(each.text) for each in parsed.values("c")
     )
     if not parsed.operands:
@@ -45,7 +47,28 @@ def git(args: list[Word], invocation: Invocation) -> None:
     return None if reads else report_writes(name.text, rest, invocation)
 
 
-def git_invocations(args: list[Word]) -> list[list[Word]]:
+def invocations_of(argv: list[Word]) -> list[Argv]:
+    """The commands that this one amounts to. For any program but git, that is itself."""
+    args = as_git(argv)
+    if args is None:
+        return [argv]
+    return [*_asked_of_git(args), *([argv] if args != argv[1:] else [])]
+
+
+def as_git(argv: list[Word]) -> list[Word] | None:
+    """Git's arguments, if this is git. Each subcommand is also a program, such as `git-push`."""
+    program, dash, verb = program_name(argv[0].text).partition("-")
+    if not argv[0].known or program != "git":
+        return None
+    return [Word(verb), *argv[1:]] if dash else argv[1:]
+
+
+def without_own_options(args: Sequence[Word]) -> list[Word]:
+    parsed = _GLOBAL.parse(args)
+    return list(args) if parsed is None else parsed.operands
+
+
+def _asked_of_git(args: list[Word]) -> list[list[Word]]:
     """What git is asked to do, with its own options taken off."""
     parsed = _GLOBAL.parse(args)
     settings = parsed.values("c", "config-env") if parsed else []

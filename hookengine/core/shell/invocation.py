@@ -51,6 +51,9 @@ class Invocation(Protocol):
 
     def read(self, file: Word) -> None: ...
 
+    def include(self, file: Word) -> None:
+        """It reads a file that is none of its arguments."""
+
     def assign(self, assignment: Word, *, exports: bool) -> None: ...
 
     def runs_inline_code(self) -> None: ...
@@ -69,6 +72,9 @@ class Invocation(Protocol):
         """None when there is no telling."""
 
     def exists(self, path: Word) -> bool: ...
+
+    def temporary_path(self, args: list[Word]) -> str | None:
+        """A path that stands for the one that mktemp makes, if that lies in scratch space."""
 
     def content(self, file: Word) -> list[str] | None:
         """Every text that the file may hold by then."""

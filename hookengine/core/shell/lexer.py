@@ -9,22 +9,36 @@ from typing import NamedTuple
 
 from hookengine.core.limits import MAX_NESTING
 from hookengine.core.shell.syntax import Block, Evaluation, Node, Unsupported, Word
-from hookengine.core.shell.words import ANY_VALUES, ONE_VALUE, quote, to_word
+from hookengine.core.shell.words import (
+    ANY_VALUES,
+    COUNT,
+    DIGITS,
+    NUMBER,
+    ONE_VALUE,
+    quote,
+    reference,
+    to_word,
+)
 
 _MAX_TOKENS = 200_000
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*(?:#[^\n]*)?")
 _PLAIN = re.compile(r"[^ \t\n|&;()<>'\"\\$`]+")
 _PLAIN_QUOTED = re.compile(r'[^"\\$`]+')
 _NAME = r"(?:[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-])"
-_VARIABLE = re.compile(rf"\${_NAME}")
+_VARIABLE = re.compile(rf"\$({_NAME})")
 # Forms of ${...} that cannot assign, evaluate or run anything.
+_OPERAND = r"""(?:[^${}`'"\\()<>\n]|\$[A-Za-z_]|\$\{\w+\}|\\[ -!#%&*-/:=?@|])*+"""
 _BRACED = re.compile(
-    rf"\$\{{#?{_NAME}(?:\[[0-9@*]+\])?"
-    r"(?::\d+(?::\d+)?|(?::?[-+]|[#%/^,])(?:[^${}`'\"\\()<>\n]|\$[A-Za-z_])*+)?\}"
+    rf"\$\{{(#?{_NAME}(?:\[[0-9@*]+\])?"
+    rf'(?::(?:\d+| -\d+)(?::-?\d+)?|(?::?[-+?]|[#%/^,]){_OPERAND}(?:"{_OPERAND}"{_OPERAND})*+)?)\}}'
 )
-_ARITHMETIC = re.compile(r"\$\(\(((?:[\w\s+\-*/%<>=!&|^?:,]|\$\w|\([\w\s+\-*/%]*\))*+)\)\)")
-_ANSI_C = re.compile(r"\$'((?:[^'\\]|\\[^'])*+)'")
-_ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"'}
+_IN_ARITHMETIC = re.compile(r"[\w \t\n+\-*/%<>=!&|^~?:,;]+", re.ASCII)
+_ARITHMETIC_NAME = re.compile(r"(?<!\w)[A-Za-z_]\w*")
+_ARITHMETIC_ASSIGNS = re.compile(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--")
+_ANSI_C = re.compile(r"\$'((?:[^'\\]|\\.)*+)'")
+_ANSI_ESCAPE = re.compile(r"\\(x[0-9A-Fa-f]{1,2}|[0-7]{1,3}|.)")
+_ANSI_LETTERS = dict(zip("abeEfnrtv\\\"'", "\a\b\x1b\x1b\f\n\r\t\v\\\"'", strict=True))
+_HOME = re.compile(r"~(?=[/ \t\n|&;)<>]|\Z)")
 
 
 class Heredoc(NamedTuple):
@@ -86,7 +100,7 @@ class Lexer:
 
     def word(self, nested: list[Node]) -> str | None:
         """The next word's pattern, or None if an operator or the end comes first."""
-        parts: list[str] = []
+        parts = [reference("~", ONE_VALUE)] if self.match(_HOME) else []
         while (part := self._part(nested)) is not None:
             parts.append(part)
             self._count()
@@ -157,25 +171,69 @@ class Lexer:
                 raise Unsupported("a backslash between backticks")
             with self.deeper():
                 nested.append(type(self)(inside, self.depth, self.dash).commands_until(""))
-        elif arithmetic := self.match(_ARITHMETIC):
-            if re.search(r"[A-Za-z_$]", arithmetic[1]):
-                nested.append(Evaluation(arithmetic[0]))
-        elif self.sees("$(") and not self.sees("$(("):
+        elif self.sees("$(("):
+            self.at += 1
+            nested.append(self.arithmetic())
+            return NUMBER
+        elif self.sees("$("):
             self._substitution(nested)
         elif variable := self.match(_VARIABLE) or self.match(_BRACED):
-            return ANY_VALUES if "@" in variable[0] else marker
-        elif self.sees("$(", "${", "$[", "$\\\n"):
+            return self._variable(variable, marker)
+        elif self.sees("${", "$[", "$\\\n"):
             raise Unsupported(f"the expansion {self.text[self.at : self.at + 12]!r}")
         else:
             self.at += 1
             return "$"
-        return marker
+        return reference(f"({len(nested) - 1}", marker)
+
+    def _variable(self, found: re.Match[str], marker: str) -> str:
+        source = found[1]
+        if re.fullmatch(r"[$?#]|#\w+(?:\[[@*]\])?|RANDOM", source):
+            return DIGITS
+        if source == "!":
+            return COUNT if marker == ONE_VALUE else COUNT.upper()
+        if "@" in source:
+            return ANY_VALUES
+        # Braces are expanded and lines are joined first, so the name may yet grow.
+        may_grow = self.sees("\\\n") or (marker == ANY_VALUES and self.sees("{", ",", "}"))
+        return marker if may_grow and found.re is _VARIABLE else reference(source, marker)
+
+    def arithmetic(self) -> Evaluation:
+        """From `((` to `))`."""
+        start, depth = self.at, 0
+        self.at += 2
+        plain: list[str] = []
+        operands: list[str] = []
+        nested: list[Node] = []
+        while depth or not self.sees("))"):
+            self._count()
+            if text := self.match(_IN_ARITHMETIC):
+                plain.append(text[0])
+            elif self.sees("(") or (depth and self.sees(")")):
+                depth += 1 if self.sees("(") else -1
+                self.at += 1
+                plain.append(" ")
+            elif self.sees("$") and not re.match(r"\w", self.text[self.at - 1]):
+                with self.deeper():
+                    operands.append(self._expansion(nested, ONE_VALUE))
+                plain.append("$")
+            else:
+                raise Unsupported(f"the arithmetic {self.text[start : start + 20]!r}")
+        self.at += 2
+        code = "".join(plain)
+        names = _ARITHMETIC_NAME.findall(code)
+        operands += [reference(name, ONE_VALUE) for name in names]
+        # Joined to other text, a number or nothing could spell another name or an operator.
+        operands += [ONE_VALUE] * bool(re.search(r"\$[\w$]|[-+]\$[-+=]|[*/%<>&|^]\$=", code))
+        assigned = tuple(names) if _ARITHMETIC_ASSIGNS.search(code) else ()
+        words = [to_word(each) for each in operands]
+        return Evaluation(self.text[start : self.at], words, nested, assigned)
 
     def _ansi_c(self) -> str:
         found = self.match(_ANSI_C)
-        if found is None or not set(re.findall(r"\\(.)", found[1], re.S)) <= set(_ANSI_ESCAPES):
-            raise Unsupported("$'...' with unusual escapes, or $\"...\"")
-        return quote(re.sub(r"\\(.)", lambda escape: _ANSI_ESCAPES[escape[1]], found[1]))
+        if found is None:
+            raise Unsupported('$"...", or an unclosed $\'')
+        return "" if found[1] == "\\0" else quote(_ANSI_ESCAPE.sub(_ansi_character, found[1]))
 
     def _substitution(self, nested: list[Node]) -> None:
         self.at += 2
@@ -192,7 +250,7 @@ class Lexer:
 
     def _heredoc_body(self, heredoc: Heredoc) -> None:
         lines: list[str] = []
-        while (line := self._heredoc_line(heredoc)) != heredoc.delimiter:
+        while (line := self._heredoc_line(heredoc)) is not None and line != heredoc.delimiter:
             if self._substitutions and line.startswith(heredoc.delimiter):
                 # Inside $(...), bash also ends a heredoc at a line such as `EOF)`.
                 raise Unsupported("a heredoc line that starts with its delimiter")
@@ -205,9 +263,12 @@ class Lexer:
         else:
             heredoc.body.append(Word(text))
 
-    def _heredoc_line(self, heredoc: Heredoc) -> str:
+    def _heredoc_line(self, heredoc: Heredoc) -> str | None:
+        """None at the end of the input, which closes a heredoc too."""
         pieces: list[str] = []
         while True:
+            if self.at >= len(self.text) and not (pieces or self._substitutions):
+                return None
             if self.at >= len(self.text):
                 raise Unsupported(f"a heredoc without its closing {heredoc.delimiter!r}")
             end = self.text.find("\n", self.at)
@@ -219,3 +280,14 @@ class Lexer:
             if not continued:
                 return "".join(pieces) + (line.lstrip("\t") if heredoc.strips_tabs else line)
             pieces.append(line[:-1])
+
+
+def _ansi_character(escape: re.Match[str]) -> str:
+    name = escape[1]
+    if name in _ANSI_LETTERS:
+        return _ANSI_LETTERS[name]
+    code = int(name, 8) if name[0] in "01234567" else int(name[1:] or "0", 16)
+    # Bash uses 1 and 127 as marks of its own.
+    if not 1 < code < 127:
+        raise Unsupported(f"the escape {escape[0]!r} in $'...'")
+    return chr(code)

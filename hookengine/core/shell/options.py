@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Self
 
 from hookengine.core.shell.syntax import Word
 
@@ -14,16 +15,17 @@ _END = Word("--")
 _Option = tuple[str, Word | None]
 
 
-class Parsed(NamedTuple):
-    # Each option with its values: short ones by letter, long ones by name.
-    options: dict[str, list[Word]]
-    operands: list[Word]
+@dataclass(slots=True)
+class Parsed:
+    # Each option with its value, in the order given: short ones by letter, long ones by name.
+    options: list[tuple[str, Word]] = field(default_factory=list)
+    operands: list[Word] = field(default_factory=list)
 
     def has(self, *names: str) -> bool:
-        return any(name in self.options for name in names)
+        return any(name in names for name, _ in self.options)
 
     def values(self, *names: str) -> list[Word]:
-        return [value for name in names for value in self.options.get(name, ())]
+        return [value for name, value in self.options if name in names]
 
 
 class Syntax:
@@ -62,7 +64,7 @@ class Syntax:
 
         `globs_as_values` is for programs to which a glob's further matches are harmless operands.
         """
-        parsed = Parsed({}, [])
+        parsed = Parsed()
         rest = iter(args)
         may_take_next = False
         for word in rest:
@@ -73,7 +75,7 @@ class Syntax:
                 parsed.operands.extend(operands)
             elif not _may_start_with_dash(word):
                 parsed.operands.append(word)
-                may_take_next = False
+                may_take_next &= word.splits  # It may turn into no word at all.
                 if self.stops_at_operand:
                     parsed.operands.extend(rest)
             elif (found := self._split(word)) is None:
@@ -85,7 +87,7 @@ class Syntax:
                         return None
                     if value.glob and not (globs_as_values and value.known):
                         return None
-                    parsed.options.setdefault(name, []).append(value)
+                    parsed.options.append((name, value))
                 may_take_next = self._may_take_next(word.text)
         return parsed
 
@@ -95,7 +97,7 @@ class Syntax:
         Abbreviations count. A value that looks like an option is read as one too, because an
         option that is not listed may have taken the word before it.
         """
-        parsed = Parsed({}, [])
+        parsed = Parsed()
         is_value = is_unlisted = False
         for at, word in enumerate(args):
             was_value, was_unlisted, is_value, is_unlisted = is_value, is_unlisted, False, False
@@ -110,7 +112,7 @@ class Syntax:
                 for name, attached in found:
                     is_value = attached is None
                     values = args[at + 1 : at + 2] if attached is None else [attached]
-                    parsed.options.setdefault(name, []).extend(values)
+                    parsed.options += [(name, value) for value in values]
         return parsed
 
     def _split(self, word: Word) -> list[_Option] | None:

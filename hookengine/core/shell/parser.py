@@ -1,4 +1,4 @@
-"""Words to a syntax tree: lists, pipelines, subshells, groups, `if` and loops."""
+"""Words to a syntax tree: lists, pipelines, subshells, groups, `if`, `case` and loops."""
 
 from __future__ import annotations
 
@@ -17,13 +17,21 @@ from hookengine.core.shell.syntax import (
     Unsupported,
     Word,
 )
-from hookengine.core.shell.words import is_assignment, to_word, to_words, unquote
+from hookengine.core.shell.words import (
+    NUMBER,
+    ONE_VALUE,
+    is_assignment,
+    reference,
+    to_word,
+    to_words,
+    unquote,
+)
 
 _RESERVED = re.compile(
     r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|select|function|coproc|time"
     r"|in|[{}!])(?=[ \t\n;&|()<>]|\Z)"
 )
-_CLOSERS = ("then", "elif", "else", "fi", "do", "done", "}")
+_CLOSERS = ("then", "elif", "else", "fi", "do", "done", "esac", "}")
 _REDIRECTION = re.compile(r"([0-9]*)(<<<|<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|(&>>?)")
 # Dash takes one digit for a descriptor. To it, `&>` is a command in the background, then `>`.
 _DASH_REDIRECTION = re.compile(r"([0-9]?)(<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|(?!)(.)")
@@ -36,6 +44,8 @@ _AND_OR = re.compile(r"&&|\|\|")
 _PIPE = re.compile(r"\|(?!\|)&?")
 _TIME_FLAG = re.compile(r"[ \t]+-p(?=[ \t])")
 _LOOP_VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)[ \t]+in(?=[ \t\n;])")
+_COUNTER = re.compile(r"\(\([ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*\d+[ \t]*;", re.ASCII)
+_CASE_END = re.compile(r";;&?|;&")
 # Bash joins continued lines before it looks for operators, keywords and descriptors.
 _CONTINUED_TOKEN = re.compile(r"(?:\\\n)+[<>&|(;]")
 
@@ -84,14 +94,19 @@ class Parser(Lexer):
     def _list(self) -> Chain:
         links: list[tuple[str, Node]] = []
         self.skip_lines()
-        while self.at < len(self.text) and not self.sees(")") and self._reserved() not in _CLOSERS:
+        while not self._ends_list():
             command = self._and_or()
-            if self.sees("&\\\n"):
+            if self.sees("&\\\n", ";\\\n;", ";\\\n&"):
                 raise Unsupported("an operator split over lines")
             links.append((";", Block("concurrent", [command]) if self.sees("&") else command))
-            self.at += self.sees(";", "&")
+            self.at += self.sees(";", "&") and not self._ends_list()
             self.skip_lines()
         return Chain(links)
+
+    def _ends_list(self) -> bool:
+        return (
+            self.at >= len(self.text) or self.sees(")", ";;", ";&") or self._reserved() in _CLOSERS
+        )
 
     def _and_or(self) -> Node:
         links = [(";", self._pipeline())]
@@ -122,30 +137,33 @@ class Parser(Lexer):
             return self._simple()
         frame = Simple([], [], [], [])
         with self.deeper():
-            kind, parts = self._compound(keyword, frame)
+            block = self._compound(keyword, frame)
         self.skip_blanks()
         while self._redirect(frame):
             self.skip_blanks()
         if self.at < len(self.text) and not self.sees("\n", ";", "&", "|", ")"):
             raise self._unexpected()
-        return Block(kind, parts, frame)
+        return block._replace(frame=frame)
 
-    def _compound(self, keyword: str, frame: Simple) -> tuple[str, list[Node]]:
-        if self.sees("((", "(\\\n"):
+    def _compound(self, keyword: str, frame: Simple) -> Block:
+        if self.sees("(\\\n") or (self.dash and self.sees("((")):
             raise Unsupported("(( arithmetic ))")
+        if self.sees("(("):
+            return Block("branches", [self.arithmetic()])
         if self.sees("("):
             self.at += 1
-            return "subshell", [self.commands_until(")")]
+            return Block("subshell", [self.commands_until(")")])
         if self.match(_CONDITIONAL):
-            return "subshell", self._conditional(frame)
-        self._take("{", "if", "for", "while", "until")
+            return Block("branches", self._conditional(frame))
+        self._take("{", "if", "case", "for", "while", "until")
         if keyword == "{":
-            return "group", [self._list_until("}")]
-        if keyword == "if":
-            return "branches", self._branches()
-        head = self._loop_words(frame) if keyword == "for" else self._list()
+            return Block("group", [self._list_until("}")])
+        if keyword in ("if", "case"):
+            return Block("branches", self._branches() if keyword == "if" else self._cases(frame))
+        loop = self._for(frame) if keyword == "for" else Block("loop", [self._list()])
         self._take("do")
-        return "loop", [head, self._list_until("done")]
+        loop.parts.append(self._list_until("done"))
+        return loop
 
     def _conditional(self, frame: Simple) -> list[Node]:
         """The inside of `[[ ]]`, where `&&`, `<` and a quoted `]]` are all part of the test."""
@@ -166,7 +184,8 @@ class Parser(Lexer):
                 raise Unsupported("a ]] that may or may not end its test")
             else:
                 words.append(to_word(pattern))
-        return [Evaluation(self.text[start : self.at])] if _evaluates(words) else []
+        operands = _evaluated(words)
+        return [Evaluation(self.text[start : self.at], operands, frame.nested)] if operands else []
 
     def _list_until(self, keyword: str) -> Node:
         commands = self._list()
@@ -181,18 +200,61 @@ class Parser(Lexer):
             keyword = self._take("elif", "else", "fi")
         return [*parts, self._list_until("fi")] if keyword == "else" else parts
 
-    def _loop_words(self, frame: Simple) -> Node:
+    def _cases(self, frame: Simple) -> list[Node]:
+        parts: list[Node] = []
+        self._case_word(frame)
+        self.skip_lines()
+        self._take("in")
+        self.skip_lines()
+        while self._reserved() != "esac":
+            self.at += self.sees("(")
+            self._case_word(frame)
+            while self.sees("|"):
+                self.at += 1
+                self._case_word(frame)
+            if not self.sees(")"):
+                raise self._unexpected()
+            self.at += 1
+            parts.append(self._list())
+            if not self._operator(_CASE_END):
+                break
+            self.skip_lines()
+        self._take("esac")
+        # A later pattern is expanded after an earlier branch has run, if that one falls through.
+        return [*parts, Simple([], [], [], frame.nested)] if frame.nested else parts
+
+    def _case_word(self, frame: Simple) -> None:
         self.skip_blanks()
-        variable = self.match(_LOOP_VARIABLE)
-        if variable is None:
-            raise Unsupported("a for loop that is not `for name in words`")
-        frame.assignments.append(ANYTHING._replace(text=f"{variable[1]}="))
+        start = self.at
+        if self.word(frame.nested) is None or "\\\n" in self.text[start : self.at]:
+            raise self._unexpected()
         self.skip_blanks()
-        while self.word(frame.nested) is not None:
+
+    def _for(self, frame: Simple) -> Block:
+        self.skip_blanks()
+        if not self.dash and (counter := _COUNTER.match(self.text, self.at)):
+            frame.assignments.append(to_word(f"{counter[1]}={NUMBER}"))
+            loop = Block("loop", [self.arithmetic()])
+        elif variable := self.match(_LOOP_VARIABLE):
+            frame.assignments.append(ANYTHING._replace(text=f"{variable[1]}="))
+            items: list[Word] = []
             self.skip_blanks()
+            while (pattern := self.word(frame.nested)) is not None:
+                items += self._loop_items(pattern)
+                self.skip_blanks()
+            loop = Block("loop", [], items=items)
+        else:
+            raise Unsupported("a for loop that is not `for name in words`")
+        self.skip_blanks()
         self.at += self.sees(";")
         self.skip_lines()
-        return Chain([])
+        return loop
+
+    def _loop_items(self, pattern: str) -> list[Word]:
+        try:
+            return self._expand(pattern)
+        except Unsupported:
+            return [ANYTHING]
 
     def _simple(self) -> Simple:
         command = Simple([], [], [], [])
@@ -222,6 +284,8 @@ class Parser(Lexer):
             if re.match(r"[A-Za-z_][A-Za-z0-9_]*\[", joined):
                 raise Unsupported("an array")
             if is_assignment(joined) and not (self.dash and re.match(r"\w+\+=", joined)):
+                if re.match(r"\w+=~(?:/|\Z)", source):
+                    pattern = pattern.replace("~", reference("~", ONE_VALUE), 1)
                 command.assignments.append(to_word(pattern))
                 return
         command.words.extend(self._expand(pattern))
@@ -242,7 +306,7 @@ class Parser(Lexer):
         body: list[Word] = []
         if operator in ("<<", "<<-"):
             source = self.text[start : self.at]
-            if re.search(r"[$`\n(]", source):
+            if re.search(r"[$`\n(]|\A~", source):
                 raise Unsupported(f"the heredoc delimiter {source!r}")
             expands = not re.search(r"['\"\\]", source)
             self.heredocs.append(
@@ -260,12 +324,13 @@ class Parser(Lexer):
         return True
 
 
-def _evaluates(words: list[Word]) -> bool:
-    """Whether a `[[ ]]` test takes some text for arithmetic or for a variable's name."""
+def _evaluated(words: list[Word]) -> list[Word]:
+    """The words that a `[[ ]]` test takes for arithmetic or for a variable's name."""
     if any(word.text in ("-v", "-R") for word in words):
-        return True
-    return any(
-        one.text in _NUMERIC_TESTS and not (other.known and re.fullmatch(r"-?[0-9]+", other.text))
+        return [ANYTHING]
+    return [
+        other
         for pair in pairwise(words)
         for one, other in (pair, pair[::-1])
-    )
+        if one.text in _NUMERIC_TESTS
+    ]

@@ -15,8 +15,9 @@ from hookengine.core.globs import fold
 from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.shell.findings import Findings
 from hookengine.core.shell.inputs import Stream
+from hookengine.core.shell.options import Syntax
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
-from hookengine.core.shell.words import unquote
+from hookengine.core.shell.words import REFERENCE, source_of, unquote
 from hookengine.core.writes import Disk, Kind, Repository, Write
 
 # As the command spells it; "" is the workspace root and None is unknown.
@@ -27,6 +28,7 @@ _MOST_WRITES = 10_000
 _MOST_COPIES = 1
 _MOST_GLOBS = 200
 _LONGEST_GLOB = 1_000
+_MKTEMP = Syntax("dqtp:", "directory/d quiet/q tmpdir? suffix=")
 
 
 def join(folder: Folder, path: str) -> str | None:
@@ -38,8 +40,12 @@ def join(folder: Folder, path: str) -> str | None:
 class Paths:
     """`foreseen` comes from an earlier walk through the same command, and so knows all of it."""
 
-    def __init__(self, disk: Disk, findings: Findings, foreseen: Paths | None = None) -> None:
+    def __init__(
+        self, disk: Disk, findings: Findings, scratch: Sequence[str], foreseen: Paths | None = None
+    ) -> None:
         self._disk = disk
+        self._scratch = scratch
+        self.root = disk.root
         self._findings = findings
         self.writes = findings.writes
         self._foreseen = foreseen
@@ -52,15 +58,16 @@ class Paths:
         # The files whose text is being worked out, since one may be written from itself.
         self.reading: list[str | None] = []
         self._made: set[str] = set()
+        self._temporary_folders: set[str] = set()
         # Names that were removed or replaced, and those that received a whole tree.
-        self._replaced: set[str] = set()
+        self.replaced: set[str] = set()
         self._trees: set[str] = set()
         self._unordered = False
         self._globs = 0
         # Commands are numbered, to tell a link's own write from those that may go through it.
         self._command = 0
         self._writers: set[int] = set()
-        self._first_link: int | None = None
+        self.first_link: int | None = None
 
     @contextmanager
     def unordered(self, unordered: bool) -> Iterator[None]:
@@ -76,11 +83,44 @@ class Paths:
     def is_folder(self, path: str | None) -> bool | None:
         if path is None or len(path) > MAX_PATH_LENGTH:
             return None
-        if self._unordered or _at_or_below(path, self._replaced):
+        if _at_or_below(path, self._past().replaced):
             return None
-        if self._disk.is_folder(path):
+        if self._disk.is_folder(path) or path in self._temporary_folders:
             return True
-        return None if posixpath.normpath(path) in self._made else False
+        return None if self._unordered or posixpath.normpath(path) in self._made else False
+
+    def temporary(self, args: Sequence[Word], folder: Folder, tmpdir: str | None) -> str | None:
+        """A path that stands for the one that mktemp makes, if that lies in scratch space."""
+        parsed = _MKTEMP.parse(args) if self._scratch and all(each.fixed for each in args) else None
+        if parsed is None or tmpdir is None or len(parsed.operands) > 1:
+            return None
+        template = parsed.operands[0].text if parsed.operands else "tmp.XXXXXXXXXX"
+        given = [each.text for each in parsed.values("p", "tmpdir")]
+        if len(given) > 1 or (parsed.has("t") and (given or "/" in template)):
+            return None
+        if given or parsed.has("t") or not parsed.operands:
+            template = f"{''.join(given) or tmpdir or '/tmp'}/{template}"
+        template += "".join(each.text for each in parsed.values("suffix"))
+        path = join(folder, template)
+        is_sound = path == template and re.search(r"XXX[^/]*\Z", template) and "\n" not in template
+        if not is_sound or self.exists(path) or not self.is_all_scratch(template):
+            return None
+        self._temporary_folders.update([template] * parsed.has("d"))
+        return template
+
+    def is_all_scratch(self, path: str, *globs: str) -> bool:
+        """Whether this path is scratch space, and so is all that these globs match."""
+        if not self._scratch or len(path) > _LONGEST_GLOB or self._disk.locate(path) is not None:
+            return False
+        found = [[path], *(self._disk.expand("", each, ()) for each in globs)]
+        return all(
+            matches is not None
+            and not any(
+                self._disk.why_not_scratch(Write(each, Kind.CONTENT), self._scratch)
+                for each in matches
+            )
+            for matches in found
+        )
 
     def exists(self, path: str | None) -> bool:
         return path is not None and len(path) <= MAX_PATH_LENGTH and self._disk.exists(path)
@@ -93,14 +133,24 @@ class Paths:
             map(fold, (*past.names, *written))
         )
 
+    def text(self, path: str) -> str:
+        return self._disk.read_text(path) or ""
+
+    def matches(self, folder: str, pattern: str) -> list[str]:
+        return self._disk.expand(folder, pattern, ()) or []
+
     def may_find(self, folder: Folder, names: Sequence[str]) -> bool:
-        return folder is None or self.may_write_name(*names) or self._disk.finds(folder, names)
+        return (
+            folder is None
+            or self.may_write_name(*names)
+            or self._disk.finds(folder, names, self._scratch)
+        )
 
     def repository(self, folder: Folder) -> Repository | None:
         """None if there is no telling. Git takes a folder with a `HEAD` for a repository."""
         if folder is None or len(folder) > MAX_PATH_LENGTH:
             return None
-        found = self._disk.repository(folder)
+        found = self._disk.repository(folder, self._scratch)
         is_settled = found.is_top and posixpath.normpath(folder) in (".", self._disk.root)
         names = (*found.obeys, *["HEAD"] * (not is_settled))
         return found._replace(trusted=False) if names and self.may_write_name(*names) else found
@@ -109,9 +159,10 @@ class Paths:
         path, past = join(folder, file.text), self._past()
         if path is None or not file.fixed or len(path) > MAX_PATH_LENGTH or past.is_reshaped:
             return None
-        place, present = self._disk.locate(path), self._disk.read_text(path)
+        place, present = self._disk.real_path(path), self._disk.read_text(path)
         if (
-            place in past.reading
+            place is None
+            or place in past.reading
             or len(past.reading) > _MOST_COPIES
             or (present is None and self._disk.exists(path))
         ):
@@ -119,7 +170,7 @@ class Paths:
         # The write may be skipped, so the file may still be as it is now.
         texts = [] if present is None else [present]
         for index, write in enumerate(past.writes):
-            if self._disk.locate(write.path) == place:
+            if self._disk.real_path(write.path) == place:
                 past.reading.append(place)
                 written = past.texts[index]() if index in past.texts else None
                 past.reading.pop()
@@ -150,7 +201,7 @@ class Paths:
         if max(len(path or ""), len(origin or "")) > MAX_PATH_LENGTH:
             raise Unsupported(f"a path over {MAX_PATH_LENGTH:,} characters")
         if not target.known:
-            self._findings.unknown_target = "a path comes from a variable, a pipe or a search"
+            self._findings.unknown_target = why_unknown(target)
         elif path is None or (source and origin is None):
             self._findings.unknown_target = "it is not clear which folder it is in by then"
         elif origin is not None and _at_or_below(origin, self._trees):
@@ -162,20 +213,24 @@ class Paths:
         return True
 
     def note_link(self) -> None:
-        if self._first_link is None:
-            self._first_link = self._command
+        if self.first_link is None:
+            self.first_link = self._command
         if self._unordered:
-            self._first_link = -1
+            self.first_link = -1
 
     def finish(self) -> None:
-        first = self._first_link
+        first = self.first_link
         if first is not None and any(writer > first for writer in self._writers):
             self._findings.unknown_target = "it makes or moves a link, and may write through it"
 
     @property
+    def has_link(self) -> bool:
+        return self._past().first_link is not None
+
+    @property
     def is_reshaped(self) -> bool:
         """A tree or a link has arrived, with names that nobody has listed."""
-        return bool(self._trees) or self._first_link is not None
+        return bool(self._trees) or self.first_link is not None
 
     def _past(self) -> Paths:
         """All that may have been written by now."""
@@ -192,7 +247,7 @@ class Paths:
         if write.kind is Kind.FOLDER:
             self._made.update(_upwards(path))
         elif write.kind is Kind.ENTRY:
-            self._replaced.add(path)
+            self.replaced.add(path)
         if write.source is not None:
             if self._disk.is_folder(write.source):
                 self._trees.add(path)
@@ -221,6 +276,19 @@ class Paths:
             matches = [*matches, unquote(word.glob)]
         unsure = word.glob if may_change or len(matches) > 1 else None
         return [Word(each, glob=unsure) for each in matches]
+
+
+def why_unknown(target: Word) -> str:
+    if target.glob is not None:
+        return f"what {unquote(target.glob)!r} will match cannot be known beforehand"
+    found = REFERENCE.search(target.pattern or "")
+    if found is not None and source_of(found).startswith("("):
+        return "a path comes from a command's output"
+    if found is not None:
+        return f"a path comes from the variable ${{{source_of(found)}}}, whose value is not known"
+    if target.text.startswith("~"):
+        return "a path starts in a home folder, outside the workspace"
+    return "a path comes from a variable, a pipe or a search"
 
 
 def _upwards(path: str) -> Iterator[str]:

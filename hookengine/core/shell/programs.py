@@ -85,6 +85,7 @@ RULES: dict[str, Rule] = {
     ),
     "truncate": each_operand(Syntax("cs:r:", "no-create size= reference="), Kind.CONTENT),
     "mkdir": writers.make_folder,
+    "mktemp": writers.mktemp,
     "tee": writers.tee,
     "cp": writers.copy,
     "mv": writers.move,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax
 from hookengine.core.shell.syntax import Word
 from hookengine.core.shell.writers import write_second_operand
 
-_RG = Syntax(
+RG = Syntax(
     "e:f:g:t:T:A:B:C:m:M:j:r:E:d:0.abcFhHiIlLnNopPqsSuUvVwx",
     "regexp/e file/f glob/g iglob= type/t type-not/T type-add= type-clear= type-list "
     "after-context/A before-context/B context/C max-count/m max-columns/M max-columns-preview "
@@ -65,6 +66,28 @@ _XXD_FLAG = re.compile(r"-(?:[abCdeEipru]|ps|plain|revert|bits|include|[cglos][-
 _XXD_VALUED = re.compile(r"-(?:[cglos]|cols|len|seek|groupsize)")
 
 
+# Its -D can write a cache, and a host after `@` is looked up.
+_LSOF = re.compile(
+    r"-(?=.)[abhlnNPRtUvVw]*(?:i[46]?(?i:tcp|udp)?(?::[\w,-]+)?|s(?i:tcp|udp):[\w,^]+|[cdpu][\w,^.-]*)?"
+    r"|\+[dD]|[^-+@][^@]*"
+)
+_LISTING = "all/a quiet/q no-trunc filter/f format="
+# None of docker's own options is among these: they can name another machine.
+_DOCKER = {
+    **dict.fromkeys(
+        ("ps", "container ls", "container ps"),
+        Syntax("alqsf:n:", f"{_LISTING} latest size last/n"),
+    ),
+    **dict.fromkeys(("images", "image ls"), Syntax("aqf:", f"{_LISTING} digests")),
+    **dict.fromkeys(("network ls", "volume ls"), Syntax("qf:", _LISTING)),
+    "logs": Syntax("tn:", "timestamps tail/n since= until= details"),
+    "port": Syntax(),
+    "version": Syntax("f:", "format/f"),
+    "--version": Syntax(),
+}
+_GO = {"version": Syntax(), "env": Syntax()}
+
+
 def reader(syntax: Syntax, operand: str = "", most: int | None = None) -> Rule:
     """Read-only with these options. With `most`, it may have so many operands, which must match."""
 
@@ -91,6 +114,26 @@ def version_query(*settings: str) -> Rule:
             invocation.opaque()
 
     return rule
+
+
+def subcommands(syntaxes: Mapping[str, Syntax]) -> Rule:
+    def rule(args: list[Word], invocation: Invocation) -> None:
+        for name, syntax in syntaxes.items():
+            words = [Word(each) for each in name.split()]
+            if args[: len(words)] == words and syntax.parse(args[len(words) :]) is not None:
+                return
+        invocation.opaque()
+
+    return rule
+
+
+def _go(args: list[Word], invocation: Invocation) -> None:
+    subcommands(_GO)([word for word in args if word != Word("-json")], invocation)
+
+
+def _lsof(args: list[Word], invocation: Invocation) -> None:
+    if not all(word.known and _LSOF.fullmatch(word.text) for word in args):
+        invocation.opaque()
 
 
 def _diff(args: list[Word], invocation: Invocation) -> None:
@@ -131,13 +174,19 @@ def _xxd(args: list[Word], invocation: Invocation) -> None:
 
 
 READERS: dict[str, Rule] = {
-    "rg": reader(_RG),
+    "rg": reader(RG),
     **dict.fromkeys(("fd", "fdfind"), reader(_FD)),
     "tree": reader(_TREE),
     "file": reader(_FILE),
     "diff": _diff,
     "xxd": _xxd,
     "whereis": _whereis,
+    "lsof": _lsof,
+    "docker": subcommands(_DOCKER),
+    "go": _go,
+    # A filter can name a host, which is then looked up.
+    "ss": reader(Syntax("46aehHilmnopstuwxV", "all listening numeric processes tcp udp"), most=0),
+    "netstat": reader(Syntax("46aehilnprtuvV", "all listening numeric tcp udp"), r"(tcp|udp)\Z", 1),
     # Some write to a second operand, and macOS's to `-o`.
     "base64": reader(Syntax("dDiw:", "decode ignore-garbage wrap/w help version"), most=1),
     # OpenBSD's write to `-h`.

@@ -76,6 +76,8 @@ def _read_scripts(scripts: list[Word], invocation: Invocation, *, complete: bool
         invocation.opaque()
     for file in reader.written:
         invocation.write(Word(file), Kind.CONTENT)
+    for file in reader.included:
+        invocation.include(Word(file))
     return None
 
 
@@ -84,6 +86,7 @@ class _Script:
         self.text = text
         self.at = 0
         self.written: list[str] = []
+        self.included: list[str] = []
 
     def read(self) -> None:
         self._skip(_GAP)
@@ -105,7 +108,9 @@ class _Script:
             self._skip(_FLAGS)
         elif letter in "wW":
             self.written.append(self._skip(_LINE).lstrip())
-        elif letter in "#rR":
+        elif letter in "rR":
+            self.included.append(self._skip(_LINE).lstrip())
+        elif letter == "#":
             self._skip(_LINE)
         elif letter in "aic":
             self._skip(_TEXT)

@@ -25,7 +25,7 @@ def test(args: list[Word], invocation: Invocation) -> None:
     """`-v 'a[$(cmd)]'` runs cmd, so neither half may be able to turn up."""
     for word, following in zip(args, [*args[1:], Word("")], strict=False):
         may_ask = word.may_be_option or word.text in ("-v", "-R")
-        may_be_both = word.splits or (word.may_be_option and word.glob is not None)
+        may_be_both = word.may_be_option and (word.splits or word.glob is not None)
         if may_be_both or (may_ask and (not following.fixed or "[" in following.text)):
             return invocation.opaque()
     return None
@@ -33,6 +33,12 @@ def test(args: list[Word], invocation: Invocation) -> None:
 
 def set_options(args: list[Word], invocation: Invocation) -> None:
     if not all(word.known and _SHELL_OPTION.fullmatch(word.text) for word in args):
+        invocation.opaque()
+
+
+def wait(args: list[Word], invocation: Invocation) -> None:
+    """`-p` assigns."""
+    if any(word.may_be_option or word.text.startswith("-") for word in args):
         invocation.opaque()
 
 
@@ -53,6 +59,21 @@ SHELL_BUILTINS: dict[str, Rule] = {
     "test": test,
     "[": test,
     "set": set_options,
+    "wait": wait,
     "export": assigns(Syntax("p"), exports=True),
     "read": assigns(Syntax("rsd:n:", stops_at_operand=True), exports=False),
 }
+
+# When the gate cannot follow one of these, any variable may hold anything afterwards.
+_CHANGE_THE_SHELL = set(
+    "declare typeset local readonly export unset read mapfile readarray getopts let source . "
+    "trap alias shopt set enable printf wait hash builtin command coproc compgen fc jobs bind "
+    "setopt unsetopt emulate integer float vared zmodload autoload print".split()
+)
+
+
+def may_change_the_shell(program: Word, args: list[Word]) -> bool:
+    """For a command that is opaque."""
+    if program == Word("trap") and len(args) == 2 and args[0].known and args[1] == Word("EXIT"):
+        return False
+    return not program.fixed or program.text in _CHANGE_THE_SHELL

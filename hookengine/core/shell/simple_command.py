@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from hookengine.core.config.policy import Program
+from hookengine.core.config.policy import Policy
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
 from hookengine.core.shell import variables
-from hookengine.core.shell.findings import Argv, Findings, Hazard, program_name
-from hookengine.core.shell.git import git_invocations
+from hookengine.core.shell.findings import Argv, Findings, Form, Hazard, Step, program_name
+from hookengine.core.shell.git import as_git, invocations_of
 from hookengine.core.shell.inputs import Stream, unknown
 from hookengine.core.shell.invocation import GitChange, Rule
+from hookengine.core.shell.launchers import other_spellings
 from hookengine.core.shell.paths import Folder, Paths, join
 from hookengine.core.shell.programs import (
     ALWAYS_READ_ONLY,
@@ -22,24 +24,32 @@ from hookengine.core.shell.programs import (
     SHOW_FILES,
     rule_from_policy,
 )
-from hookengine.core.shell.shell_builtins import SHELL_BUILTINS
+from hookengine.core.shell.shell_builtins import SHELL_BUILTINS, may_change_the_shell
+from hookengine.core.shell.situations import Situation
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
+from hookengine.core.shell.values import Values
 from hookengine.core.shell.wrappers import scripts_among
 from hookengine.core.writes import Discard, Kind
 
 _SYSTEM_FOLDERS = re.compile(r"\A(?:/usr|/usr/local|/opt/homebrew)?/bin/(?=[^/]+\Z)")
 _LONGEST_WRAPPED = 50
+_IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
 
 
 class Walk(Protocol):
     findings: Findings
-    programs: Mapping[str, Program]
+    policy: Policy
+    inherited: Values
     paths: Paths
     git_changes: set[GitChange]
 
     def step(self, count: int) -> None: ...
 
-    def script(self, text: str, folders: frozenset[Folder], shell: str) -> object: ...
+    def script(self, text: str, situation: Situation, shell: str) -> object: ...
+
+    def steers(self, assignment: Word, *, exports: bool) -> bool: ...
+
+    def forget(self, name: str | None) -> None: ...
 
     def assign(self, assignment: Word, *, exports: bool) -> None: ...
 
@@ -50,9 +60,12 @@ class Setting(NamedTuple):
     """What a command inherits from the wrappers around it."""
 
     folder: Folder
+    values: Values
     env: Sequence[Word] = ()
     stdin: Stream = unknown
-    outer: Sequence[Argv] = ()
+    is_piped: bool = False
+    outer: Sequence[Form] = ()
+    depth: int = 0
 
 
 class SimpleCommand:
@@ -73,18 +86,24 @@ class SimpleCommand:
         self._is_opaque = False
         # It writes or runs something that is then judged by itself.
         self._acts = False
+        self._handed_on: Counter[Word] = Counter()
+        self._included: list[Word] = []
+        self._takes_code = False
 
     def analyze(self, *, guessing: bool = False) -> None:
         program, args = self._argv[0], self._argv[1:]
         name = _SYSTEM_FOLDERS.sub("", program.text) if program.fixed else ""
         name = re.sub(r"^(python3|pip3)\.\d+$", r"\1", name)
         self._findings.programs.append(name)
-        rule = rule_from_policy([Word(name), *args], self._walker.programs)
+        rule = rule_from_policy([Word(name), *args], self._walker.policy.programs)
         is_inert = rule is None and (name in ALWAYS_READ_ONLY or name in SHOW_FILES)
-        if not is_inert:
-            self._apply(rule or RULES.get(name), name, args)
+        after_link, after_opaque = self._paths.has_link, bool(self._findings.opaque)
+        expanded = args if is_inert else self._apply(rule or RULES.get(name), name, args)
         for word in args if is_inert and name in SHOW_FILES else ():
             self.read(word)
+
+        if self._is_opaque and may_change_the_shell(program, args):
+            self._walker.forget(None)
         self._is_opaque |= bool(self._steering)
         unvetted = not all(map(variables.is_harmless, self._setting.env))
         self._findings.sets_unknown_variable |= unvetted
@@ -93,56 +112,97 @@ class SimpleCommand:
             self._findings.opaque.append(self._forms())
         elif trusts_variables:
             self._findings.open_to_variables.append(self._forms())
-        self._findings.invocations += invocations_of(self._argv)
-        if self._is_opaque and not (is_inert or guessing or _as_git(self._argv)):
+
+        self._note_step(after_link=after_link)
+        # An opaque program may have made files for a glob to match.
+        self._findings.invocations += invocations_of(
+            [program, *(args if after_opaque else expanded)]
+        )
+        if self._is_opaque and not (is_inert or guessing or as_git(self._argv)):
             self._note_what_it_may_wrap(args)
 
-    def _apply(self, rule: Rule | None, name: str, args: list[Word]) -> None:
+    def _apply(self, rule: Rule | None, name: str, args: list[Word]) -> list[Word]:
+        """Returns its arguments, with globs expanded if its rule was given them so."""
+        verb: list[Word] = []
         if rule is None:
             self.opaque()
             # Under another path or letter case it may still be the program of that name.
             rule = RULES.get(program_name(name))
-            if (as_git := _as_git(self._argv)) is not None:
-                rule, args = RULES["git"], as_git
-        if rule is not None:
-            self._paths.begin_command()
-            expanded = self._paths.expand(args, self._folder)
-            self._walker.step(len(expanded))
-            rule(expanded, self)
+            if (of_git := as_git(self._argv)) is not None:
+                rule, verb = RULES["git"], of_git[: len(of_git) - len(args)]
+        if rule is None:
+            return args
+        self._paths.begin_command()
+        expanded = self._paths.expand(args, self._folder)
+        self._walker.step(len(expanded))
+        rule([*verb, *expanded], self)
+        return expanded
+
+    def _note_step(self, *, after_link: bool) -> None:
+        own = []
+        for word in reversed(self._argv[1:]):
+            own += [] if self._handed_on[word] > 0 else [word]
+            self._handed_on[word] -= 1
+        name = program_name(self._argv[0].text)
+        code = [word.text for word in own] if self._takes_code else []
+        if self._takes_code:
+            source, is_whole = self._findings.source, all(word.known for word in own)
+            given = self.input() if is_whole else None
+            code += given or [source] * (not is_whole or bool(re.search(r"<<|\|", source)))
+        after_ignore_file = name == "rg" and self._paths.may_write_name(*_IGNORE_FILES)
+        self._findings.steps.append(
+            Step(
+                name,
+                own[::-1],
+                self._folder,
+                self._is_opaque,
+                code,
+                after_link,
+                after_ignore_file,
+                self._setting.is_piped and not self._setting.depth,
+            )
+        )
+        self._findings.steps += [Step("<", [file], self._folder) for file in self._included]
 
     def _note_what_it_may_wrap(self, args: list[Word]) -> None:
         """An unknown program may run its arguments, as `uv run git push` does."""
         for index, word in enumerate(args):
             if word.known:
-                argv = args[index : index + _LONGEST_WRAPPED]
-                self._findings.invocations += invocations_of(argv)
+                argv = [
+                    Word(word.text.removeprefix("-m")),
+                    *args[index + 1 : index + _LONGEST_WRAPPED],
+                ]
+                before = self._argv[: min(index + 1, _LONGEST_WRAPPED)]
+                self._findings.wrapped += [(before, each) for each in invocations_of(argv)]
                 name = re.sub(r"[.\d]+$", "", program_name(word.text))
-                if not self._acts and (name in RUNS_TEXT or _as_git(argv) is not None):
+                if not self._acts and (name in RUNS_TEXT or as_git(argv) is not None):
                     self._walker.guess(argv, self._folder)
         for script in () if self._acts else scripts_among(self._argv):
             self._walker.guess([Word("eval"), script], self._folder)
 
-    def _forms(self) -> list[Argv]:
-        """Every spelling that an entry of `commands` may name it by."""
-        program, args = self._argv[0], self._argv[1:]
-        forms: list[Argv] = [self._argv]
+    def _forms(self) -> list[Form]:
+        """Every spelling that an entry of `commands` may name it by, its own first."""
+        program, args, folder = self._argv[0], self._argv[1:], self._setting.folder
+        forms = [Form(self._argv)]
         if _SYSTEM_FOLDERS.match(program.text):
-            forms.append([program._replace(text=posixpath.basename(program.text)), *args])
-        elif "/" in program.text and self._setting.folder != "":
+            forms.append(Form([program._replace(text=posixpath.basename(program.text)), *args]))
+        elif "/" in program.text and folder != "":
             # `./run.sh` is another program in another folder.
-            path = join(self._setting.folder, program.text)
-            forms = [
-                [Word(posixpath.join(".", posixpath.normpath(path))) if path else ANYTHING, *args]
-            ]
-        is_on_path = "/" not in _SYSTEM_FOLDERS.sub("", program.text)
-        if (
-            self._short_form
-            and self._is_plain
-            and is_on_path
-            and program.text == program.text.lower()
-        ):
-            forms.append(self._short_form)
-        return [*self._setting.outer, *([*self._steering, *each] for each in forms)]
+            path = join(folder, program.text) if program.fixed else None
+            from_root = Word(posixpath.join(".", posixpath.normpath(path))) if path else ANYTHING
+            forms = [Form([from_root, *args])]
+        launched = forms[-1].argv if _SYSTEM_FOLDERS.match(program.text) else self._argv
+        forms += other_spellings(launched, folder, self._paths)
+        is_on_path = "/" not in launched[0].text and program.text == program.text.lower()
+        if self._short_form and self._is_plain and is_on_path:
+            forms.append(Form(self._short_form))
+        return [*self._with_variables(forms), *self._setting.outer]
+
+    def _with_variables(self, forms: list[Form]) -> list[Form]:
+        """An entry must name the variables that steer, and may name all."""
+        given = [each for each in self._setting.env if "=" in each.text]
+        starts = [self._steering, *[given] * (given != self._steering)]
+        return [each._replace(argv=[*start, *each.argv]) for start in starts for each in forms]
 
     # Reports.
 
@@ -202,13 +262,17 @@ class SimpleCommand:
         if file.known and path and file.text[:1] != "-" and len(path) <= MAX_PATH_LENGTH:
             self._findings.reads.append(path)
 
+    def include(self, file: Word) -> None:
+        self._included.append(file)
+
     def assign(self, assignment: Word, *, exports: bool) -> None:
-        if variables.steers(assignment):
+        self._walker.forget(variables.name_of(assignment))
+        if self._walker.steers(assignment, exports=exports):
             self.opaque()
         self._walker.assign(assignment, exports=exports)
 
     def runs_inline_code(self) -> None:
-        self._findings.runs_inline_code = True
+        self._findings.runs_inline_code = self._takes_code = True
 
     def run(
         self, argv: Sequence[Word], *, folder: Word | None = None, env: Sequence[Word] = ()
@@ -217,12 +281,17 @@ class SimpleCommand:
             return
         self._acts = True
         self._walker.step(len(argv))
-        if len(self._setting.outer) >= MAX_NESTING:
+        if self._setting.depth >= MAX_NESTING:
             raise Unsupported(f"nesting over {MAX_NESTING}")
         if folder is not None:
             self.change_folder(folder)
-        outer = [*self._setting.outer, [*self._steering, *self._argv]]
-        setting = Setting(self._folder, [*self._setting.env, *env], self._setting.stdin, outer)
+        self._handed_on.update(argv)
+        setting = self._setting._replace(
+            folder=self._folder,
+            env=[*self._setting.env, *env],
+            outer=[*self._setting.outer, *self._with_variables([Form(self._argv)])],
+            depth=self._setting.depth + 1,
+        )
         SimpleCommand(self._walker, argv, setting).analyze()
 
     def run_script(self, script: Word, shell: str) -> None:
@@ -235,7 +304,11 @@ class SimpleCommand:
             self.opaque()  # Without PATH, bash also looks for programs in the present folder.
         for assignment in self._setting.env:
             self._walker.assign(assignment, exports=True)
-        self._walker.script(script.text, frozenset({self._folder}), shell)
+        self._handed_on[script] += 1
+        # A new shell knows what the gate's own process exports, unless something has come between.
+        is_direct = not (self._setting.env or self._setting.depth)
+        values = self._walker.inherited.or_else(self._setting.values) if is_direct else Values()
+        self._walker.script(script.text, Situation(self._folder, values), shell)
 
     # Questions.
 
@@ -244,6 +317,10 @@ class SimpleCommand:
 
     def exists(self, path: Word) -> bool:
         return self._paths.exists(join(self._folder, path.text))
+
+    def temporary_path(self, args: list[Word]) -> str | None:
+        tmpdir = None if self._setting.env else self._setting.values.text_of("TMPDIR")
+        return self._paths.temporary(args, self._folder, tmpdir)
 
     def content(self, file: Word) -> list[str] | None:
         return self._paths.content(self._folder, file)
@@ -264,18 +341,3 @@ class SimpleCommand:
 
     def has_noted_git(self, change: GitChange) -> bool:
         return change in self._walker.git_changes
-
-
-def invocations_of(argv: list[Word]) -> list[Argv]:
-    as_git = _as_git(argv)
-    if as_git is None:
-        return [argv]
-    return [*git_invocations(as_git), *([argv] if as_git != argv[1:] else [])]
-
-
-def _as_git(argv: list[Word]) -> list[Word] | None:
-    """Git's arguments, if this is git. Each subcommand is also a program, such as `git-push`."""
-    program, dash, verb = program_name(argv[0].text).partition("-")
-    if not argv[0].known or program != "git":
-        return None
-    return [Word(verb), *argv[1:]] if dash else argv[1:]

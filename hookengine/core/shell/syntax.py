@@ -18,6 +18,10 @@ class Word(NamedTuple):
     splits: bool = False
     # The pattern that it is, or that it is one of several matches of.
     glob: str | None = None
+    # For one with expansions in it: the whole of it, as `words` describes.
+    pattern: str | None = None
+    # However it splits, no part of it starts with a dash.
+    dashless: bool = False
 
     @property
     def fixed(self) -> bool:
@@ -26,7 +30,7 @@ class Word(NamedTuple):
 
     @property
     def may_be_option(self) -> bool:
-        return not self.known and (self.splits or self.text[:1] in ("", "-"))
+        return not (self.known or self.dashless) and (self.splits or self.text[:1] in ("", "-"))
 
 
 ANYTHING = Word("", known=False, splits=True)
@@ -61,12 +65,18 @@ class Block(NamedTuple):
     parts: list[Node]
     # The block's redirections and a loop's variable, as a command without words.
     frame: Simple | None = None
+    # What a `for` loop goes through.
+    items: list[Word] | None = None
 
 
 class Evaluation(NamedTuple):
-    """Arithmetic on text or variables. Bash evaluates their values, which can run commands."""
+    """Arithmetic. Bash evaluates each operand's value, so any but a number can run commands."""
 
     text: str
+    operands: list[Word]
+    # The substitutions in the operands, and the variables that it may set.
+    nested: list[Node]
+    assigned: tuple[str, ...] = ()
 
 
 Node: TypeAlias = Simple | Chain | Block | Evaluation

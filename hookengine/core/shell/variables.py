@@ -18,6 +18,20 @@ _STEERING = re.compile(
     r"|^PYTHON(?!UNBUFFERED|DONTWRITE|HASHSEED|IOENC|UTF8)|^PERL|^RUBY|^RUSTC|^CARGO_|^MAGIC"
     r"|^npm_|[^\w]"
 )
+# Of the names that only look as if they steer, these are the ones that scripts use for themselves.
+_OF_A_SCRIPT = re.compile(
+    r"(?:\w*(?:FILE|DIR|SRC|OUT|OUTPUT|INPUT|LOG|PLAN|TEST|REPO)_?PATH|\w*SRC|BACKUP\w*(?<!SUFFIX)"
+    r"|TMP(?:_\w+|FILE)?|CONF(?:IG)?(?:_FILE|_DIR)?|OPTS|OPTIONS|FLAGS)"
+)
+# They say which settings an application loads, and choose no program.
+_STAGE = re.compile(r"(?:NODE|APP|RAILS|RACK|FLASK|DJANGO|MIX)_ENV=[\w-]*")
+# After a change to one of these, the shell may expand a word otherwise than the gate would.
+_OF_EXPANSION = re.compile(r"IFS|PWD|BASH\w*|POSIXLY_CORRECT|GLOB(?:IGNORE|SORT)|CDPATH|SHELLOPTS")
+# Bash or zsh gives these a value of its own, whatever was assigned.
+_SET_BY_THE_SHELL = re.compile(
+    r"_|E?[UG]ID|PPID|S?RANDOM|SECONDS|EPOCH\w+|LINENO|REPLY|OPT(?:ARG|IND)|OLDPWD|SHLVL|HISTCMD"
+    r"|FUNCNAME|status|argv|match|reply"
+)
 # The shell itself reads these, exported or not. The last four are zsh's, which some hosts run.
 _OF_THE_SHELL = re.compile(
     r"LANG|LC_\w+|TEXTDOMAIN\w*|COMP\w+|COPROC|DIRSTACK|GROUPS|PIPESTATUS|MAPFILE|TMOUT|CHILD_MAX"
@@ -43,7 +57,21 @@ def is_harmless(assignment: Word) -> bool:
 
 
 def steers(assignment: Word) -> bool:
-    return not is_harmless(assignment) and _STEERING.search(name_of(assignment)) is not None
+    is_stage = assignment.known and _STAGE.fullmatch(assignment.text)
+    return not (is_stage or is_harmless(assignment) or not _STEERING.search(name_of(assignment)))
+
+
+def is_a_scripts_own(assignment: Word) -> bool:
+    """It steers nothing, unless it is exported."""
+    return _OF_A_SCRIPT.fullmatch(name_of(assignment)) is not None
+
+
+def changes_expansion(name: str) -> bool:
+    return _OF_EXPANSION.fullmatch(name) is not None
+
+
+def keeps_its_value(name: str) -> bool:
+    return not (_SET_BY_THE_SHELL.fullmatch(name) or _OF_THE_SHELL.fullmatch(name))
 
 
 def is_read_by_the_shell(assignment: Word) -> bool:

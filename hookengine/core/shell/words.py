@@ -1,7 +1,8 @@
 """From a word as it was written to the arguments that it stands for.
 
-The lexer hands over a pattern: quoted characters carry a backslash, and an expansion whose
-value cannot be known is one of two markers.
+The lexer hands over a pattern: quoted characters carry a backslash, and each expansion is a
+marker, which says what it may turn into. A reference before the marker says where it comes from,
+so that `values` can put in something better.
 """
 
 from __future__ import annotations
@@ -14,6 +15,14 @@ from hookengine.core.shell.syntax import Unsupported, Word
 # A command cannot hold NUL, so these cannot be forged.
 ONE_VALUE = "\0q"
 ANY_VALUES = "\0u"
+# These two are one word, quoted or not. A number may be negative.
+DIGITS = "\0d"
+NUMBER = "\0s"
+# These may be empty, and are written in upper case outside quotes. A count may be padded.
+COUNT = "\0c"
+HASHES = "\0h"
+NAME = "\0w"
+REFERENCE = re.compile(r"\0r([0-9a-f]*)\0([qu])")
 
 _SPECIAL = re.compile(r"[\\*?\[\]{},~=]")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
@@ -28,6 +37,15 @@ def quote(text: str) -> str:
 
 def unquote(pattern: str) -> str:
     return _ESCAPE.sub(r"\1", pattern) if "\\" in pattern else pattern
+
+
+def reference(source: str, marker: str) -> str:
+    """`source` is what stands inside `${}`, or `(` and a substitution's place among the nested."""
+    return f"\0r{source.encode(errors='surrogatepass').hex()}{marker}"
+
+
+def source_of(found: re.Match[str]) -> str:
+    return bytes.fromhex(found[1]).decode(errors="surrogatepass")
 
 
 def is_assignment(pattern: str) -> bool:
@@ -63,8 +81,19 @@ def to_word(pattern: str) -> Word:
         return Word(unquote(pattern))
     prefix = unquote(pattern[:first_unknown])
     if is_variable:
-        return Word(prefix, known=False, splits=is_glob or ANY_VALUES in pattern)
+        splits = is_glob or re.search(r"\0[uCH]|\A\0W", pattern) is not None
+        dashless = not (is_glob or re.search(r"\A[-~]|\0[^dcChH]|\0[cChH]-", pattern))
+        return Word(prefix, known=False, splits=splits, pattern=pattern, dashless=dashless)
     return Word(prefix, known=False, glob=pattern)
+
+
+def literal_tail(word: Word) -> str:
+    """The text that it surely ends with."""
+    if word.known:
+        return word.text
+    pattern = word.pattern or word.glob or ""
+    unknown = (each for each in _TOKEN.finditer(pattern) if each[0][0] in "\0*?[")
+    return unquote(pattern[max((each.end() for each in unknown), default=0) :])
 
 
 def _expand_braces(pattern: str) -> list[str]:

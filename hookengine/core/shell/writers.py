@@ -8,6 +8,7 @@ import sys
 
 from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Parsed, Syntax, may_use
+from hookengine.core.shell.paths import why_unknown
 from hookengine.core.shell.syntax import ANYTHING, Word
 from hookengine.core.writes import Kind
 
@@ -52,6 +53,13 @@ def make_folder(args: list[Word], invocation: Invocation) -> None:
         if parsed.has("p") and ".." in operand.text.lstrip("./").split("/"):
             invocation.unknown_target("mkdir -p would also make the folders before '..'")
         invocation.write(operand, Kind.FOLDER, keeps=True)
+
+
+def mktemp(args: list[Word], invocation: Invocation) -> None:
+    path = invocation.temporary_path(args)
+    if path is None:
+        return invocation.opaque()
+    return invocation.write(Word(path), Kind.FOLDER)
 
 
 def tee(args: list[Word], invocation: Invocation) -> None:
@@ -160,12 +168,17 @@ def perl(args: list[Word], invocation: Invocation) -> None:
 def _understood(syntax: Syntax, args: list[Word], invocation: Invocation) -> Parsed:
     parsed = syntax.parse(args)
     if parsed is None:
-        invocation.unknown_target("it has an option or an argument that cannot be worked out")
+        unknown = next((word for word in args if word.may_be_option and word.pattern), None)
+        invocation.unknown_target(
+            why_unknown(unknown)
+            if unknown
+            else "it has an option or an argument that cannot be worked out"
+        )
     elif _MAY_BE_BSD and parsed != syntax.as_on_bsd().parse(args):
         invocation.unknown_target(
             "on this system, an option that follows a path may be taken for one"
         )
-    return parsed or Parsed({}, [])
+    return parsed or Parsed()
 
 
 def _place(parsed: Parsed, invocation: Invocation, *, copies: bool = True) -> list[Word]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from hookengine.core.command_patterns import command_pattern, fits_wildcards
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.policy import McpServer, Policy
 from hookengine.core.config.traits import Traits
@@ -16,6 +16,7 @@ from hookengine.core.states import ToolClassification
 from hookengine.core.text import misspelling_of, nearest, suggest
 from hookengine.core.tools.engine_tools import ENGINE_TOOLS
 from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.patterns import is_pattern, matching, under_patterns
 from hookengine.core.tools.servers import ServerTool
 from hookengine.core.tools.tool import Tool, Toolset, as_tools
 
@@ -23,7 +24,7 @@ ToolsLike: TypeAlias = Tool | Toolset | Mapping[str, Any] | Iterable["ToolsLike"
 
 
 # Through these a model could make a manual call, or vouch for files that it has changed.
-_USERS_OWN_COMMANDS = [["hookengine", verb] for verb in "tool chat run reload install hook".split()]
+_USERS_OWN_COMMANDS = [f"hookengine {verb}" for verb in "tool chat run reload install hook".split()]
 
 
 class Catalog:
@@ -46,14 +47,36 @@ class Catalog:
         self._members = members
         self.entries = self._compile([*members, *read_tools(from_plugins)])
         self.manual = frozenset(name for name, entry in self.entries.items() if entry.manual)
-        self.forbidden_commands = _USERS_OWN_COMMANDS + [
-            shlex.split(command)
-            for name in self.manual
-            for command in self.entries[name].shell_equivalents
+        equivalents = (
+            each for name in self.manual for each in self.entries[name].shell_equivalents
+        )
+        self.forbidden_commands = list(map(command_pattern, (*_USERS_OWN_COMMANDS, *equivalents)))
+        # Each with its reason.
+        self.denied_commands, self.asked_commands = (
+            {command_pattern(entry): reason for entry, reason in listed.items()}
+            for listed in (policy.commands.deny, policy.commands.ask)
+        )
+        self.warnings += [
+            f"The command {each.text!r} can never match: {each.flaw}."
+            for each in (
+                *self.denied_commands,
+                *self.asked_commands,
+                *self.forbidden_commands[len(_USERS_OWN_COMMANDS) :],
+            )
+            if each.flaw
         ]
+        self._matching: dict[frozenset[str], frozenset[str]] = {}
 
     def __iter__(self) -> Iterator[Toolset]:
         return iter({id(toolset): toolset for toolset, _ in self._registered}.values())
+
+    def matching(self, listed: frozenset[str] | None) -> frozenset[str] | None:
+        """The same tools, with each pattern replaced by the names that it matches."""
+        if not listed or not any(map(is_pattern, listed)):
+            return listed
+        if listed not in self._matching:
+            self._matching[listed] = frozenset(matching(listed, self.entries))
+        return self._matching[listed]
 
     def misspelt_rule(self, intent: Intent) -> str | None:
         """An argument rule on a misspelt name would bind nothing."""
@@ -61,6 +84,8 @@ class Catalog:
             if tool in self.entries:
                 if problem := self.entries[tool].misspelt_argument(rules):
                     return problem
+            elif is_pattern(tool):
+                continue
             elif (meant := misspelling_of(tool, self.entries)) and meant not in intent.arguments:
                 return f"`arguments` names {tool!r}, which is no tool. Did you mean {meant!r}?"
         return None
@@ -114,6 +139,7 @@ class Catalog:
                 traits = tool.traits_under(self.policy.mcp.get(toolset.name) or McpServer())
             if tool.name in marked[id(toolset)]:
                 traits["manual"] = True
+            traits = under_patterns(traits, tool, toolset.name, self._sections(toolset))
             for overrides in self._sections(toolset):
                 for name in reversed(_names(tool)):
                     if name in overrides:
@@ -154,6 +180,9 @@ class Catalog:
         for home, name, traits in settings:
             if homes.get(name) == home:
                 continue
+            if "*" in name:
+                withheld |= self._report_idle_pattern(home, name, traits, homes)
+                continue
             warning = f"toolsets.{home}.{name} names no registered tool."
             if near := nearest(name, homes):
                 warning += f" The nearest is {near!r}, in toolset {homes[near]!r}."
@@ -162,6 +191,25 @@ class Catalog:
                 withheld.add(meant)
                 warning += f" Until this is corrected, {meant!r} is manual-only."
             self.warnings.append(warning)
+        return withheld
+
+    def _report_idle_pattern(
+        self, home: str, pattern: str, traits: Traits, homes: Mapping[str, str]
+    ) -> set[str]:
+        """One that restricts, and stands under a toolset that does not exist, is misplaced."""
+        matched = {name: homes[name] for name in homes if fits_wildcards(name, pattern)}
+        if home in matched.values():
+            return set()
+        warning = f"toolsets.{home}.{pattern} matches no registered tool."
+        is_misplaced = matched and pattern != "*" and home not in homes.values()
+        if is_misplaced:
+            name = next(iter(matched))
+            warning += f" It would match {name!r}, in toolset {matched[name]!r}."
+        withheld = set(matched) if is_misplaced and _restricts(traits) else set()
+        self.warnings.append(
+            warning
+            + " Until this is corrected, what it would match is manual-only." * bool(withheld)
+        )
         return withheld
 
 

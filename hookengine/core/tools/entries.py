@@ -45,8 +45,14 @@ class Entry:
         self.manual: bool = said.get("manual", False)
         self.category: str = said.get("category", toolset.name)
         self.approval: bool = said.get("approval", False)
-        self.may_ask = self.approval or self.engine_tool is not None
         self.rules: Mapping[str, ArgumentRule] = said.get("arguments", {})
+        # A pattern's rule holds where the tool has none of its own on that argument.
+        of_patterns = (
+            {name: rule for name, rule in rules.items() if name not in self.rules}
+            for rules in said.get("pattern_rules", ())
+        )
+        self.rule_sets = tuple(filter(None, (self.rules, *of_patterns)))
+        self.may_ask = self.approval or self.engine_tool is not None or bool(self.rule_sets)
         self.shell_equivalents: list[str] = said.get("shell_equivalents", [])
         self.command: str | None = said.get("command")
         # Where a host's shell tool may be told to start.
@@ -63,6 +69,7 @@ class Entry:
         )
         guessed = () if self.safe else (each for each in PATH_ARGUMENTS if each not in self.reads)
         self.writes: tuple[str, ...] = tuple(traits.get("writes", guessed))
+        self.guesses_writes = "writes" not in traits and "writes" not in said
         opens_its_path = self.is_builtin and tool.name in ("write_to_file", "edit_file")
         self.write_kind = Kind.CONTENT if opens_its_path else Kind.ENTRY
         self.has_effects = bool(

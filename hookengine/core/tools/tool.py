@@ -50,6 +50,8 @@ class ToolInternals:
         # The provider's dict that it was read from.
         self.wire: Wire | None = None
         self.validate_as_sent: Validate | None = None
+        # For a host's search tool: the shell command that reads the same files as a call of it.
+        self.searches: Callable[[Mapping[str, Any]], str] | None = None
         self._context_parameters: list[str] | None = None
 
     def context_parameters(self, handler: Callable[..., Any] | None) -> list[str]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from hookengine.core.decide import protecting_rule
+from hookengine.core.decide_paths import protecting_rule
 from hookengine.core.effects import Executor
 from hookengine.core.globs import compile_scope
 from hookengine.core.grants import Grant

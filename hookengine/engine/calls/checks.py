@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from hookengine.core.calls import Decision, refuse
-from hookengine.core.decide import UNKNOWN_TOOL, objection
+from hookengine.core.decide import UNKNOWN_TOOL, concern, objection
 from hookengine.core.grants import Grant
 from hookengine.core.text import quoted
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
@@ -72,8 +72,10 @@ def question_for(session: Session, resolved: ResolvedCall) -> Question | None:
         own := BEHAVIOURS[entry.name].question(session, resolved)
     ):
         return own
-    if entry.approval and (entry.safe or not resolved.effects.safe):
-        return approvals.about_call(session, resolved.validated, resolved.grant.intent)
+    grant = resolved.grant
+    reason = concern(grant, entry, resolved.effects) if entry.may_ask or grant.may_ask else None
+    if reason or (entry.approval and (entry.safe or not resolved.effects.safe)):
+        return approvals.about_call(session, resolved.validated, grant.intent, reason or "")
     return None
 
 

@@ -37,6 +37,7 @@ def call_context(
         context,
         disk,
         grant=grant,
+        policy=resolved.grant.catalog.policy,
         safe=effects.safe,
         cleared=None if grant is None else frozenset(path for _, path in landed),
         renamed=frozenset(

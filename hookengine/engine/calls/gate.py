@@ -35,17 +35,10 @@ logger = logging.getLogger("hookengine")
 _HANDLER = Executor.HANDLER
 _REPEATS = 3
 _STOP = "You have sent this same call three times or more. Stop, and ask the user how to go on."
-_UNLESS_APPROVED: dict[Outcome, Decision] = {
-    "rejected": refuse(
-        "rejected", "approval", "The user said no. Do not ask again; do without it."
-    ),
-    "requested": refuse(
-        "approval_required",
-        "approval",
-        "This needs the user's approval, which has been requested. It did not run. Tell the user, "
-        "and send the same call again once they have approved it.",
-    ),
-}
+_REQUESTED = (
+    "This needs the user's approval, which has been requested. It did not run. Tell the user, "
+    "and send the same call again once they have approved it."
+)
 _UNRECORDED = refuse(
     "ledger", "ledger", "This cannot be recorded, so it did not run. Tell the user."
 )
@@ -71,12 +64,16 @@ class Gate:
         )
         if refusal is not None:
             return refusal.decision
-        question = question_for(session, resolved) if resolved.entry.may_ask else None
+        question = (
+            question_for(session, resolved)
+            if resolved.entry.may_ask or resolved.grant.may_ask
+            else None
+        )
         if (
             question is not None
             and (outcome := approvals.standing(session, question)) != "approved"
         ):
-            return _UNLESS_APPROVED[outcome]
+            return self._unapproved(question, outcome)
         return permission(resolved)
 
     def question(self, call: ToolCall) -> ApprovalRequest | None:
@@ -116,12 +113,12 @@ class Gate:
     def ask(self, approver: Approver, question: Question) -> Steps[bool | None]:
         """The approver's answer, or None if asking failed."""
         try:
-            approved = (yield Work(approver, (question.request,))) is True
+            answer = yield Work(approver, (question.request,))
         except Exception:
             logger.exception("The approver failed, which refuses")
             return None
-        approvals.note_approvers_answer(self._session, question, approved)
-        return approved
+        approvals.note_approvers_answer(self._session, question, answer)
+        return answer is True
 
     def commit(
         self,
@@ -183,8 +180,20 @@ class Gate:
             question is not None
             and (outcome := approvals.use(self._session, question)) != "approved"
         ):
-            return _UNLESS_APPROVED[outcome]
+            return self._unapproved(question, outcome)
         return permission(resolved)
+
+    def _unapproved(self, question: Question, outcome: Outcome) -> Decision:
+        redact = self._session.setup.catalog.redact
+        if outcome == "requested":
+            message = f"{redact(question.request.reason)} {_REQUESTED}".strip()
+            return refuse("approval_required", "approval", message)
+        message = "The user said no. Do not ask again; do without it."
+        if reason := self._session.accounts.rejected.get(question.key):
+            message = (
+                f"The user said no, so do not send this call again. Their reason: {redact(reason)}"
+            )
+        return refuse("rejected", "approval", message)
 
     def _recorded(self, ticket: Ticket) -> Decision:
         """A DESTRUCTIVE call is in the ledger before it runs, or it does not run."""

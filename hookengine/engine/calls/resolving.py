@@ -54,12 +54,12 @@ def _conversion_problem(
     ]
     if not converted:
         return None
-    checked = {*entry.rules, *entry.writes, *entry.reads, entry.command, entry.patch, entry.base}
+    checked = {*entry.writes, *entry.reads, entry.command, entry.patch, entry.base}
     checked |= {
         *entry.folder_arguments,
         *(entry.safe_when if isinstance(entry.safe_when, dict) else ()),
     }
-    checked |= {name for each in grant.restrictions for name in each.arguments.get(entry.name, ())}
+    checked |= {name for _, rules in grant.rules_for(entry) for name in rules}
     checked |= {steps_of(name)[0] for name in checked if name}
     # The user and the guards see every argument.
     sees_all = entry.approval or session.hooks.has("check_tool_call") or "*" in checked

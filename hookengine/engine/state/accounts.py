@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import ceil
 from typing import NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
-from hookengine.core.config.intents import Intent
+from hookengine.core.config.intents import Budget, Intent
 from hookengine.engine.state.clock import Clock
 
 
@@ -24,7 +25,8 @@ class Accounts:
     # Approvals are held by a key that stands for exactly what was asked.
     pending: dict[str, ApprovalRequest] = field(default_factory=dict)
     granted: set[str] = field(default_factory=set)
-    rejected: set[str] = field(default_factory=set)
+    # Each with the user's reason, which may be empty.
+    rejected: dict[str, str] = field(default_factory=dict)
 
     def has_budget(self, intent: Intent) -> bool:
         if intent.budget is None:
@@ -37,6 +39,17 @@ class Accounts:
         ):
             return False
         return most_calls is None or calls < most_calls
+
+    def left(self, intent: Intent) -> dict[str, int]:
+        """What remains of each limit that the intent has."""
+        budget, now = intent.budget or Budget(), self.clock.now()
+        calls, since = self.spent.get(intent.id) or (0, now)
+        limits = {"calls": (budget.max_calls, calls), "seconds": (budget.max_seconds, now - since)}
+        return {
+            name: max(ceil(most - used), 0)
+            for name, (most, used) in limits.items()
+            if most is not None
+        }
 
     def open(self, intent: Intent) -> None:
         self.spent.setdefault(intent.id, Spent(0, self.clock.now()))

@@ -7,9 +7,12 @@ from typing import Literal, NamedTuple
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall, signature
 from hookengine.core.config.intents import Intent, fingerprint, id_of
-from hookengine.core.text import digest
+from hookengine.core.text import digest, encodable, shorten
 from hookengine.core.values import canonical
 from hookengine.engine.state.session import Session
+from hookengine.ledger.masking import mask_text
+
+_LONGEST_REASON = 2_000
 
 Outcome = Literal["requested", "approved", "rejected", "left_to_host"]
 
@@ -24,12 +27,15 @@ def about_intent(intent: Intent) -> Question:
     return Question(fingerprint(intent), ApprovalRequest(intent=intent))
 
 
-def about_call(session: Session, call: ToolCall, under: Intent | None) -> Question:
+def about_call(session: Session, call: ToolCall, under: Intent | None, reason: str) -> Question:
     """Release 0.1.0 took the arguments as they are serialized. Its stored answers still count."""
     intent, knows = under and fingerprint(under), session.accounts.knows
     key = digest([digest([call.name, canonical(call.arguments), call.problem]), intent])
     stored = digest([signature(call), intent])
-    return Question(stored if knows(stored) and not knows(key) else key, ApprovalRequest(call=call))
+    return Question(
+        stored if knows(stored) and not knows(key) else key,
+        ApprovalRequest(call=call, reason=reason),
+    )
 
 
 def standing(session: Session, question: Question) -> Outcome:
@@ -59,24 +65,36 @@ def use(session: Session, question: Question) -> Outcome:
         return outcome
 
 
-def resolve(session: Session, request_id: str, outcome: Outcome) -> bool:
+def resolve(
+    session: Session,
+    request_id: str,
+    outcome: Outcome,
+    reason: str | None = None,
+    by: str | None = None,
+) -> bool:
     """False if no such request is pending."""
     with session.changing():
         accounts = session.accounts
         key = next((key for key, each in accounts.pending.items() if each.id == request_id), None)
         if key is None:
             return False
-        (accounts.rejected if outcome == "rejected" else accounts.granted).add(key)
-        _note(session, accounts.pending.pop(key), outcome)
+        if outcome == "rejected":
+            accounts.rejected[key] = _tidy(reason)
+        else:
+            accounts.granted.add(key)
+        _note(session, accounts.pending.pop(key), outcome, reason=reason, by=by)
         return True
 
 
-def note_approvers_answer(session: Session, question: Question, approved: bool) -> None:
+def note_approvers_answer(session: Session, question: Question, answer: object) -> None:
     """A yes is used at once, by the call that asked, so only a no is kept."""
+    reason = answer if isinstance(answer, str) else None
     with session.changing():
-        if not approved:
-            session.accounts.rejected.add(question.key)
-        _note(session, question.request, "approved" if approved else "rejected")
+        if answer is not True:
+            session.accounts.rejected[question.key] = _tidy(reason)
+        _note(
+            session, question.request, "approved" if answer is True else "rejected", reason=reason
+        )
 
 
 def drop_open(session: Session) -> None:
@@ -94,7 +112,11 @@ def forget_rejections(session: Session, unless_repeating: ToolCall | None = None
         session.family.last_call = this
 
 
-def _note(session: Session, asked: ApprovalRequest, outcome: Outcome) -> None:
+def _tidy(said: str | None) -> str:
+    return shorten(encodable(str(said or "")).strip(), _LONGEST_REASON)
+
+
+def _note(session: Session, asked: ApprovalRequest, outcome: Outcome, **said: str | None) -> None:
     session.note(
         {
             "event": "approval",
@@ -103,5 +125,6 @@ def _note(session: Session, asked: ApprovalRequest, outcome: Outcome) -> None:
             "intent": id_of(asked.intent or session.conversation.intent),
             "tool": asked.call and asked.call.name,
             "call": asked.call and str(asked.call.id),
+            **{key: mask_text(_tidy(text)) for key, text in said.items() if _tidy(text)},
         }
     )

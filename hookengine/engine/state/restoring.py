@@ -135,6 +135,7 @@ def _as_snapshot(session: Session) -> Snapshot:
             "trusted": session.setup.trusted,
             "clock": {"noted": clock.noted, "lost": clock.lost} if clock.noted else None,
             "open_calls": [each._asdict() for each in now.open_calls],
+            "reasons": {key: reason for key, reason in sorted(accounts.rejected.items()) if reason},
         }
     )
 
@@ -146,6 +147,7 @@ def _as_pending(request: ApprovalRequest) -> dict[str, Any]:
         "id": request.id,
         "intent_id": id_of(request.intent),
         "call": call and {"name": call.name, "arguments": arguments, "id": str(call.id)},
+        "reason": request.reason,
     }
 
 
@@ -203,7 +205,11 @@ def _take_accounts(session: Session, snapshot: Snapshot) -> None:
     elif session.parent is None:
         clock = Clock(**dict(snapshot.clock)) if snapshot.clock else Clock()
         session.family.accounts = Accounts(
-            spent, clock, pending, set(snapshot.granted), set(snapshot.rejected)
+            spent,
+            clock,
+            pending,
+            set(snapshot.granted),
+            {key: snapshot.reasons.get(key, "") for key in snapshot.rejected},
         )
         for each in session.family.independent():
             if each is not session and each.conversation.intent is not None:
@@ -215,7 +221,9 @@ def _pending(snapshot: Snapshot, intents: dict[str, Intent]) -> dict[str, Approv
     for key, each in snapshot.pending.items():
         intent = intents.get(each.intent_id or "")
         if each.call is not None:
-            pending[key] = ApprovalRequest(call=ToolCall(**dict(each.call)), id=each.id)
+            pending[key] = ApprovalRequest(
+                call=ToolCall(**dict(each.call)), id=each.id, reason=each.reason
+            )
         elif intent is not None and fingerprint(intent) == key:
             pending[key] = ApprovalRequest(intent=intent, id=each.id)
     return pending

@@ -173,7 +173,7 @@ class Session:
             restrictions,
             intent,
             unlocked=intent is not None,
-            from_root=self.disk.from_root,
+            disk=self.disk,
         )
 
     @property

@@ -52,6 +52,7 @@ class PendingRequest(_Part):
     id: str
     intent_id: str | None
     call: Call | None
+    reason: str = ""
 
 
 class Narrowing(_Part):
@@ -105,6 +106,8 @@ class Snapshot(_Part):
     trusted: bool
     clock: ClockReading | None = None
     open_calls: list[RunningCall] = []
+    # The user's reasons for some of the `rejected`.
+    reasons: dict[str, str] = {}
 
     @model_validator(mode="after")
     def _check_state(self) -> Self:

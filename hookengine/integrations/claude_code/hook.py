@@ -82,7 +82,7 @@ def _main_agent(root: Path, event: Json, store: Store, state: Json) -> Host:
     host = Host(engine)
     # The hook is never told which MCP tools exist, so those in the policy are taken to.
     section = engine.policy.toolsets.get(tools.TOOLSET, {})
-    if from_servers := [name for name in section if name.startswith("mcp__")]:
+    if from_servers := [name for name in section if name.startswith("mcp__") and "*" not in name]:
         host.set_tools(tools.toolsets([*names, *from_servers]))
     host.protect(tools.HOST_FILES)
     if state["main"] is not None:

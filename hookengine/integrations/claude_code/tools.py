@@ -46,6 +46,7 @@ _SELECT = re.compile(
 def toolsets(others: Iterable[str]) -> list[Toolset]:
     """The known tools, and these others, which are DESTRUCTIVE unless the policy says otherwise."""
     known = [Tool(name, **traits) for name, traits in _TRAITS.items()]
+    next(each for each in known if each.name == "Grep").internals.searches = _as_rg
     names = set(others) - {*_TRAITS, HANDSHAKE, "git_push"}
     # Not a tool of this host: it is here for its shell equivalent.
     push = Tool("git_push", **SPECS["git_push"][2])
@@ -78,3 +79,13 @@ def output_of(event: Mapping[str, Any]) -> str:
     response = event.get("tool_response") or event.get("error")
     printed = response.get("stdout") if isinstance(response, Mapping) else response
     return printed if isinstance(printed, str) else ""
+
+
+def _as_rg(arguments: Mapping[str, Any]) -> str:
+    """The search that Grep makes."""
+    words = ["rg", "--hidden", "-g", "!.git", "-e", "."]
+    for listed in str(arguments.get("glob") or "").split():
+        for each in [listed] if "{" in listed else filter(None, listed.split(",")):
+            words += ["-g", each]
+    words += ["-t", str(arguments["type"])] if arguments.get("type") else []
+    return shlex.join([*words, "--", str(arguments.get("path") or ".")])

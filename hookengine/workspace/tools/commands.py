@@ -14,6 +14,7 @@ from contextlib import suppress
 from io import BufferedReader
 from typing import cast
 
+from hookengine.core.config.policy import hides_variable
 from hookengine.core.errors import ToolError
 from hookengine.core.tools.signatures import ToolContext
 from hookengine.workspace.tools.context import MAX_OUTPUT, call_context, workspace_of
@@ -37,7 +38,8 @@ def execute_command(context: ToolContext, command: str, timeout: int = 120) -> s
     prefix: list[str] = []
     if call.grant is not None and call.grant.catalog.policy.sandbox.enabled:
         prefix = sandbox_prefix(workspace_of(context), call.grant, call)
-    return _run(context, [*prefix, bash, "-c", command], timeout)
+    hidden = [name for name in os.environ if hides_variable(call.policy, name)]
+    return _run(context, [*prefix, bash, "-c", command], timeout, hidden)
 
 
 def git_push(context: ToolContext, remote: str = "", branch: str = "") -> str:
@@ -72,13 +74,15 @@ class _Output(threading.Thread):
         return (self._head + gap + self._tail).decode(errors="replace").rstrip("\n")
 
 
-def _run(context: ToolContext, argv: Sequence[str], timeout: float) -> str:
+def _run(
+    context: ToolContext, argv: Sequence[str], timeout: float, hidden: Sequence[str] = ()
+) -> str:
     root = workspace_of(context).root
     cancelled = call_context(context).cancelled
     process = subprocess.Popen(
         argv,
         cwd=root,
-        env=_environment(root),
+        env=_environment(root, hidden),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -122,8 +126,10 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def _environment(root: str) -> Mapping[str, str]:
+def _environment(root: str, hidden: Sequence[str]) -> Mapping[str, str]:
     kept = {
-        name: value for name, value in os.environ.items() if not name.startswith(_SHELL_SETTINGS)
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_SHELL_SETTINGS) and name not in hidden
     }
     return {**kept, **_UNATTENDED, "PWD": root}

@@ -6,6 +6,7 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ToolError
 from hookengine.core.grants import Grant
 from hookengine.core.text import quoted
@@ -20,6 +21,7 @@ class CallContext(ToolContext):
     disk: Workspace | None = None
     # None for the user's own call, which no intent bounds.
     grant: Grant | None = None
+    policy: Policy = field(default_factory=Policy)
     safe: bool = False
     # Where the gate saw the call's writes land.
     cleared: frozenset[str] | None = None
@@ -46,14 +48,22 @@ def require_file(file: Path, name: str) -> None:
 
 
 def confined(
-    context: ToolContext, path: str, *, writing: bool = False, follow: bool = True
+    context: ToolContext,
+    path: str,
+    *,
+    writing: bool = False,
+    follow: bool = True,
+    in_scratch: bool = True,
 ) -> Path:
-    """The real path, which must be in the workspace, and for a write where the gate saw it."""
-    disk = workspace_of(context)
+    """The real path. A write in the workspace must land where the gate saw it land."""
+    disk, call = workspace_of(context), call_context(context)
     landed = disk.locate(path, follow=follow)
     if landed is None:
-        raise ToolError(f"{quoted(path)} is outside the workspace.")
-    cleared = call_context(context).cleared
-    if writing and cleared is not None and landed not in cleared:
+        real = disk.real_path(path, follow=follow) if in_scratch and path[:1] != "~" else None
+        has_moved = writing and call.cleared
+        if real is None or has_moved or disk.scratch(call.policy.scratch).objection(real):
+            raise ToolError(f"{quoted(path)} is outside the workspace.")
+        return Path(real)
+    if writing and call.cleared is not None and landed not in call.cleared:
         raise ToolError(f"{quoted(path)} leads somewhere else than when it was checked.")
     return Path(disk.absolute(landed))

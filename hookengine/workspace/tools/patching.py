@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -19,6 +20,9 @@ from hookengine.workspace.transaction import Content, commit
 
 # What each file is to hold. None removes it.
 Outcome = dict[Path, Content | None]
+
+# A patch lands whole through a journal, which covers the workspace alone.
+_in_workspace = partial(confined, in_scratch=False)
 
 
 def apply_patch(context: ToolContext, patch: str) -> str:
@@ -42,7 +46,7 @@ def _after_commit(context: ToolContext, patches: list[FilePatch], earlier: Outco
     outcome = dict(earlier)
     for patch in patches:
         if patch.old is not None and patch.new not in (None, patch.old) and not patch.copy:
-            outcome[confined(context, patch.old, writing=True, follow=False)] = None
+            outcome[_in_workspace(context, patch.old, writing=True, follow=False)] = None
     for patch in patches:
         moves = None not in (patch.old, patch.new) and patch.old != patch.new
         try:
@@ -50,7 +54,7 @@ def _after_commit(context: ToolContext, patches: list[FilePatch], earlier: Outco
             if patch.new is not None:
                 outcome[_target(context, patch, patch.new, outcome)] = content
             elif patch.old is not None:
-                outcome[confined(context, patch.old, writing=True, follow=False)] = None
+                outcome[_in_workspace(context, patch.old, writing=True, follow=False)] = None
         except PatchError as error:
             raise ToolError(f"Nothing was changed. In {patch.old or patch.new}: {error}.") from None
     return outcome
@@ -59,7 +63,7 @@ def _after_commit(context: ToolContext, patches: list[FilePatch], earlier: Outco
 def _source(context: ToolContext, patch: FilePatch, outcome: Outcome) -> Content:
     if patch.old is None:
         return Content(b"", None)
-    file = confined(context, patch.old, writing=not patch.copy)
+    file = _in_workspace(context, patch.old, writing=not patch.copy)
     if file in outcome:
         if (content := outcome[file]) is None:
             raise PatchError("an earlier part removed the file")
@@ -71,7 +75,7 @@ def _source(context: ToolContext, patch: FilePatch, outcome: Outcome) -> Content
 
 
 def _target(context: ToolContext, patch: FilePatch, name: str, outcome: Outcome) -> Path:
-    file = confined(context, name, writing=True)
+    file = _in_workspace(context, name, writing=True)
     taken = outcome[file] is not None if file in outcome else file.exists()
     if taken and patch.old != patch.new:
         raise PatchError(f"{quoted(name)} already exists")

@@ -14,12 +14,19 @@ from pathlib import Path
 from typing import TextIO
 
 from hookengine.core.errors import ToolError
+from hookengine.core.globs import in_engine_folder
 from hookengine.core.limits import MAX_FILE_BYTES
 from hookengine.core.regexes import linear_regex
 from hookengine.core.text import quoted, shorten
 from hookengine.core.tools.signatures import ToolContext
-from hookengine.workspace.file_states import files_of
-from hookengine.workspace.tools.context import MAX_OUTPUT, confined, require_file, workspace_of
+from hookengine.workspace.file_states import files_of, walk
+from hookengine.workspace.tools.context import (
+    MAX_OUTPUT,
+    call_context,
+    confined,
+    require_file,
+    workspace_of,
+)
 
 _SEARCH_SECONDS = 20
 _MOST_MATCHES = 300
@@ -61,8 +68,11 @@ def search_files(context: ToolContext, regex: str, path: str = ".", file_pattern
         raise ToolError(f"{quoted(path)} does not exist.")
     found: list[str] = []
     deadline = time.monotonic() + _SEARCH_SECONDS
+    grant = call_context(context).grant
+    unreadable = grant and grant.unreadable
     for name, file in _files_below(context, start):
         wanted = fnmatch.fnmatch(file.name, file_pattern) or fnmatch.fnmatch(name, file_pattern)
+        wanted = wanted and not (unreadable and unreadable.covers(str(file)))
         for number, line in enumerate(_searchable_lines(file) if wanted else (), 1):
             if matches(line):
                 found.append(f"{name}:{number}: {shorten(line, 300)}")
@@ -125,6 +135,9 @@ def _searchable_lines(file: Path) -> list[str]:
 def _files_below(context: ToolContext, start: Path) -> list[tuple[str, Path]]:
     """What git would track there, or all of it if git ignores the whole folder."""
     root = workspace_of(context).root
+    if not start.is_relative_to(root):
+        files = walk(str(start), "", stop_at=in_engine_folder) if start.is_dir() else [""]
+        return [(str(start / name), start / name) for name in sorted(files)]
     below = Path(os.path.relpath(start, root)).as_posix()
     names = files_of(root, below) or files_of(root, below, with_ignored=True)
     return [(name, Path(root, name)) for name in sorted(names) if Path(root, name).exists()]

@@ -10,8 +10,10 @@ import sys
 from hookengine.core.errors import ToolError
 from hookengine.core.grants import Grant
 from hookengine.workspace.disk import Workspace
+from hookengine.workspace.scratch import Scratch
 from hookengine.workspace.tools.context import CallContext
 from hookengine.workspace.tools.mounts import mounts
+from hookengine.workspace.tools.outer_mounts import masks, scratch_mounts
 
 # Without --cap-drop, root could mount the file system writable again.
 _ISOLATION = (
@@ -47,8 +49,11 @@ def sandbox_prefix(disk: Workspace, grant: Grant, call: CallContext) -> list[str
     argv = [shutil.which("bwrap") or "bwrap", *_ISOLATION]
     for folder in filter(os.path.isdir, _EMPTIED):
         argv += ["--tmpfs", os.path.realpath(folder)]
-    for path in (*_hidden_programs(), disk.root):
+    scratch = disk.scratch(grant.catalog.policy.scratch)
+    is_open = not call.safe and grant.narrowing is None
+    for path in _hidden_programs():
         argv += ["--ro-bind", path, path]
+    argv += [*scratch_mounts(scratch, grant, writable=is_open), "--ro-bind", disk.root, disk.root]
     inside = []
     for added in grant.catalog.policy.sandbox.writable:
         path = disk.absolute(os.path.expanduser(added))
@@ -63,7 +68,15 @@ def sandbox_prefix(disk: Workspace, grant: Grant, call: CallContext) -> list[str
         disk, grant, read_only=call.safe, added=inside, renamed=call.renamed, opaque=call.opaque
     ):
         argv += ["--bind" if writable else "--ro-bind", *[disk.absolute(path)] * 2]
-    return [*argv, "--setenv", "TMPDIR", "/tmp", "--chdir", disk.root, "--"]
+    argv += masks(disk, grant)
+    return [*argv, "--setenv", "TMPDIR", _temporary(scratch, is_open), "--chdir", disk.root, "--"]
+
+
+def _temporary(scratch: Scratch, is_open: bool) -> str:
+    own = os.environ.get("TMPDIR", "")
+    if is_open and own and os.path.realpath(own) in scratch.folders:
+        return own
+    return "/dev/shm" if not is_open and os.path.realpath("/tmp") in scratch.folders else "/tmp"
 
 
 def _hidden_programs() -> set[str]:

@@ -271,7 +271,7 @@ sudo pytest
 src/pytest
 cd src && ./run.sh
 bash run.sh
-case x in x) pytest;; esac
+case x in x) make;; esac
 """)
 def test_opaque_commands_must_be_listed(writer, command):
     assert writer.check(shell(command)).code == "command"

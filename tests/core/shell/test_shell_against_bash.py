@@ -35,6 +35,30 @@ JOINED = [
     *("{c} && {c}", "{c} || {c}", "{c}; {c}", "{c}\n{c}", "{c} | {c}", "({c}); {c}", "{{ {c}; }}"),
     *("! {c} && {c}", "if {c}; then {c}; fi", "for i in 1 2; do {c}; done", "env {c}"),
 ]
+PLAIN = {"p": PATHS, "q": QUOTED, "c": COMMANDS, "joined": JOINED}
+WITH_VARIABLES = {
+    "p": [
+        *'src/a src/n src/d src/d/* top doc $x $y "$x" "$y" "$x" $x/a src/$x'.split(),
+        *('"${{x%/*}}"', "${{x#src/}}", "${{x:-top}}", "${{x:=top}}", "${{x/src/doc}}", "$x$y"),
+        *("''", "'src/n top'", "'src/*'", "../top", "$(echo {p})", '"$(dirname {p})"', '"$PWD"/a'),
+    ],
+    "q": ["x", "y"],
+    "c": [
+        *["{q}={p}"] * 5,
+        *("export {q}={p}", "{q}+={p}", "read {q} <<< top", "unset {q}", "printf -v {q} top"),
+        *("{q}={p} :", "{q}={p} eval :", "declare {q}=top", "(({q}=1))", ": $(({q}++))", "IFS=/"),
+        *["touch {p}", "rm -rf {p}", "echo x > {p}", "cat {p}"] * 3,
+        *("{q}={p} touch {p}", "cd {p}", "true", "false", "break", "continue", "exit"),
+    ],
+    "joined": [
+        *JOINED[:-1],
+        *["x=src/a y=src/n; {c}; {c}", "{q}=src/n; {c}; {c}"] * 4,
+        *("for {q} in {p} {p}; do {c}; done; {c}", "for {q} in src/a src/n; do {c}; {c}; done"),
+        *("case {p} in src/*) {c};; *) {c};; esac; {c}", "case x in x) {c};& y) {c};; esac"),
+        *("if {c}; then {c}; else {c}; fi; {c}", "echo top | while read {q}; do {c}; done"),
+        *(": $({c}); {c}", "{c} & {c}"),
+    ],
+}
 NOISE = [
     *"\\'\"`$(){}[];&|<>#*~=, \n\t!",
     "\\\n",
@@ -50,14 +74,15 @@ NOISE = [
 
 
 class Generate(dict):
-    def __init__(self, seed):
+    def __init__(self, seed, grammar):
+        self.grammar = grammar
         self.random = random.Random(seed)
         self.depth = 0
 
     def __missing__(self, key):
         self.depth += 1
         nests = self.depth < 3 and self.random.random() < 0.6
-        choices = {"p": PATHS, "q": QUOTED, "c": JOINED if nests else COMMANDS}[key]
+        choices = self.grammar["joined" if key == "c" and nests else key]
         text = self.random.choice(choices).format_map(self)
         self.depth -= 1
         return text
@@ -94,12 +119,13 @@ def bash(command, folder, *jail):
 
 
 @needs("bash", "bwrap")
-def test_what_the_gate_allows_stays_in_scope_under_real_bash(tmp_path):
+@pytest.mark.parametrize("grammar", [PLAIN, WITH_VARIABLES], ids=["plain", "variables"])
+def test_what_the_gate_allows_stays_in_scope_under_real_bash(tmp_path, grammar):
     scratch = tmp_path / "a" / "b"
     root = scratch / "root"
     seen = {"safe": 0, "intent:A": 0}
     pristine = None
-    for seed in range(2500 * SCALE):
+    for seed in range(1500 * SCALE):
         if pristine is None:
             shutil.rmtree(scratch, ignore_errors=True)
             write_files(root, FILES)
@@ -107,7 +133,7 @@ def test_what_the_gate_allows_stays_in_scope_under_real_bash(tmp_path):
             pristine = contents(scratch)
             policy = Policy(toolsets=READ_ONLY_SHELL)
             engine = active(root, ["src/**", "!src/no"], {"commands": []}, policy=policy)
-        command = Generate(seed).command()
+        command = Generate(seed, grammar).command()
         decision = engine.check(shell(command))
         if not decision:
             continue
@@ -191,9 +217,14 @@ def test_input_that_would_make_a_pattern_backtrack_ends_in_a_decision(root, star
 
 
 def test_noise_never_raises(root):
-    engine = active(root)
+    policy = Policy(
+        unreadable=["*.py", "a/b"], scratch=["/tmp"], commands={"deny": ["rm -rf", "git a"]}
+    )
+    engine = active(root, intent={"commands": ["a *", "!a -b"]}, policy=policy)
     words = [
         *NOISE,
+        *"case esac ;; (( )) $a a= grep rg tar -r -g -C".split(),
+        *"uv run npm python -m mktemp /tmp/ a:b".split(),
         *"git sed awk find xargs env cd cp mv rm ln eval bash -c -i -exec -- - for in a".split(),
         " ",
         " ",
@@ -203,9 +234,13 @@ def test_noise_never_raises(root):
         text = generator.choice(["", " "]).join(
             generator.choices(words, k=generator.randint(1, 10))
         )
-        assert engine.check(shell(text)).code in ("ok", "command", "out_of_scope", "protected"), (
-            text
-        )
+        assert engine.check(shell(text)).code in (
+            "ok",
+            "command",
+            "out_of_scope",
+            "protected",
+            "unreadable",
+        ), text
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,8 @@ GIT = [
 PROGRAMS = [
     *sorted({*ALWAYS_READ_ONLY, *SHOW_FILES, *READERS, *WRAPPERS, *WITH_RULES}),
     *(f"git {name}" for name in GIT),
+    *(f"docker {name}" for name in ("ps", "images", "logs", "version", "volume ls")),
+    *("go env", "go version"),
 ]
 OPERANDS = [
     *"a b d new . - -- 0 1 p x true HEAD main a.b refs/heads/main +%s list {} ;".split(),

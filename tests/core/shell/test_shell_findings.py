@@ -8,7 +8,10 @@ import pytest
 from helpers import commit_all, write_files
 
 from hookengine import Policy
+from hookengine.core.command_patterns import command_pattern
+from hookengine.core.shell.allowing import names
 from hookengine.core.shell.analysis import analyze
+from hookengine.core.shell.barring import may_run
 from hookengine.workspace.disk import Workspace
 
 FILES = {
@@ -55,9 +58,9 @@ until false; do touch a; done => C:a+
 for f in $(touch a); do :; done => C:a+
 [[ ( a ) && -n $(touch a) ]] => C:a+
 [[ -R a ]] => opaque inline
-cat <<E; [[ a &&⏎ b ]]⏎E => unreadable
-[[ a ]\⏎] && b ]] => unreadable
-((a)) => unreadable
+cat <<E; [[ a &&⏎ b ]]⏎E => unparsed
+[[ a ]\⏎] && b ]] => unparsed
+((a)) => opaque inline
 cd -- src && touch a => C:src/a+
 cd src/.. && touch a => C:a+
 cd src; cd /nowhere && touch a => C:/nowhere/a+
@@ -76,24 +79,24 @@ dash -c ls; pushd src && touch a => C:src/a+
 sh -c 'pushd src && touch a' => C:src/a+ C:a+ opaque
 dash -c 'cat <<E⏎$(touch {{a,b}})⏎E' => C:{{a,b}}+
 touch "a\"\$\\\b" "c\⏎d" e$ $'f\\g' => C:a"$\\b+ C:cd+ C:e$+ C:f\g+
-touch $'\x41' => unreadable
-echo `echo \`touch a\`` => unreadable
-echo $[a] => unreadable
-echo $((a[0])) => unreadable
+touch $'\x41' => C:A+
+echo `echo \`touch a\`` => unparsed
+echo $[a] => unparsed
+echo $((a[0])) => unparsed
 rg x src/"$@" => opaque
 rg x src/"$1" =>
-cat <<E $(ls⏎)⏎E => unreadable
+cat <<E $(ls⏎)⏎E => unparsed
 echo $(ls); cat <<E⏎Ex⏎E =>
 cat <<-E⏎<tab>a⏎<tab>E⏎touch a => C:a+
 cat <<E⏎<tab>E⏎touch a⏎E =>
-cat <<-E⏎a\⏎E => unreadable
+cat <<-E⏎a\⏎E => unparsed
 cat <<E⏎a\\⏎E⏎touch a => C:a+
 cat <<E⏎a\\\⏎E⏎touch a⏎E =>
 touch x{{1..3}}y {{a,{{b,c}}}}d {{}} => C:x1y+ C:x2y+ C:x3y+ C:ad+ C:bd+ C:cd+ C:{{}}+
-touch {{a}}{{b,c}} => unreadable
-touch {{a..c}} => unreadable
-touch {{{{a,b}} => unreadable
-touch {{{{a,b}}}} => unreadable
+touch {{a}}{{b,c}} => unparsed
+touch {{a..c}} => unparsed
+touch {{{{a,b}} => unparsed
+touch {{{{a,b}}}} => unparsed
 rm src/* => E:src/a E:src/b
 cd src && rm [*] => unknown
 cd "$d" && rm /nowhere/x* => E:/nowhere/x*
@@ -112,7 +115,8 @@ cp top /dev/null =>
 rm /dev/null => E:/dev/null
 mkdir -p n/m; cp top n => F:n/m+ E:n/top<top E:n<top
 rm -r src; cp top src => E:src E:src/top<top E:src<top
-ls | cp top docs => E:docs/top<top E:docs<top
+ls | cp top docs => E:docs/top<top
+rmdir docs | cp top docs => E:docs E:docs/top<top E:docs<top
 mv top new => E:new<top E:top+
 install -m 644 top new; install -d a/b => E:new<top F:a/b+
 ln top new => E:new E:top+
@@ -356,8 +360,13 @@ def rows(text):
 def findings(tmp_path_factory):
     root = write_files(tmp_path_factory.mktemp("findings"), FILES)
     commit_all(root)
-    programs = Policy(programs=PROGRAMS).programs
-    return lambda command: analyze(command, programs, Workspace(root), "")
+    policy = Policy(programs=PROGRAMS)
+    return lambda command: analyze(command, policy, Workspace(root), "")
+
+
+def is_named(found, words):
+    entry = command_pattern(" ".join(words))
+    return all(any(names(entry, form.argv) for form in forms) for forms in found.opaque)
 
 
 def spelled(found):
@@ -375,7 +384,7 @@ def spelled(found):
         yield f"{discard.what}{'?' * discard.ambiguous}{revision}{paths}{options}"
     flags = {
         "unknown": found.unknown_target,
-        "unreadable": found.unreadable,
+        "unparsed": found.unparsed,
         "opaque": found.opaque and all(found.opaque),
         "inline": found.runs_inline_code,
         "variable": found.sets_unknown_variable,
@@ -401,7 +410,7 @@ nice -n 1 make a => nice -n 1
 """),
 )
 def test_an_entry_names_a_command_by_this_spelling(findings, command, expected):
-    assert findings(command).first_not_among([expected]) is None
+    assert is_named(findings(command), expected)
 
 
 @pytest.mark.parametrize(
@@ -415,7 +424,7 @@ make a"$x" => make a
 """),
 )
 def test_but_not_by_this_one(findings, command, entry):
-    assert findings(command).first_not_among([entry]) is not None
+    assert not is_named(findings(command), entry)
 
 
 @pytest.mark.parametrize(
@@ -450,12 +459,12 @@ kubectl ge$x => yes
 """),
 )
 def test_what_may_be_a_forbidden_command(findings, command, may):
-    forbidden = ["kubectl", "delete"] if "kubectl" in command else ["git", "push"]
-    assert findings(command).may_run(forbidden) is (may == ["yes"])
+    forbidden = "kubectl delete" if "kubectl" in command else "git push"
+    assert may_run(command_pattern(forbidden), findings(command)) is (may == ["yes"])
 
 
 @pytest.mark.parametrize(("count", "command"), [(200, "rm top*;"), (50, "sh -c ls;")])
 def test_limits_count_what_they_say(findings, count, command):
     within, beyond = (findings(command * times) for times in (count, count + 1))
-    assert (within.unknown_target, within.unreadable, beyond.unreadable) == (None, None, None)
+    assert (within.unknown_target, within.unparsed, beyond.unparsed) == (None, None, None)
     assert bool(beyond.unknown_target) is ("*" in command)

@@ -1,0 +1,65 @@
+"""An entry of a list of commands, as people write it. `shell/` matches commands against it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from functools import lru_cache
+from typing import NamedTuple
+
+_AS_IN_CLAUDE_CODE = re.compile(r"Bash\((.+)\)", re.DOTALL)
+_OPERATOR = re.compile(r"[|&;<>]+")
+
+
+class CommandPattern(NamedTuple):
+    # Without the `!`.
+    text: str
+    # Any further words may follow these.
+    words: tuple[str, ...]
+    excludes: bool
+
+    @property
+    def flaw(self) -> str | None:
+        """Why no command can match it."""
+        lexer = shlex.shlex(self.text, punctuation_chars=True)
+        lexer.commenters = ""
+        if not self.words:
+            return "it names no program"
+        if operator := next(filter(_OPERATOR.fullmatch, lexer), None):
+            return f"it has {operator!r}, and each command of a pipeline or a list is matched alone"
+        if re.match(r"[A-Z]\w*\(", self.text):
+            return "it names a tool, and no command"
+        return None
+
+
+@lru_cache(maxsize=4096)
+def command_pattern(entry: str) -> CommandPattern:
+    """Raises ValueError for an open quote."""
+    text = entry.removeprefix("!").strip()
+    if wrapped := _AS_IN_CLAUDE_CODE.fullmatch(text):
+        text = wrapped[1]
+    words = shlex.split(text)
+    while len(words) > 1 and words[-1] in ("*", ":*"):
+        words.pop()
+    return CommandPattern(text, tuple(words), entry.startswith("!"))
+
+
+def fits_word(text: str, wanted: str) -> bool:
+    """`test:*` is `test` itself, and all that starts with `test:`."""
+    if wanted.endswith(":*") and fits_wildcards(text, wanted[:-2]):
+        return True
+    return fits_wildcards(text, wanted)
+
+
+def fits_wildcards(text: str, pattern: str) -> bool:
+    """Only `*` is special."""
+    first, *others = pattern.split("*")
+    if not others or not text.startswith(first):
+        return text == pattern
+    at = len(first)
+    for piece in others[:-1]:
+        at = text.find(piece, at)
+        if at < 0:
+            return False
+        at += len(piece)
+    return text[at:].endswith(others[-1])

@@ -1,0 +1,124 @@
+"""The checks on a shell command, beyond those on the paths that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hookengine.core.calls import Decision, refuse
+from hookengine.core.command_patterns import CommandPattern
+from hookengine.core.decide_paths import may_write, out_of_scope, protected
+from hookengine.core.grants import Grant
+from hookengine.core.shell.allowing import names, names_hazard, passing_spelling
+from hookengine.core.shell.barring import Barred, find_barred, may_run
+from hookengine.core.shell.findings import Findings, Form, Hazard, spelled
+from hookengine.core.text import listing, quoted, sentence, shorten
+from hookengine.core.writes import Disk, Kind, Write
+
+_FORBIDDEN_COMMAND = refuse(
+    "command",
+    "shell_equivalents",
+    "This command does, or might do, something that is not allowed. Do not look for another "
+    "way; finish the rest and tell the user.",
+)
+_SPELL_OUT = "Spell out each path, in a command of its own if need be."
+
+
+def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
+    for hazard in shell.hazards:
+        if (refusal := _hazard(grant, hazard, disk)) is not None:
+            return refusal
+    if shell.unknown_target is not None:
+        message = (
+            f"Cannot tell which files this command writes: {shell.unknown_target}. {_SPELL_OUT}"
+        )
+        return refuse("out_of_scope", "shell", message)
+    if shell.unparsed is not None:
+        message = (
+            f"This command cannot be checked: {shell.unparsed}. Write it with plain commands, "
+            "pipes, && and simple loops."
+        )
+        return refuse("command", "shell", message)
+    catalog = grant.catalog
+    if catalog.denied_commands and (barred := find_barred(list(catalog.denied_commands), shell)):
+        reason = catalog.redact(catalog.denied_commands[barred.entry])
+        return refuse("command", "policy:commands", _denial(barred, "the policy", reason))
+    if any(may_run(each, shell) for each in catalog.forbidden_commands):
+        return _FORBIDDEN_COMMAND
+    for each in grant.restrictions:
+        if each.commands is not None and (why := _unlisted(grant, each.commands, shell, disk)):
+            return refuse("command", each.rule, catalog.redact(why))
+    return None
+
+
+def concern_about_command(grant: Grant, shell: Findings) -> str | None:
+    asked = grant.catalog.asked_commands
+    barred = find_barred(list(asked), shell)
+    if barred is None:
+        return None
+    verb = "runs" if barred.is_sure else "might run"
+    return f"It {verb} {quoted(barred.entry.text)}. {sentence(asked[barred.entry])}".strip()
+
+
+def _denial(barred: Barred, by: str, reason: str) -> str:
+    typed, entry = quoted(spelled(barred.argv)), quoted(barred.entry.text)
+    if barred.is_sure:
+        parts = (f"{typed} is denied, because {by} denies {entry}.", sentence(reason))
+        return " ".join(filter(None, (*parts, "Do not look for another way to do the same.")))
+    parts = (f"{typed} might be {entry}, which {by} denies.", sentence(reason))
+    return " ".join(filter(None, (*parts, "If it is not, spell out its words.")))
+
+
+def _unlisted(
+    grant: Grant, entries: Sequence[CommandPattern], shell: Findings, disk: Disk
+) -> str | None:
+    """What to tell the model, if the command needs an entry that the intent lacks."""
+    excluded = [each._replace(excludes=False) for each in entries if each.excludes]
+    if excluded and (barred := find_barred(excluded, shell)):
+        return _denial(barred, "this intent", "")
+    for forms in shell.opaque:
+        named = [form for form in forms if any(names(each, form.argv) for each in entries)]
+        planted = [_planted(grant, form, disk) for form in named]
+        if None in planted:
+            continue
+        typed = quoted(spelled(forms[0].argv))
+        allowed = listing("!" * each.excludes + each.text for each in entries)
+        problem = f"{typed} is not among the commands that this intent may run: {allowed}."
+        if planted:
+            problem = f"{typed} would run {quoted(planted[0])}, and not just the listed program."
+        if spelling := passing_spelling(entries, forms[0].argv):
+            return f"{problem} This spelling would pass: {shorten(spelling)}"
+        return f"{problem} Read-only commands and plain writes inside the scope need no entry."
+    return None
+
+
+def _planted(grant: Grant, form: Form, disk: Disk) -> str | None:
+    """A file that this spelling would run, and that may be the model's own."""
+    return form.shadowed_by or next(
+        (each for each in form.runs if may_write(grant, each, disk)), None
+    )
+
+
+def _hazard(grant: Grant, hazard: Hazard, disk: Disk) -> Decision | None:
+    """An intent that names the command vouches for it, but cannot speak for a mode or a parent."""
+    naming = [
+        each.rule
+        for each in grant.restrictions
+        if any(names_hazard(entry, hazard) for entry in each.commands or ())
+    ]
+    scopes = [(rule, scope) for rule, scope in grant.scopes if rule not in naming]
+    if naming and not scopes:
+        return None
+    paths = None if hazard.discard is None else disk.discarded(hazard.discard)
+    if paths is None:
+        why = hazard.unknown or "git could not say what it would throw away"
+        message = f"Cannot tell which files this command changes: {why}. {_SPELL_OUT}"
+        return refuse("out_of_scope", "shell", message)
+    for path in paths:
+        landings = [(Write(end.path or path, Kind.ENTRY), end) for end in disk.removals(path)]
+        refusal = None if naming else protected(grant, landings, disk)
+        refusal = out_of_scope(grant, scopes, landings, disk) if refusal is None else refusal
+        if refusal is not None:
+            start = "This would throw away work that is not yours to change."
+            return replace(refusal, message=f"{start} {refusal.message}")
+    return None

@@ -1,0 +1,152 @@
+"""The checks on the files that a call reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from hookengine.core.calls import Decision, refuse
+from hookengine.core.effects import Effects
+from hookengine.core.globs import Scope, fold, in_engine_folder
+from hookengine.core.grants import Grant
+from hookengine.core.limits import MAX_PATH_LENGTH
+from hookengine.core.text import encodable, listing, quoted
+from hookengine.core.tools.entries import PATH_ARGUMENTS, Entry
+from hookengine.core.writes import Disk, Kind, Landings, Shape, Write
+
+Scopes = Sequence[tuple[str, Scope]]
+
+# Looking an enum's member up is slow enough to show in `check`.
+_FILE = Shape.FILE
+
+
+def unreadable(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decision | None:
+    listed = grant.unreadable
+    if listed is None:
+        return None
+    path = next(filter(listed.covers, _read_paths(entry, effects)), None)
+    remedy = None
+    searches = entry.tool.internals.searches
+    if path is None and (effects.shell or searches):
+        from hookengine.core.shell.analysis import analyze
+        from hookengine.core.shell.exposure import find_exposure
+
+        command = encodable(searches(effects.arguments)).replace("\0", "") if searches else ""
+        shell = effects.shell or analyze(command, grant.catalog.policy, disk, "")
+        exposure = find_exposure(shell, listed, disk)
+        if exposure is not None and exposure.path is None:
+            message = "This reads too many files to tell whether one is unreadable. Narrow it."
+            return refuse("unreadable", "policy:unreadable", message)
+        path, remedy = exposure or (None, None)
+    if path is None:
+        return None
+    message = f"{quoted(path)} is unreadable, whatever the intent. Do without it, or ask the user."
+    if remedy is not None:
+        advice = f"Add {remedy} after its other options, or name" if remedy else "Name"
+        message = (
+            f"This would reach {quoted(path)}, which is unreadable. "
+            f"{advice} only the folders and files that you need."
+        )
+    return refuse("unreadable", "policy:unreadable", message)
+
+
+def protecting_rule(grant: Grant, path: str, disk: Disk) -> str | None:
+    if in_engine_folder(path) or disk.is_protected(path):
+        return "protected"
+    if grant.has_unreadable and grant.unreadable and grant.unreadable.inside.covers(path):
+        return "policy:unreadable"
+    protection = grant.protection
+    return "policy:protected" if protection.patterns and protection.covers(path) else None
+
+
+def protected(grant: Grant, landings: Landings, disk: Disk) -> Decision | None:
+    for write, (path, _) in landings:
+        if path is not None:
+            rule = protecting_rule(grant, path, disk)
+        else:
+            path, rule = write.path, _keeping_rule(grant, write, disk, "policy:")
+        if rule:
+            message = (
+                f"{quoted(path)} is protected, whatever the intent. Ask the user to change it."
+            )
+            return refuse("protected", rule, message)
+    return None
+
+
+def out_of_scope(grant: Grant, scopes: Scopes, landings: Landings, disk: Disk) -> Decision | None:
+    for write, (path, shape) in landings:
+        if path is None:
+            if (refusal := _outside_workspace(grant, write, disk)) is not None:
+                return refusal
+            continue
+        for rule, scope in scopes:
+            if not _admits(scope, path, shape):
+                via = "" if path == write.path else f" (reached through {quoted(write.path)})"
+                return _outside_scope(f"{quoted(path or '.')}{via}", rule, scope)
+    return None
+
+
+def may_write(grant: Grant, path: str, disk: Disk) -> bool:
+    """Whether the model could have put a file of its own there."""
+    write = Write(path, Kind.ENTRY)
+    return any(
+        protected(grant, [(write, landing)], disk) is None
+        and out_of_scope(grant, grant.scopes, [(write, landing)], disk) is None
+        for landing in (*disk.landings(write), *disk.removals(path))
+    )
+
+
+def _read_paths(entry: Entry, effects: Effects) -> Iterator[str]:
+    yield from (*effects.reads, *effects.copied)
+    # A SAFE tool that declares nothing is taken to read its path.
+    for name in PATH_ARGUMENTS if effects.safe and not entry.reads else ():
+        value = effects.arguments.get(name)
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, str) and "\0" not in each and len(each) <= MAX_PATH_LENGTH:
+                yield encodable(each)
+
+
+def _keeping_rule(grant: Grant, write: Write, disk: Disk, kind: str) -> str | None:
+    """The rule that names this path outside the workspace, or something in it."""
+    real = disk.real_path(write.path) if grant.catalog.policy.scratch else None
+    if real is None:
+        return None
+    lists = [(rule, each) for rule, each in grant.kept_outside if rule.startswith(kind)]
+    if kind == "policy:" and grant.unreadable is not None:
+        if grant.unreadable.covers(write.path):
+            return "policy:unreadable"
+        lists.append(("policy:unreadable", grant.unreadable.absolute))
+    path = real.replace("\\", "/").lstrip("/")
+    for rule, each in lists:
+        if each.covers(path) or (write.kind is Kind.ENTRY and each.listed.reach_into(fold(path))):
+            return rule
+    return None
+
+
+def _outside_workspace(grant: Grant, write: Write, disk: Disk) -> Decision | None:
+    scratch, start = grant.catalog.policy.scratch, f"{quoted(write.path)} is outside the workspace"
+    if not scratch:
+        return refuse("out_of_scope", "workspace", f"{start}. Write inside your scope.")
+    if why := disk.why_not_scratch(write, scratch):
+        if disk.locate(write.path) is not None:
+            start = f"{quoted(write.path)} cannot be written"
+        message = f"{start}, and {why}. Write inside your scope, or below {listing(scratch)}."
+        return refuse("out_of_scope", "workspace", message)
+    excluding = _keeping_rule(grant, write, disk, "intent:")
+    for rule, scope in grant.scopes:
+        if rule == excluding or not rule.startswith("intent:"):
+            return _outside_scope(quoted(write.path), rule, scope)
+    return None if grant.unlocked else refuse("out_of_scope", "workspace", f"{start}.")
+
+
+def _outside_scope(what: str, rule: str, scope: Scope) -> Decision:
+    message = (
+        f"{what} is outside the scope of {rule.replace(':', ' ', 1)}: {listing(scope.patterns)}. "
+        "Stay inside it, or ask the user to widen it."
+    )
+    return refuse("out_of_scope", rule, message)
+
+
+def _admits(scope: Scope, path: str, shape: Shape) -> bool:
+    if shape is _FILE:
+        return scope.contains(path)
+    return scope.owns_folder(path) if shape is Shape.FOLDER else scope.needs_folder(path)

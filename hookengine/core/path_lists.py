@@ -1,0 +1,88 @@
+"""Lists of paths that reach beyond the workspace, such as the policy's `unreadable`."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from hookengine.core.globs import (
+    Protection,
+    absolute_readings,
+    compile_protection,
+    fold,
+    literal_prefix,
+)
+from hookengine.core.writes import Disk
+
+_FROM_HOME = re.compile(r"\A(!?)\$(?:HOME|\{HOME\})(?=/)")
+
+
+class Unreadable:
+    """A name without a slash matches at any depth, in the workspace and outside it."""
+
+    def __init__(self, patterns: Sequence[str], disk: Disk) -> None:
+        self._disk = disk
+        patterns = [_FROM_HOME.sub(r"\1~", each) for each in patterns]
+        names = [each for each in patterns if not re.search(r"[/\\].", each)]
+        paths = [each for each in patterns if each not in names]
+        anywhere = [re.sub(r"\A(!?)(.*?)/?\Z", r"\1**/\2/**", each) for each in names]
+        anywhere += [each.removesuffix("/**") for each in anywhere]
+        anywhere += [each for each in paths if each.removeprefix("!").startswith("**/")]
+        # What such a name is a link to is the same secret.
+        targets = [
+            real
+            for each in patterns
+            if not re.search(r"\A!|[*?{]", each)
+            and (real := disk.real_path(each)) != disk.real_path(each, follow=False)
+            and real is not None
+        ]
+        paths += targets
+        inside = (found for each in paths for found in absolute_readings(each, disk.from_root))
+        self.inside = compile_protection((*anywhere, *paths, *inside))
+        self.absolute = outside_workspace(paths, disk)
+        self._outside = compile_protection((*anywhere, *self.absolute.patterns))
+        self.names = [each.rstrip("/") for each in names if not each.startswith("!")]
+        self._freed_names = {each[1:].rstrip("/") for each in names if each.startswith("!")}
+        last_parts = (each.rstrip("/*").rpartition("/")[2] for each in self.inside.listed.patterns)
+        self._last_parts = {fold(each) for each in last_parts if each}
+
+    def covers(self, path: str) -> bool:
+        """By its own name, or by where it leads. `path` is absolute, or from the root."""
+        for follow in (True, False):
+            real = self._disk.real_path(path, follow=follow)
+            if self.may_cover(path) if real is None else self.covers_real(real):
+                return True
+        return False
+
+    def covers_real(self, real: str) -> bool:
+        """For an absolute path with no link in it."""
+        real, root = real.replace("\\", "/"), self._disk.root.replace("\\", "/").rstrip("/")
+        if f"{real}/".startswith(f"{root}/"):
+            return self.inside.covers(real[len(root) + 1 :])
+        return self._outside.covers(real.lstrip("/"))
+
+    def frees_all_in(self, real: str) -> bool:
+        """Whether a `!` pattern names this folder, so that a search need not look inside."""
+        name = real.rpartition("/")[2]
+        return name in self._freed_names
+
+    def may_cover(self, path: str) -> bool:
+        """For a path that starts in a folder which is not known."""
+        parts = fold(posixpath.normpath(path)).split("/")
+        is_named = any(fnmatchcase(part, each) for part in parts for each in self._last_parts)
+        return is_named and not self.inside.freed.match(path.lstrip("./"))
+
+
+def outside_workspace(patterns: Iterable[str], disk: Disk) -> Protection:
+    """Those of the patterns that are absolute, for real paths without their first slash."""
+
+    def real(pattern: str) -> list[str]:
+        start, is_whole = literal_prefix(pattern)
+        ends = (disk.real_path(start or "/", follow=follow) for follow in (False, True))
+        return [end + ("" if is_whole else pattern[len(start) :]) for end in ends if end]
+
+    return compile_protection(
+        tuple(found for each in patterns for found in absolute_readings(each, real))
+    )

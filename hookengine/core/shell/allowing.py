@@ -1,0 +1,75 @@
+"""Whether an entry of an intent's `commands` names a command. What is not known counts as no."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from hookengine.core.command_patterns import CommandPattern, fits_word
+from hookengine.core.shell.findings import Argv, Hazard, program_name
+from hookengine.core.shell.syntax import Word
+from hookengine.core.shell.words import is_assignment, unquote
+
+_LEAVES_ITS_FOLDER = re.compile(r"(?:\A|[/=\\])\.(?:\.(?:[/\\]|\Z)|[*?\[])")
+_LAUNCHER = re.compile(
+    r"\A(?:\w+=\S* |\S*python[\d.]* -m |(?:uv|poetry|pipenv) run |npx |pnpm exec )*"
+)
+
+
+def names(entry: CommandPattern, argv: Argv) -> bool:
+    """Whether the command starts with the entry's words. A lone `*` is one word or more."""
+    places, at_program = {0}, True
+    for wanted in entry.words:
+        if wanted == "*":
+            places = set(range(min(places) + 1, len(argv) + 1))
+        else:
+            is_program = at_program and not is_assignment(wanted)
+            places = {
+                at + 1 for at in places if at < len(argv) and _fits(argv[at], wanted, is_program)
+            }
+        at_program &= is_assignment(wanted)
+        if not places:
+            return False
+    return bool(entry.words) and not entry.excludes
+
+
+def names_hazard(entry: CommandPattern, hazard: Hazard) -> bool:
+    """Neither a bare `git` nor a wildcard says that `git clean` was thought of."""
+    least = 2 if hazard.argv[0].text == "git" else 1
+    spelled_out = [each for each in entry.words[:least] if "*" not in each.removesuffix(":*")]
+    return len(spelled_out) == least and names(entry, hazard.argv)
+
+
+def passing_spelling(entries: Sequence[CommandPattern], argv: Argv) -> str | None:
+    """The same command as an entry spells it, if the two differ only in how it is started."""
+    for entry in entries:
+        launcher = _LAUNCHER.match(" ".join(entry.words))
+        start = len(launcher[0].split()) if launcher else 0
+        if entry.excludes or start >= len(entry.words) or "*" in "".join(entry.words[: start + 1]):
+            continue
+        program, rest = entry.words[start], entry._replace(words=entry.words[start:])
+        for at, word in enumerate(argv):
+            typed = [Word(program), *argv[at + 1 :]]
+            if program_name(word.text) == program_name(program) and names(rest, typed):
+                args = (shlex.quote(each.text) if each.known else "..." for each in typed)
+                return " ".join((*entry.words[:start], *args))
+    return None
+
+
+def _fits(word: Word, wanted: str, is_program: bool) -> bool:
+    if "*" not in wanted:
+        return word.fixed and word.text == wanted
+    if not word.known and word.glob is None:
+        return False
+    text = word.text if word.known else unquote(word.glob or "")
+    if word.fixed and text == wanted:
+        return True
+    # A wildcard never turns into an option, a way out of a folder, a variable or another path.
+    if _LEAVES_ITS_FOLDER.search(text) and not _LEAVES_ITS_FOLDER.search(wanted):
+        return False
+    if wanted.startswith("*") and text.startswith("-"):
+        return False
+    if is_program and ("=" in text or not word.known or ("/" in text and "/" not in wanted)):
+        return False
+    return fits_word(text, wanted)

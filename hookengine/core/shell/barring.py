@@ -1,0 +1,227 @@
+"""Whether a command may run one that is barred. What is not known counts as yes.
+
+`find_barred` serves `commands.deny`, `commands.ask` and an intent's `!` entries. `may_run` is
+broader, and serves the commands that stand for a manual-only tool.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from hookengine.core.command_patterns import CommandPattern, fits_word
+from hookengine.core.shell.findings import Argv, Findings, program_name
+from hookengine.core.shell.git import invocations_of
+from hookengine.core.shell.syntax import Word
+from hookengine.core.shell.usage import Usage, may_start_what_follows, usage_of
+from hookengine.core.shell.words import is_assignment, unquote
+
+_TOKEN = re.compile(r"[\w.*:-]+")
+_WORD_OF_CODE = re.compile(r"[^\s'\"`,()\[\]{}\\]+|[)\n]")
+_STARTS_A_PROCESS = re.compile(r"system|[pP]open|subprocess|exec|spawn|passthru|Command|qx|%x|\|")
+_LANGUAGES = re.compile(r"(?:python|node|ruby|php|deno)[\d.]*")
+_MOST_WORDS_OF_CODE = 20
+
+
+class Barred(NamedTuple):
+    entry: CommandPattern
+    argv: Argv
+    # False if it takes some unknown word to be just the right one.
+    is_sure: bool
+
+
+def find_barred(entries: Sequence[CommandPattern], shell: Findings) -> Barred | None:
+    """The first command that an entry bars. One that a `!` entry surely names is let off."""
+    exceptions = [each for each in entries if each.excludes]
+    doubtful = None
+    for entry in (each for each in entries if each.words and not each.excludes):
+        for argv in _candidates(entry, shell):
+            if not _is(entry, argv, guessing=True) or any(
+                _is_let_off(each, argv) for each in exceptions
+            ):
+                continue
+            if _is(entry, argv, guessing=False):
+                return Barred(entry, argv, True)
+            doubtful = doubtful or Barred(entry, argv, False)
+    return doubtful
+
+
+def may_run(entry: CommandPattern, shell: Findings) -> bool:
+    if not entry.words:
+        return False
+    commands = [*shell.invocations, *(argv for _, argv in shell.wrapped)]
+    if any(_has_in_order(argv, entry.words) for argv in commands):
+        return True
+    has_options = any(each[:1] == "-" for each in entry.words)
+    if has_options and any(_is(entry, argv, guessing=False) for argv in commands):
+        return True
+    if not shell.runs_inline_code:
+        return False
+    # Another language cannot be parsed here, but the plain spelling is easy to see.
+    tokens = re.findall(r"[\w.-]+", shell.source.replace("git-", "git "))
+    return any(
+        _spells(tokens[at + 1 : at + _MOST_WORDS_OF_CODE], entry.words[1:])
+        for at, token in enumerate(tokens)
+        if fits_word(token, program_name(entry.words[0]))
+    )
+
+
+def _is_let_off(exception: CommandPattern, argv: Argv) -> bool:
+    head = argv[: len(exception.words)]
+    return len(head) == len(exception.words) and all(
+        word.fixed and ".." not in word.text and fits_word(word.text, wanted)
+        for word, wanted in zip(head, exception.words, strict=True)
+    )
+
+
+def _candidates(entry: CommandPattern, shell: Findings) -> Iterator[Argv]:
+    yield from shell.invocations
+    yield from (argv for before, argv in shell.wrapped if may_start_what_follows(before))
+    if len(entry.words) > 1:
+        # `yarn deploy` is `npm run deploy`, but `npm test` does not run yarn.
+        others = (form.argv for forms in shell.opaque for form in forms[1:])
+        yield from (argv for argv in others if argv[0].text in ("npm", "pnpm", "yarn"))
+    for step in shell.steps:
+        for code in step.code:
+            if not _LANGUAGES.fullmatch(step.name) or _STARTS_A_PROCESS.search(code):
+                yield from _commands_in(code, _program_of(entry)[0])
+
+
+def _commands_in(code: str, program: str) -> Iterator[Argv]:
+    words = _WORD_OF_CODE.findall(code)
+    for at, word in enumerate(words):
+        if _is_program(word, program):
+            argv = []
+            for each in words[at : at + _MOST_WORDS_OF_CODE]:
+                if each in (")", "\n", ";", "&&", "|"):
+                    break
+                argv.append(Word(each.rstrip(";")))
+            yield from invocations_of(argv) if argv else ()
+
+
+def _program_of(entry: CommandPattern) -> Sequence[str]:
+    """Its words from the program on. Variables before that are not told apart."""
+    first = next((at for at, word in enumerate(entry.words) if not is_assignment(word)), 0)
+    return entry.words[first:]
+
+
+def _is_program(text: str, wanted: str) -> bool:
+    """`pip3.12` is pip and `npm@10` is npm."""
+    name, wanted = program_name(text).partition("@")[0], program_name(wanted)
+    return fits_word(name, wanted) or _unversioned(name) == _unversioned(wanted)
+
+
+def _unversioned(name: str) -> str:
+    return re.sub(r"\A(python|pip)[\d.]+\Z", r"\1", name)
+
+
+def _is(entry: CommandPattern, argv: Argv, *, guessing: bool) -> bool:
+    (wanted_program, *wanted), program = _program_of(entry), argv[0]
+    if not program.known:
+        if not guessing or program.splits or program.glob:
+            return guessing
+    elif not _is_program(program.text, wanted_program):
+        return False
+    if program_name(wanted_program) == "git" and wanted:
+        wanted = [
+            each.text for each in invocations_of([Word(each) for each in ("git", *wanted)])[0][1:]
+        ]
+    usage = usage_of(_unversioned(program_name(wanted_program)), wanted)
+    typed, needed = usage.read(argv[1:]), usage.read([Word(each) for each in wanted], is_entry=True)
+    may_be_options = guessing and typed.may_have_more_options
+    if not (may_be_options or all(usage.has(typed.options, each) for each in needed.options)):
+        return False
+    texts = [*(word for word, _ in typed.operands), *typed.values]
+    others = [word.text for word, follows_option in needed.operands if follows_option]
+    others += [word.text for word in needed.values]
+    leading = [word.text for word, follows_option in needed.operands if not follows_option]
+    return _has_operands(typed.operands, leading, usage, guessing) and all(
+        each == "*" or may_be_options or any(_may_fit(word, each, guessing) for word in texts)
+        for each in others
+    )
+
+
+def _has_operands(
+    operands: Iterable[tuple[Word, bool]], wanted: list[str], usage: Usage, guessing: bool
+) -> bool:
+    """The words must come in order, and a subcommand in its own place."""
+    in_place = 0 if "*" in wanted[:1] else usage.levels
+    wanted = [each for each in wanted if each != "*"]
+    places = {0}
+    for word, may_be_value in operands:
+        if len(wanted) in places or (guessing and word.splits and places):
+            return True
+        passed = {
+            at
+            for at in places
+            if at >= in_place
+            or may_be_value
+            or re.search(r"[/.~]", wanted[at])
+            or (guessing and word.may_be_option)
+        }
+        places = passed | {
+            at + 1
+            for at in places
+            if _may_fit(word, wanted[at], guessing)
+            or (at == 0 and usage.is_alias(word.text, wanted[0]))
+        }
+    return len(wanted) in places
+
+
+def _may_fit(word: Word, wanted: str, guessing: bool) -> bool:
+    if word.known:
+        return fits_word(word.text, wanted) or fits_word(_tidy(word.text), _tidy(wanted))
+    if word.glob is not None and not re.search(r"[?\[]", word.glob):
+        glob = unquote(word.glob)
+        return fits_word(glob, wanted) or (guessing and fits_word(wanted, glob))
+    start = wanted.partition("*")[0]
+    return guessing and (
+        start.startswith(word.text) or ("*" in wanted and word.text.startswith(start))
+    )
+
+
+def _tidy(path: str) -> str:
+    return path.removeprefix("./").rstrip("/") or path
+
+
+def _has_in_order(argv: Argv, words: Sequence[str]) -> bool:
+    program, rest, wanted = argv[0], argv[1:], [each for each in words[1:] if each != "*"]
+    if not program.known:
+        if program.splits or program.glob:
+            return True
+    elif not fits_word(program_name(program.text), program_name(words[0])):
+        return False
+    if program.known and program_name(program.text) == "git" and wanted and words[1] != "*":
+        # Git's own options are already taken off, so the subcommand comes first.
+        first = rest[0] if rest else Word("")
+        if not _may_start(first, wanted[0]):
+            return first.splits
+    passed_an_operand = False
+    for before, word in zip(argv, rest, strict=False):
+        if not wanted:
+            break
+        if word.known and fits_word(word.text, wanted[0]):
+            wanted.pop(0)
+        elif not word.known and (not passed_an_operand or wanted[0].startswith("-")):
+            if word.splits or _may_start(word, wanted[0]):
+                return True
+        elif not word.text.startswith("-") and not before.text.startswith("-"):
+            passed_an_operand = True
+    return not wanted
+
+
+def _may_start(word: Word, wanted: str) -> bool:
+    return fits_word(word.text, wanted) or (not word.known and wanted.startswith(word.text))
+
+
+def _spells(tokens: list[str], words: Sequence[str]) -> bool:
+    """Whether the tokens start with these words, options and their values aside."""
+    wanted, previous = _TOKEN.findall(" ".join(words).replace(":", " ").removesuffix(" *")), ""
+    for token in tokens:
+        if wanted and fits_word(token, wanted[0]):
+            wanted.pop(0)
+        elif not token.startswith("-") and not previous.startswith("-"):
+            break
+        previous = token
+    return not wanted

@@ -1,0 +1,96 @@
+"""What is in folders: whole trees, and what the shell's globs match."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+
+_MOST_GLOB_ENTRIES = 20_000
+
+
+def below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+    """Everything in a folder, without following links. None marks what cannot be listed."""
+    todo = [""]
+    while todo:
+        inner = todo.pop()
+        try:
+            with os.scandir(os.path.join(folder, inner)) as found:
+                entries = list(found)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            yield inner, None
+            continue
+        for entry in entries:
+            yield inner + entry.name, entry
+            if entry.is_dir(follow_symlinks=False):
+                todo.append(f"{inner}{entry.name}/")
+
+
+def files_below(
+    folder: str, enters: Callable[[str], bool], *, follow: bool
+) -> Iterator[tuple[str, bool]]:
+    todo, seen = [("", False)], {os.path.realpath(folder)}
+    while todo:
+        inner, is_linked = todo.pop()
+        try:
+            with os.scandir(os.path.join(folder, inner)) as found:
+                entries = [each for each in found if follow or not each.is_symlink()]
+        except OSError:
+            continue
+        for entry in entries:
+            path, is_link = inner + entry.name, entry.is_symlink()
+            if not (os.path.isdir(entry.path) if is_link else entry.is_dir()):
+                yield path, is_linked or is_link
+            elif enters(path) and not (is_link and os.path.realpath(entry.path) in seen):
+                seen.update([os.path.realpath(entry.path)] if is_link else ())
+                todo.append((f"{path}/", is_linked or is_link))
+
+
+def present_matches(folder: str, pattern: str, *, hidden: bool) -> Iterator[str]:
+    """A bracket expression is taken for any character, and `**` for any folders."""
+
+    def translate(found: re.Match[str]) -> str:
+        return glob.escape(found[0][-1]) if found[0][0] == "\\" else "?"
+
+    wanted = re.sub(r"(?s)\\.|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]", translate, pattern)
+    recursive = not wanted.startswith(("/", "../"))
+    return glob.iglob(wanted, root_dir=folder, recursive=recursive, include_hidden=hidden)
+
+
+def coming_matches(folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
+    """What a glob matches if any folder may gain these names. None if that is too much."""
+    matches = [""]
+    looked_at = 0
+    for index, segment in enumerate(pattern.split("/")):
+        heads = [f"{match}/" if index else "" for match in matches]
+        if not re.search(r"[*?]", re.sub(r"\\.", "", segment)):
+            matches = [head + re.sub(r"\\(.)", r"\1", segment) for head in heads]
+            continue
+        wanted = re.sub(r"\\(.)|\[", lambda m: f"[{m[1] or '['}]", segment)
+        if segment.startswith(".") and fnmatch.fnmatchcase("..", wanted):
+            return None  # Before bash 5.2, this matches the parent folder.
+        matches = []
+        for head in heads:
+            names = {*_names(os.path.join(folder, head)), *coming}
+            looked_at += len(names) + 1
+            if looked_at > _MOST_GLOB_ENTRIES:
+                return None
+            visible = (each for each in names if each[0] != "." or segment[0] == ".")
+            matches += [head + each for each in visible if fnmatch.fnmatchcase(each, wanted)]
+    return sorted(
+        each
+        for each in matches
+        if not set(each.split("/")).isdisjoint(coming)
+        or os.path.lexists(os.path.join(folder, each))
+    )
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -1,0 +1,101 @@
+"""Scratch space: the folders outside the workspace that any intent may write below."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from hookengine.core.globs import fold, in_engine_folder
+from hookengine.workspace import repositories
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class Scratch:
+    """How things stand at one moment. All paths are real and absolute."""
+
+    def __init__(self, listed: Sequence[str], root: str, guarded: Iterable[str]) -> None:
+        self.folders = scratch_folders(listed)
+        # Nothing at or below these may be written, unless a scratch folder lies below them too.
+        self.kept: dict[str, str] = {}
+        for path, what in _kept(root, guarded) if self.folders else ():
+            for each in _ways_to(path):
+                if any(is_within(each, folder) for folder in self.folders):
+                    self.kept.setdefault(each, what)
+
+    def objection(self, path: str | None, *, removes: bool = False) -> str | None:
+        """Why this may not be written. With `removes`, all that is in it goes too."""
+        above = [each for each in self.folders if path and path.startswith(each + os.sep)]
+        if path is None or not above:
+            return "it is not below a scratch folder"
+        folder = max(above, key=len)
+        for kept, what in self.kept.items():
+            if what == _ON_PATH and os.path.dirname(path) != kept and kept == folder:
+                continue
+            is_further_out = is_within(folder, kept) and what not in (_ON_PATH, _WORKSPACE)
+            if is_within(path, kept) and not (is_further_out and kept != folder):
+                return f"it is part of {what}" if path != kept else f"it is {what}"
+            if removes and is_within(kept, path):
+                return f"it holds {what}"
+        if in_engine_folder(path[len(folder) :].replace(os.sep, "/")):
+            return "it holds the settings of a repository or of a gate"
+        return _why_special(path)
+
+
+_ON_PATH = "a folder on PATH"
+_WORKSPACE = "the workspace"
+
+
+def scratch_folders(listed: Sequence[str]) -> list[str]:
+    """A variable that is not set names no folder."""
+    paths = (os.path.expanduser(os.path.expandvars(each)) for each in listed)
+    real = (os.path.realpath(each) for each in paths if os.path.isabs(each) and "$" not in each)
+    return list(dict.fromkeys(each for each in real if each != os.path.dirname(each)))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return fold(path + os.sep).startswith(fold(os.path.join(folder, "")))
+
+
+def _kept(root: str, guarded: Iterable[str]) -> Iterator[tuple[str, str]]:
+    yield root, _WORKSPACE
+    if (found := repositories.find(root)) is not None:
+        yield from ((str(each), "the workspace's repository") for each in found if each)
+    for path in (*guarded, _PACKAGE):
+        yield path, "the gate's own files"
+    for path in filter(None, (sys.prefix, sys.base_prefix, sys.executable)):
+        yield path, "the Python that runs the gate"
+    for path in filter(os.path.isabs, sys.path):
+        # A script's own folder is on this list too, and may well be /tmp.
+        if os.path.basename(path) in ("site-packages", "dist-packages") or path in _python_path():
+            yield path, "the Python that runs the gate"
+    for path in filter(os.path.isabs, os.get_exec_path()):
+        yield path, _ON_PATH
+    yield os.path.expanduser("~"), "the home folder"
+
+
+def _python_path() -> list[str]:
+    return os.environ.get("PYTHONPATH", "").split(os.pathsep)
+
+
+def _ways_to(path: str) -> set[str]:
+    """Where it is, and each link on the way there."""
+    links = (each for each in (Path(path), *Path(path).parents) if os.path.islink(each))
+    return {
+        os.path.realpath(path),
+        *(os.path.join(os.path.realpath(each.parent), each.name) for each in links),
+    }
+
+
+def _why_special(path: str) -> str | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    if stat.S_ISREG(status.st_mode):
+        return "it has another name elsewhere" if status.st_nlink > 1 else None
+    is_plain = stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode)
+    return None if is_plain else "it is a socket, a pipe or a device"
