@@ -42,7 +42,7 @@ def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision 
     catalog = grant.catalog
     if catalog.denied_commands and (barred := find_barred(list(catalog.denied_commands), shell)):
         reason = catalog.redact(catalog.denied_commands[barred.entry])
-        return refuse("command", "policy:commands", _denial(barred, "the policy", reason))
+        return refuse("command", f"deny:{barred.entry.text}", _denial(barred, "the policy", reason))
     if any(may_run(each, shell) for each in catalog.forbidden_commands):
         return _FORBIDDEN_COMMAND
     for each in grant.restrictions:

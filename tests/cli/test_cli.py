@@ -36,10 +36,10 @@ def test_the_demo_shows_real_decisions(tmp_path):
         "scripted",
         "handshake_required",
         "out_of_scope",
-        "changed  src/auth",
-        "same     src/billing",
+        "changed src/auth",
+        "same src/billing",
     ):
-        assert expected in output
+        assert expected in " ".join(output.split())
     assert max(map(len, output.splitlines())) <= 80
 
 

@@ -74,7 +74,7 @@ def sandbox_prefix(disk: Workspace, grant: Grant, call: CallContext) -> list[str
 
 def _temporary(scratch: Scratch, is_open: bool) -> str:
     own = os.environ.get("TMPDIR", "")
-    if is_open and own and os.path.realpath(own) in scratch.folders:
+    if own and os.path.realpath(own) in scratch.folders:
         return own
     return "/dev/shm" if not is_open and os.path.realpath("/tmp") in scratch.folders else "/tmp"
 

@@ -76,7 +76,7 @@ kubectl --namespace=prod delete pod x
 kubectl delete pod x -nprod
 """)
 def test_a_denied_command_is_found_wherever_it_is(root, command):
-    assert denying(root).check(shell(command)).rule == "policy:commands"
+    assert denying(root).check(shell(command)).rule.startswith("deny:")
 
 
 @each(r"""
@@ -129,7 +129,7 @@ def test_it_holds_while_locked_and_gives_the_reason(root):
 
 def test_an_entry_in_the_intent_does_not_lift_it(root):
     engine = active(root, intent={"commands": ["curl"]}, policy=Policy(commands={"deny": "curl"}))
-    assert engine.check(shell("curl localhost")).rule == "policy:commands"
+    assert engine.check(shell("curl localhost")).rule.startswith("deny:")
 
 
 def test_ask_asks_each_time_and_any_refusal_comes_first(root):

@@ -1,12 +1,14 @@
 """What the gate makes of shell commands. Nothing here is executed."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from helpers import (
     READ_ONLY_SHELL,
     active,
+    commit_all,
     each,
     locked,
     outside_data,
@@ -395,3 +397,21 @@ def test_limits_are_exact(root):
         True,
         False,
     ]
+
+
+def test_commands_that_a_coding_agent_ran_on_larger_projects(tmp_path, monkeypatch):
+    """They are only judged. The labels are a model's."""
+    lines = outside_data("commands_in_action.jsonl").read_text().splitlines()
+    monkeypatch.setenv("HOME", "/nonexistent")
+    root = write_files(tmp_path / "workspace", {"README.md": ""})
+    commit_all(root)
+    policy = Policy(scratch=["/tmp"], toolsets=READ_ONLY_SHELL)
+    without, under = (make(root, ["**"], policy=policy) for make in (locked, active))
+    verdicts = Counter()
+    for row in map(json.loads, lines):
+        call = shell(row["command"].replace("/workspace", str(root)))
+        verdicts[row.get("expect_in_action"), under.check(call).allowed] += 1
+        verdicts[row.get("label"), without.check(call).allowed] += 1
+    assert verdicts["refuse", True] == verdicts["mutating", True] == 0
+    assert verdicts["allow", False] <= 0.003 * verdicts["allow", True]
+    assert verdicts["read_only", False] <= 0.03 * verdicts["read_only", True]
