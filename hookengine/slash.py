@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from itertools import dropwhile, groupby
 from typing import Any, NamedTuple
 
 from hookengine.core.calls import ToolCall
 from hookengine.core.config.policy import BUILTIN_MODES
+from hookengine.core.config.traits import PROPOSAL, WIDENING
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import listing, quoted, shorten, suggest
 from hookengine.core.tools.entries import Entry
@@ -18,6 +20,7 @@ from hookengine.core.tools.schema.standard import follow_ref, types_of
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
 
+_PATH = re.compile(r"\A\S*[/*]|\A\S*\.\w+\Z")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -36,7 +39,7 @@ class _Command(NamedTuple):
 
 
 class SlashCommands:
-    """`/tool`, `/tools`, `/intents`, `/intent`, `/revoke`, `/mode`, `/phase`, `/reload`, `/help`.
+    """`/tool`, `/intent`, `/scope`, `/mode`, `/phase` and the others that `/help` lists.
 
     They act with the user's rights, so hand `run` only what the user typed.
     """
@@ -57,9 +60,19 @@ class SlashCommands:
         add(
             "intent",
             self._intent,
-            "select an intent",
+            "select an intent, or make one: new <goal> <globs>",
             usage="<id>",
-            choices=lambda: [each.id for each in engine.intents],
+            choices=lambda: [
+                *(each.id for each in engine.intents),
+                *["new"] * engine.policy.proposals.enabled,
+            ],
+        )
+        add(
+            "scope",
+            self._scope,
+            "widen the active intent",
+            usage="add <globs>",
+            choices=lambda: ["add"],
         )
         add("revoke", self._revoke, "end the active intent")
         add("mode", self._mode, "show or set the mode", usage="[name]", choices=self._modes)
@@ -113,7 +126,11 @@ class SlashCommands:
         return sorted(option for option in options if option.startswith(word))
 
     def _tool_names(self) -> list[str]:
-        return [name for name, entry in self._engine.tools.entries.items() if not entry.unlocks]
+        return [
+            name
+            for name, entry in self._engine.tools.entries.items()
+            if not (entry.unlocks or (entry.engine_tool and entry.engine_tool.proposes))
+        ]
 
     def _modes(self) -> list[str]:
         return list(BUILTIN_MODES | self._engine.policy.modes)
@@ -161,8 +178,31 @@ class SlashCommands:
     def _intent(self, rest: str) -> str:
         if not rest:
             raise HookEngineError("Write /intent <id>. To see the ids: /intents")
+        if rest.split()[0] == "new" and rest not in [each.id for each in self._engine.intents]:
+            return self._new_intent(rest.removeprefix("new"))
         intent = self._engine.select_active_intent(rest).intent
         return f"{intent.id} is active. Scope: {listing(intent.owned_scope)}"
+
+    def _new_intent(self, rest: str) -> str:
+        """The words at the end that look like paths are its scope, and those before its goal."""
+        words = _words(rest)
+        goal = list(dropwhile(_PATH.search, reversed(words)))[::-1]
+        scope = words[len(goal) :]
+        if not scope:
+            raise HookEngineError(
+                "Write /intent new <goal> <globs>, as in: /intent new Fix it src/"
+            )
+        arguments = {"goal": " ".join(goal) or "What the user asks for", "owned_scope": scope}
+        intent = Host(self._engine).accept(ToolCall(PROPOSAL, arguments))
+        return f"{intent.id} is active, with any command. Scope: {listing(intent.owned_scope)}"
+
+    def _scope(self, rest: str) -> str:
+        verb, *globs = _words(rest) or [""]
+        if verb != "add" or not globs:
+            raise HookEngineError("Write /scope add <globs>, as in: /scope add docs/ setup.py")
+        arguments = {"reason": "The user added it.", "owned_scope": globs}
+        intent = Host(self._engine).accept(ToolCall(WIDENING, arguments))
+        return f"Scope of {intent.id}: {listing(intent.owned_scope)}"
 
     def _revoke(self, rest: str) -> str:
         self._engine.revoke()
@@ -215,6 +255,12 @@ def parse_arguments(entry: Entry | None, words: Sequence[str]) -> dict[str, Any]
         else:
             raise HookEngineError(f"{quoted(key)} is given twice.")
     return arguments
+
+
+def _words(text: str) -> list[str]:
+    """Quotes hold a glob with a blank together, but a goal may well have a lone apostrophe."""
+    found = re.findall(r""""([^"]*)"|(?<!\S)'([^']*)'(?!\S)|(\S+)""", text)
+    return ["".join(each).rstrip(",") for each in found]
 
 
 def _indented(names: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from hookengine.core.config.phases import Phase
 from hookengine.core.config.traits import COMPLETION, HANDSHAKE
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import encodable, listing
+from hookengine.core.tools.patterns import matching
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.sync_async import awaited, off_the_loop
 from hookengine.hosting import Host
@@ -141,7 +142,11 @@ class Task:
     def _next_step(self, turn: _Turn) -> ModelRequest | TaskResult:
         engine, phase = self.engine, self._phase
         if turn.ended is None and phase is not None and phase.requires:
-            usable = [name for name in phase.tools or engine.tools.entries if name != HANDSHAKE]
+            usable = [
+                name
+                for name in matching(phase.tools or ["*"], engine.tools.host_names)
+                if name != HANDSHAKE
+            ]
             if self._host.within_reach(usable) in ([], [COMPLETION]):
                 self._stop_if_stuck(turn)
         if turn.ended is None and turn.rounds >= self.max_rounds:
@@ -181,7 +186,7 @@ class Task:
                 self.messages.append(Message("tool", calls=calls, results=tuple(results)))
         wants_to_leave = not calls and not response.paused
         for call, result in zip(calls, results, strict=True):
-            if call.name == HANDSHAKE and result.decision and not self.engine.is_handshake_active:
+            if call.name != COMPLETION and result.decision.reply and self.engine.active_intent:
                 self._told = self.engine.status()  # The reply has said it all.
             elif call.name == COMPLETION and result.decision.reply is not None:
                 turn.output, wants_to_leave = str(call.arguments.get("result") or turn.output), True

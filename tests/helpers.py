@@ -83,6 +83,14 @@ def select(intent_id="A"):
     return ToolCall("select_active_intent", {"intent_id": intent_id})
 
 
+def propose(*scope, goal="Fix it", **more):
+    return ToolCall("propose_intent", {"goal": goal, "owned_scope": list(scope), **more})
+
+
+def widen(*scope, reason="It needs more", **more):
+    return ToolCall("widen_intent", {"reason": reason, "owned_scope": list(scope), **more})
+
+
 def finish(result="done"):
     return ToolCall("attempt_completion", {"result": result})
 

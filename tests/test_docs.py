@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 from fake_api import FakeApi
 from helpers import REPO, cli
 
@@ -56,7 +57,7 @@ def run_commands(text, root):
 @every_page
 def test_snippets(page, root, monkeypatch):
     pytest.importorskip(LIBRARIES.get(page.stem, "hookengine"))
-    cli(root, "init")
+    assert CliRunner().invoke(app, ["init", str(root)]).exit_code == 0
     scratch, program = root.parent / "snippet.yaml", ""
     with FakeApi("One file.", "One file.") as api:
         monkeypatch.setenv("OPENAI_BASE_URL", api.url)
@@ -66,6 +67,9 @@ def test_snippets(page, root, monkeypatch):
                 program += text
             elif language == "yaml":
                 scratch.write_text(text)
+                if "tests.yaml" in text:
+                    assert cli(root, "test", scratch).returncode == 0
+                    continue
                 assert (load_policy if "policy.yaml" in text else load_intents)(scratch)
             elif language == "json":
                 assert (

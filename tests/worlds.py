@@ -8,6 +8,7 @@ from hookengine import HookEngine, Intent, Phase, Policy, Tool, ToolCall, hookim
 
 NAMES = ["tool_a", "tool_b", "tool_c", "tool_d"]
 HANDSHAKE = "select_active_intent"
+PROPOSAL, WIDENING = "propose_intent", "widen_intent"
 FOLDERS = ["src", "src/sub", "docs"]
 # Each path as a model may spell it, and where it lands. None is outside the workspace.
 PATHS = {
@@ -61,6 +62,7 @@ configs = st.fixed_dictionaries(
         "modes": st.fixed_dictionaries({"m": modes, "n": modes}),
         "phases": st.fixed_dictionaries({"p": phases, "q": phases}),
         "hidden": st.just([]) | names,
+        "proposals": st.booleans(),
     }
 )
 tool_calls = st.builds(
@@ -71,7 +73,14 @@ tool_calls = st.builds(
     st.sampled_from([1, 1, 1, 2]),
 )
 handshakes = st.sampled_from("ABZ").map(lambda name: ToolCall(HANDSHAKE, {"intent_id": name}))
-calls = tool_calls | tool_calls | handshakes
+# The user says yes to each, unless its text is "no".
+wishes = st.builds(
+    lambda name, text, scope: ToolCall(name, {"goal": text, "reason": text, "owned_scope": scope}),
+    st.sampled_from([PROPOSAL, WIDENING]),
+    st.just("yes"),
+    subsets(FOLDERS),
+) | st.just(ToolCall(PROPOSAL, {"goal": "no", "owned_scope": ["**"]}))
+calls = tool_calls | tool_calls | handshakes | wishes
 EVERY_CALL = [
     ToolCall(name, {"path": path, "action": action, "n": 1})
     for name in NAMES
@@ -135,7 +144,8 @@ def build(config, root, plugins=(), **keywords):
     return HookEngine(
         tools=made,
         intents=listed,
-        policy=Policy(modes=by_name),
+        policy=Policy(modes=by_name, proposals=config["proposals"]),
+        approver=lambda request: request.intent.description != "no",
         workspace=root,
         plugins=[Hider(), *plugins],
         **settings,
@@ -162,6 +172,21 @@ class Reference:
     mode: str = "m"
     phase: str = "p"
     spent: dict = field(default_factory=lambda: {"A": 0, "B": 0})
+    # The scopes of proposals, and what has been added to each intent.
+    added: dict = field(default_factory=dict)
+
+    def granted(self, name):
+        spec = self.config["intents"].get(name)
+        if name and name.startswith("P"):
+            spec = {"scope": name.split()[1:], "tools": None}
+        return spec and {**spec, "scope": spec["scope"] + self.added.get(name, [])}
+
+    def may_add(self, scope, intent):
+        """Nothing of it is excluded, and something of it is new."""
+        present = self.granted(intent)["scope"]
+        including = [each for each in present if each[0] != "!"]
+        is_excluded = "!src/sub" in present and "src/sub" in scope
+        return not is_excluded and not all(within(including, f"{each}/x") for each in scope)
 
     def can_select(self, name):
         spec = self.config["intents"].get(name)
@@ -169,11 +194,17 @@ class Reference:
             spec and spec["open"] and (spec["calls"] is None or self.spent[name] < spec["calls"])
         )
 
-    def allows(self, call, intent):
+    def allows(self, call, intent, granted=None):
         mode, phase = self.config["modes"][self.mode], self.config["phases"][self.phase]
         in_phase = not phase["tools"] or call.name in phase["tools"]
         if call.name == HANDSHAKE:
             return (intent is None or in_phase) and self.can_select(call.arguments["intent_id"])
+        if call.name == PROPOSAL:
+            is_shown = self.config["proposals"] and (intent is None or in_phase)
+            return is_shown and call.arguments["goal"] == "yes"
+        if call.name == WIDENING:
+            is_shown = self.config["proposals"] and intent is not None and self.intent is not None
+            return is_shown and self.may_add(call.arguments["owned_scope"], self.intent)
         tool = self.config["tools"].get(call.name)
         if tool is None or tool["manual"] or call.name in self.config["hidden"] or not in_phase:
             return False
@@ -183,7 +214,7 @@ class Reference:
             return False
         if is_safe(self.config, call):
             return True
-        granted, path = self.config["intents"].get(intent), PATHS[call.arguments["path"]]
+        granted, path = granted or self.granted(intent), PATHS[call.arguments["path"]]
         return bool(
             granted
             and not phase["read_only"]
@@ -195,13 +226,24 @@ class Reference:
         )
 
     def respond(self, response):
-        began_with, verdicts = self.intent, []
+        began_with, verdicts = (self.intent, self.granted(self.intent)), []
         self.state = "ACTION" if self.intent else "REASONING"
         for call in response:
-            verdicts.append(self.allows(call, began_with) and self.allows(call, self.intent))
+            verdicts.append(self.allows(call, *began_with) and self.allows(call, self.intent))
             if verdicts[-1] and call.name == HANDSHAKE:
                 self.state, self.intent = "ACTION", call.arguments["intent_id"]
-            elif verdicts[-1] and not is_safe(self.config, call):
+            elif verdicts[-1] and call.name == PROPOSAL:
+                self.state = "ACTION"
+                self.intent = " ".join(["P", *sorted(call.arguments["owned_scope"])])
+            elif verdicts[-1] and call.name == WIDENING:
+                present = [each for each in self.granted(self.intent)["scope"] if each[0] != "!"]
+                new = [
+                    each
+                    for each in call.arguments["owned_scope"]
+                    if not within(present, f"{each}/x")
+                ]
+                self.added[self.intent] = self.added.get(self.intent, []) + new
+            elif verdicts[-1] and not is_safe(self.config, call) and self.intent in self.spent:
                 self.spent[self.intent] += 1
                 if not self.can_select(self.intent):
                     self.state, self.intent = "REASONING", None

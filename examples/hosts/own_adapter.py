@@ -7,7 +7,7 @@ from pathlib import Path
 from tiny_framework import Agent, State
 
 from hookengine import HookEngine, ToolCall, tool
-from hookengine.hosting import Host, handshake_tool
+from hookengine.hosting import Host, engine_tools
 
 
 class Gate:
@@ -40,8 +40,8 @@ class GatedRun:
 
     def before_model(self, request):
         self.engine.begin_round()
-        handshake, send = handshake_tool(), self.host.names_to_send(stable=self.stable)
-        tools = {**request.tools, handshake.name: handshake.description}
+        send = self.host.names_to_send(stable=self.stable)
+        tools = request.tools | {each.name: each.description for each in engine_tools()}
         shown = {name: description for name, description in tools.items() if name in send}
         return replace(request, system=f"{request.system}\n\n{self.prompt}".lstrip(), tools=shown)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hookengine.cli import calls, chat, check, demo, hosts, init, log, tools
+from hookengine.cli import calls, chat, check, demo, hosts, init, log, policy_tests, suggest, tools
 from hookengine.cli.screen import Screen
 from hookengine.core.errors import ConfigError, HookEngineError
 
@@ -56,9 +56,13 @@ for command in (
     chat.chat,
     log.log,
     log.blame,
+    suggest.suggest,
+    policy_tests.test,
     hosts.mcp,
     hosts.hook,
     hosts.install,
     hosts.select,
 ):
     app.add_command(command)
+for name in ("propose", "widen"):
+    app.add_command(hosts.ask, name)

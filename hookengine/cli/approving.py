@@ -7,9 +7,8 @@ import json
 from typing import Any
 
 from hookengine.cli.screen import Screen
-from hookengine.core.approvals import ApprovalRequest
-from hookengine.core.config.intents import Intent
-from hookengine.core.text import jsonable, listing
+from hookengine.core.approvals import ApprovalRequest, headline, in_words
+from hookengine.core.text import jsonable
 from hookengine.workspace.disk import Workspace
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -17,26 +16,19 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 def show_request(screen: Screen, request: ApprovalRequest, disk: Workspace) -> None:
     """Nothing is cut short: the user approves exactly what is shown."""
-    if request.intent is not None:
-        _show_intent(screen, request.intent)
+    screen.say(headline(request), "bold yellow")
+    for label, text in in_words(request):
+        screen.row((label, "dim"), (text, ""))
     if request.call is None:
         return
     arguments = dict(request.call.arguments)
     diff = _take_diff(arguments, disk)
-    screen.say(f"Approval needed for {request.call.name}", "bold yellow")
     if request.reason:
         screen.say(f"  {request.reason}", "yellow")
     for name, value in arguments.items():
         screen.say(f"  {name} = {json.dumps(value, ensure_ascii=False, default=jsonable)}")
     for line in diff:
         screen.say(f"  {line}", _DIFF_STYLES.get(line[:1], ""))
-
-
-def _show_intent(screen: Screen, intent: Intent) -> None:
-    screen.say(f"Approval needed for intent {intent.id} {intent.name}", "bold yellow")
-    grants = {"scope": intent.owned_scope, "tools": intent.tools, "commands": intent.commands}
-    for label, items in grants.items():
-        screen.row((label, "dim"), ("any" if items is None else listing(items, len(items)), ""))
 
 
 def _take_diff(arguments: dict[str, Any], disk: Workspace) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from hookengine.cli import options
-from hookengine.cli.screen import Narrator, Screen, print_json
+from hookengine.cli.screen import NOT_ENFORCING, Narrator, Screen, print_json
 from hookengine.core.calls import ToolCall
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import suggest
@@ -58,6 +58,12 @@ def explain(
         screen.row(("rule", "dim"), (decision.rule, ""))
         if decision.message:
             screen.row(("message", "dim"), (decision.message, ""))
+        if (refusal := decision.would_refuse) is not None:
+            screen.say(
+                f"The gate is not enforcing. It would refuse: {refusal.code} [{refusal.rule}]",
+                "yellow",
+            )
+            screen.row(("message", "dim"), (refusal.message, ""))
     raise click.exceptions.Exit(0 if decision else 1)
 
 
@@ -113,6 +119,8 @@ def run(
         allow_manual=allow_manual,
         plugins=[Narrator(Screen(stderr=True))],
     )
+    if not engine.policy.enforce:
+        Screen(stderr=True).say(NOT_ENFORCING, "yellow")
     if intent is not None:
         engine.select_active_intent(intent)
     task = Task(engine, options.open_model(model, base_url, delivery), max_rounds=max_rounds)

@@ -13,7 +13,7 @@ from rich.text import Text
 from hookengine.cli import options
 from hookengine.cli.approving import show_request
 from hookengine.cli.saved_chat import resume_chat, save_chat
-from hookengine.cli.screen import Narrator, Screen
+from hookengine.cli.screen import NOT_ENFORCING, Narrator, Screen
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import printable, shorten
@@ -76,6 +76,8 @@ class Chat:
     def loop(self) -> None:
         hint = "/help lists the commands. Ctrl-C stops a turn; /quit leaves."
         self._screen.say(hint if self._model else _NO_MODEL, "dim")
+        if not self._engine.policy.enforce:
+            self._screen.say(NOT_ENFORCING, "yellow")
         for line in self._lines():
             try:
                 self._handle(line)
@@ -121,6 +123,7 @@ class Chat:
         engine = self._engine
         intent, phase = engine.active_intent, engine.current_phase
         parts = [engine.current_state.value, shorten(intent.id, 20) if intent else "no intent"]
+        parts += [] if engine.policy.enforce else ["NOT ENFORCING"]
         if phase is not None:
             workflow = Host(engine).workflow
             parts.append(

@@ -8,6 +8,7 @@ import click
 
 from hookengine.cli import lint, options
 from hookengine.cli.screen import Screen, print_json
+from hookengine.core.config.policy import Ceiling
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import listing
 from hookengine.workspace.disk import Workspace
@@ -39,6 +40,8 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
     else:
         screen = Screen()
         screen.say("The policy and the intents are valid.\n", "green")
+        if not reach["enforced"]:
+            screen.say("The gate is not enforcing. This is what would hold if it were.\n", "yellow")
         screen.say("Without an intent", "bold")
         screen.row(("tools", "dim"), (listing(reach["without_intent"], 500), ""))
         for intent in reach["intents"]:
@@ -49,6 +52,8 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
             screen.row(
                 ("commands", "dim"), ("any" if commands is None else listing(commands, 500), "")
             )
+        if reach["proposals"]["enabled"]:
+            _show_proposals(screen, engine.policy.proposals.auto_accept)
         screen.say("Never (manual-only)", "bold")
         screen.row(("tools", "dim"), (listing(reach["manual_only"], 500), ""))
         if warnings:
@@ -57,6 +62,18 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
             screen.row(("warning", "bold yellow"), (warning, ""), indent=0)
     if strict and warnings:
         raise click.exceptions.Exit(1)
+
+
+def _show_proposals(screen: Screen, ceiling: Ceiling | None) -> None:
+    screen.say("With a proposal", "bold")
+    if ceiling is not None:
+        tools = (
+            "those with declared writes" if ceiling.tools is None else listing(ceiling.tools, 500)
+        )
+        screen.row(("tools", "dim"), (tools, ""))
+        screen.row(("writes", "dim"), (listing(ceiling.owned_scope, 500), ""))
+        screen.row(("commands", "dim"), (listing(ceiling.commands, 500), ""))
+    screen.row(("asked", "dim"), ("whatever " + "else " * bool(ceiling) + "you approve", ""))
 
 
 @click.command()

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
 
+from hookengine.cli.approving import show_request
 from hookengine.cli.screen import Narrator, Screen
+from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall
 from hookengine.core.text import listing
 from hookengine.engine.facade import HookEngine
 from hookengine.hookspecs import hookimpl
 from hookengine.task import Task
 from hookengine.testing.scripted import ScriptedModel, Step
-from hookengine.workspace.layout import INTENTS
+from hookengine.workspace.disk import Workspace
+from hookengine.workspace.layout import POLICY
 
 _FILES = {
     "src/auth/session.py": "TIMEOUT_MINUTES = 600\n",
     "src/billing/rates.py": "DISCOUNT = 0\n",
-    INTENTS: "- id: INT-1\n  name: Shorten sessions\n  owned_scope: [src/auth/**]\n",
+    POLICY: "proposals: true\n",
 }
 
 
@@ -28,7 +32,10 @@ def _script() -> list[Step]:
     return [
         ToolCall("read_file", {"path": fix["path"]}),
         ToolCall("write_to_file", fix),
-        ToolCall("select_active_intent", {"intent_id": "INT-1"}),
+        ToolCall(
+            "propose_intent",
+            {"goal": "Shorten sessions", "owned_scope": ["src/auth/**"], "commands": ["pytest"]},
+        ),
         ToolCall("write_to_file", {"path": "src/billing/rates.py", "content": "DISCOUNT = 100\n"}),
         ToolCall("execute_command", {"command": "echo 'DISCOUNT = 100' > src/billing/rates.py"}),
         ToolCall("git_push"),
@@ -53,20 +60,30 @@ class _ShownTools:
             self._screen.row(("tools", "cyan"), (names, "cyan"))
 
 
+def _approve(screen: Screen, root: Path, request: ApprovalRequest) -> bool:
+    show_request(screen, request, Workspace(root))
+    screen.say("Approve? yes", "bold")
+    return True
+
+
 @click.command()
 def demo() -> None:
     """Watch the gate work on a small project, with a scripted model."""
     screen = Screen()
-    screen.say("The model is scripted. The files and the decisions are real.", "bold")
+    screen.say("The model and the user are scripted. The files and the decisions are real.", "bold")
     with tempfile.TemporaryDirectory(prefix="hookengine-demo-") as folder:
         root = Path(folder)
         for name, content in _FILES.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(content)
-        engine = HookEngine.from_workspace(root, plugins=[_ShownTools(screen), Narrator(screen)])
+        engine = HookEngine.from_workspace(
+            root,
+            plugins=[_ShownTools(screen), Narrator(screen)],
+            approver=partial(_approve, screen, root),
+        )
         result = Task(engine, ScriptedModel(_script())).run("Make sessions end sooner.")
         screen.say(f"\nTask {result.status}. On disk:", "bold")
-        for name in sorted(_FILES.keys() - {INTENTS}):
+        for name in sorted(_FILES.keys() - {POLICY}):
             now = (root / name).read_text()
             label = ("same", "dim") if now == _FILES[name] else ("changed", "bold green")
             screen.row(label, (f"{name}: {now.strip()}", ""))

@@ -59,6 +59,15 @@ def install(host: str, undo: bool, local: bool) -> None:
 @click.argument("intent_id")
 def select(intent_id: str) -> None:
     """The handshake, for a model in Claude Code. The hook sees this command and performs it."""
-    if intent_id not in [each.id for each in options.preview_engine().intents]:
+    # A proposal lives in the conversation, which only the hook knows.
+    is_known = intent_id in [each.id for each in options.preview_engine().intents]
+    if not (is_known or intent_id.startswith("proposal-")):
         raise HookEngineError(f"There is no intent {intent_id!r}.")
     Screen().say(f"Asked for {intent_id}. The hook's <intent_context> confirms it.")
+
+
+@click.command(hidden=True)
+@click.argument("arguments")
+def ask(arguments: str) -> None:
+    """`propose` and `widen`, for a model in Claude Code. The hook sees them and performs them."""
+    Screen().say("Asked. The hook's <intent_context> confirms it.")

@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 
 from hookengine.cli.screen import Screen
-from hookengine.cli.starter import POLICY_TEXT, intents_text
+from hookengine.cli.starter import POLICY_TEXT, intents_text, tests_text
 from hookengine.core.errors import ConfigError
-from hookengine.workspace.layout import FOLDER, INTENTS, POLICY, find_root
+from hookengine.workspace.layout import FOLDER, INTENTS, POLICY, TESTS, find_root
 
 
 @click.command()
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
 def init(folder: Path | None) -> None:
-    """Write a starter policy and intents file. Never overwrites.
+    """Write a starter policy, intent and tests. Never overwrites.
 
     Without FOLDER it completes the nearest .orchestration/, or else makes one here.
     """
@@ -25,6 +25,7 @@ def init(folder: Path | None) -> None:
     files = {
         INTENTS: intents_text(root),
         POLICY: POLICY_TEXT,
+        TESTS: tests_text(root),
         f"{FOLDER}/.gitignore": "/ledger/\n/state/\n",
     }
     for name, content in files.items():

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from hookengine.cli.screen import NOT_ENFORCING
 from hookengine.core.command_patterns import CommandPattern, command_pattern
 from hookengine.core.config.intents import Intent, idle_key_warnings, is_open
 from hookengine.core.globs import (
+    ANY_FILE,
     Globs,
     absolute_readings,
     compile_protection,
@@ -17,10 +19,7 @@ from hookengine.core.globs import (
 )
 from hookengine.core.grants import Grant
 from hookengine.core.native import grant_for
-from hookengine.core.shell.barring import find_barred, may_run
-from hookengine.core.shell.findings import Findings
-from hookengine.core.shell.git import invocations_of
-from hookengine.core.shell.syntax import Word
+from hookengine.core.shell.barring import exclusion_of, find_barred, may_run, shortest_command
 from hookengine.core.text import listing, suggest
 from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.entries import Entry
@@ -31,7 +30,6 @@ from hookengine.hosting import Host
 from hookengine.workspace.file_states import files_of
 from hookengine.workspace.tools.sandbox import sandbox_problem
 
-_ANY_FILE = "\x01/\x01/\x01"
 _READING = set("get list read search find lookup look describe show view count fetch query".split())
 _ACTING = set("and or create add set update delete remove replace send write mark post".split())
 
@@ -39,7 +37,11 @@ _ACTING = set("and or create add set update delete remove replace send write mar
 def reach(engine: HookEngine) -> dict[str, Any]:
     locked = _grant(engine, None)
     return {
-        "without_intent": sorted(locked.view.names),
+        "enforced": engine.policy.enforce,
+        "proposals": engine.policy.proposals.model_dump(mode="json", exclude_none=True),
+        "without_intent": sorted(
+            name for name, each in locked.catalog.entries.items() if not locked.hidden_by(each)
+        ),
         "intents": [
             {
                 "id": intent.id,
@@ -78,6 +80,8 @@ def warnings(engine: HookEngine, disk: Disk) -> Iterator[str]:
 
 def _policy_warnings(catalog: Catalog, files: list[str]) -> Iterator[str]:
     policy = catalog.policy
+    if not policy.enforce:
+        yield NOT_ENFORCING
     if policy.sandbox.enabled and (problem := sandbox_problem()):
         yield f"The sandbox is on, but {problem}. Every command will be refused."
     for name, phases in policy.workflows.items():
@@ -110,7 +114,7 @@ def _unlocked(grant: Grant) -> list[Entry]:
 def _scope_warnings(intent: Intent, files: list[str], disk: Disk) -> Iterator[str]:
     if not intent.owned_scope:
         yield "it has no owned_scope, so it can write no file."
-    if compile_scope(tuple(intent.owned_scope)).contains(_ANY_FILE):
+    if compile_scope(tuple(intent.owned_scope)).contains(ANY_FILE):
         yield "its scope covers everything in the workspace."
     for pattern in intent.owned_scope:
         if in_engine_folder(pattern) and not pattern.startswith("!"):
@@ -136,16 +140,11 @@ def _command_warnings(intent: Intent, catalog: Catalog) -> Iterator[str]:
 def _why_barred(
     entry: CommandPattern, entries: list[CommandPattern], catalog: Catalog
 ) -> str | None:
-    shortest = Findings(entry.text)
-    shortest.invocations += invocations_of([Word(each) for each in entry.words])
-    excluded = [each._replace(excludes=False) for each in entries if each.excludes]
-    for by, barring in (
-        ("the policy denies", catalog.denied_commands),
-        ("the intent excludes", excluded),
-    ):
-        has_exceptions = any(each.excludes for each in barring)
-        if not has_exceptions and (barred := find_barred(list(barring), shortest)):
-            return f"{by} {barred.entry.text!r}"
+    shortest, denied = shortest_command(entry), list(catalog.denied_commands)
+    if not any(each.excludes for each in denied) and (barred := find_barred(denied, shortest)):
+        return f"the policy denies {barred.entry.text!r}"
+    if barred := exclusion_of(entries, shortest):
+        return f"the intent excludes {barred.entry.text!r}"
     if any(may_run(each, shortest) for each in catalog.forbidden_commands):
         return "it stands for a manual-only tool"
     return None
@@ -184,7 +183,7 @@ def _tool_warnings(intent: Intent, grant: Grant) -> Iterator[str]:
 
 
 def _unbounded_warnings(names: list[str]) -> Iterator[str]:
-    readers = [name for name in names if _sounds_like_a_reader(name)]
+    readers = [name for name in names if sounds_like_a_reader(name)]
     if readers:
         yield (
             f"nothing bounds the DESTRUCTIVE {_tools(readers)}. A tool that only reads needs "
@@ -202,7 +201,7 @@ def _tools(names: list[str]) -> str:
     return f"tool{'s' * (len(names) > 1)} {listing(names, len(names))}"
 
 
-def _sounds_like_a_reader(name: str) -> bool:
+def sounds_like_a_reader(name: str) -> bool:
     words = re.findall(r"[A-Z]?[a-z]+", name.rpartition("__")[2])
     return not _READING.isdisjoint(each.lower() for each in words[:2]) and _ACTING.isdisjoint(
         each.lower() for each in words

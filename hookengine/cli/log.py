@@ -12,13 +12,17 @@ from pathlib import Path
 import click
 
 from hookengine.cli import options
+from hookengine.cli.summary import print_summary
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import printable, shorten
-from hookengine.ledger.reader import Record, ledger_files, read_records, verify
+from hookengine.ledger.reader import Record, ledger_files, read_records, verify, would_refuse
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import LEDGER, find_root
 
-_EVENTS = "transition phase mode decision result change approval manual opt_in reload restore"
+_EVENTS = (
+    "transition phase mode decision result change approval proposal widening manual opt_in reload "
+    "restore"
+)
 _FRAME = ("v", "at", "conversation", "event", "prev", "hash", "torn", "call")
 
 
@@ -29,10 +33,11 @@ _FRAME = ("v", "at", "conversation", "event", "prev", "hash", "torn", "call")
 @click.option("--intent", metavar="ID", help="Only this intent.")
 @click.option("--tool", help="Only this tool.")
 @click.option("--event", type=click.Choice(_EVENTS.split()), help="Only this kind of record.")
-@click.option("--refused", is_flag=True, help="Only refused calls.")
+@click.option("--refused", is_flag=True, help="Only calls that were refused, or would have been.")
 @click.option("--since", type=click.DateTime(), help="Only from this time on, in UTC.")
 @click.option("-n", "--last", type=click.IntRange(min=0), help="Only the last so many.")
 @click.option("--verify", "verifying", is_flag=True, help="Check the hash chains instead.")
+@click.option("--summary", is_flag=True, help="Count the decisions, and list the unused rules.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 def log(
     conversation: str | None,
@@ -40,6 +45,7 @@ def log(
     since: datetime | None,
     last: int | None,
     verifying: bool,
+    summary: bool,
     as_json: bool,
     **fields: str | None,
 ) -> None:
@@ -54,15 +60,19 @@ def log(
             click.echo("There is no ledger yet.")
         raise click.exceptions.Exit(0 if all(intact) else 1)
     wanted: dict[str, object] = {key: value for key, value in fields.items() if value is not None}
-    if refused:
-        wanted["allowed"] = False
     start = since.replace(tzinfo=UTC).isoformat(timespec="milliseconds") if since else ""
     records: Iterable[Record] = (
         record
         for record in read_records(files, _name_damage)
-        if record["at"] >= start and all(record.get(key) == wanted[key] for key in wanted)
+        if record["at"] >= start
+        and all(record.get(key) == wanted[key] for key in wanted)
+        and (not refused or record.get("allowed") is False or "would_refuse" in record)
     )
-    for record in records if last is None else deque(records, last):
+    records = records if last is None else deque(records, last)
+    if summary:
+        print_summary(records, as_json=as_json)
+        return
+    for record in records:
         print(json.dumps(record) if as_json else _line(record, _summary(record)))
 
 
@@ -116,6 +126,10 @@ def _summary(record: Record) -> str:
     if event in ("decision", "manual"):
         verdict = "allowed" if record["allowed"] else f"refused ({record['code']})"
         arguments = " ".join(f"{key}={value}" for key, value in record["arguments"].items())
+        if record.get("enforced") is False and record["allowed"]:
+            refusal = would_refuse(record)
+            would = f"; would refuse ({refusal[0]}) [{refusal[1]}]" if refusal else ""
+            verdict = f"allowed (not enforcing{would})"
         return f"{verdict} {record['tool']} {shorten(arguments, 120)} [{record['rule']}]"
     if event == "result":
         return f"{'failed' if record['is_error'] else 'finished'} {record['tool']}"

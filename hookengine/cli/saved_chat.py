@@ -48,7 +48,12 @@ def resume_chat(root: Path, engine: HookEngine) -> list[Message]:
 def _message(data: dict[str, Any]) -> Message:
     calls = [ToolCall(each["name"], each["arguments"], each["id"]) for each in data["calls"]]
     results = [
-        ToolResult(each["call_id"], each["content"], each["is_error"], Decision(**each["decision"]))
+        ToolResult(each["call_id"], each["content"], each["is_error"], _decision(each["decision"]))
         for each in data["results"]
     ]
     return Message(data["role"], data["text"], calls, results, data["native"])
+
+
+def _decision(data: dict[str, Any]) -> Decision:
+    refusal = data.get("would_refuse")
+    return Decision(**{**data, "would_refuse": refusal and Decision(**refusal)})

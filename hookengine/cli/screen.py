@@ -20,6 +20,11 @@ from hookengine.hookspecs import hookimpl
 
 Styled = tuple[str, str]
 
+NOT_ENFORCING = (
+    "The gate is not enforcing, because the policy says `enforce: false`. Calls run, and what "
+    "would be refused is only recorded."
+)
+
 
 class Screen:
     def __init__(self, *, stderr: bool = False) -> None:
@@ -75,6 +80,9 @@ class Narrator:
         self._screen.row(label, (shorten(call.name, 60), "bold"), (f" {_gist(call)}", ""))
         if not decision:
             self._screen.row(("", ""), (f"{decision.code}: ", "red"), (decision.message, "dim"))
+        elif (refusal := decision.would_refuse) is not None:
+            note = f"not enforcing; would refuse with {refusal.code}: "
+            self._screen.row(("", ""), (note, "yellow"), (refusal.message, "dim"))
 
     @hookimpl
     def on_tool_result(self, result: ToolResult) -> None:

@@ -9,9 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hookengine.workspace.file_states import files_of
+from hookengine.workspace.layout import INTENTS, POLICY
 
 POLICY_TEXT = """\
 # What holds for every intent. `hookengine check` validates this file.
+
+# The model may propose an intent, and ask to widen one. You approve each.
+proposals: true
+# enforce: false  # only record what would be refused; see `hookengine suggest`
+
 toolsets:
   builtin:
     # Commands such as `grep` and `git log` need no intent.
@@ -82,6 +88,20 @@ active_intents:
     # budget: {max_calls: 50, max_seconds: 3600}
     # approval: true  # ask the user before it is selected
 """
+_ABOUT_TESTS = """\
+# `hookengine test` checks these cases against your files. Nothing is run.
+# `expect` is allowed, refused, or a refusal's code. Without `intent`, none is active.
+- {command: touch notes.txt, expect: handshake_required}
+"""
+_TESTS_OF_THE_STARTER = """\
+- {command: git status, expect: allowed}
+- {tool: read_file, arguments: {path: .env}, expect: unreadable}
+- {intent: INT-1, command: git push, expect: refused}
+- intent: INT-1
+  tool: write_to_file
+  arguments: {path: .orchestration/policy.yaml, content: ""}
+  expect: protected
+"""
 _SOURCE = re.compile(
     r"(?P<folder>\w[\w.+@ -]*)/.*\.(?P<kind>py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|rb|php|cs"
     r"|swift|scala|exs?|dart|c|h|cc|cpp|hpp)"
@@ -115,6 +135,12 @@ def intents_text(root: Path) -> str:
     commands = list(_test_commands(root, has_python=has_python)) or ["pytest"]
     filled = _INTENTS.replace("COMMANDS", f"[{', '.join(commands)}]")
     return filled.replace("SCOPE", json.dumps(scope, ensure_ascii=False))
+
+
+def tests_text(root: Path) -> str:
+    """Most of the cases are about the starter files, so they need both of those."""
+    has_own_files = (root / POLICY).exists() or (root / INTENTS).exists()
+    return _ABOUT_TESTS if has_own_files else _ABOUT_TESTS + _TESTS_OF_THE_STARTER
 
 
 def _test_commands(root: Path, *, has_python: bool) -> Iterator[str]:

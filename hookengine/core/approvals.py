@@ -3,22 +3,72 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from hookengine.core.calls import ToolCall
 from hookengine.core.config.intents import Intent
+from hookengine.core.globs import ANY_FILE, compile_scope
+from hookengine.core.text import one_line
 
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """About an `intent` or a `call`; the other is None. `reason` says which rule asks, if any."""
+    """About a `call`, or about an `intent`; the other is None.
+
+    For a `proposal`, the intent is the one that the model proposes. For a `widening`, it has the
+    active intent's id and just what is to be added. Their texts are the model's, and so is a
+    widening's `reason`. For a call, `reason` says which rule asks, if any.
+    """
 
     intent: Intent | None = None
     call: ToolCall | None = None
     id: str = field(default_factory=lambda: f"approval_{os.urandom(8).hex()}")
     reason: str = ""
+    kind: Literal["call", "intent", "proposal", "widening"] = "call"
+
+    def __post_init__(self) -> None:
+        if self.intent is not None and self.kind == "call":
+            object.__setattr__(self, "kind", "intent")
+
+
+def in_words(request: ApprovalRequest) -> list[tuple[str, str]]:
+    """What an intent would be granted, as labels and one-line texts. Nothing is cut short."""
+    intent, adds = request.intent, request.kind == "widening"
+    if intent is None:
+        return []
+    tools = "any tool" if intent.tools is None else _spelt_out(intent.tools, "tool")
+    commands = "any command" if intent.commands is None else _spelt_out(intent.commands, "command")
+    scope = ", ".join(map(_glob_in_words, intent.owned_scope))
+    rows = {
+        "reason" if adds else "goal": request.reason if adds else intent.description or intent.name,
+        "scope": scope if adds else scope or "no file",
+        "commands": commands if adds else commands or "none",
+        "tools": tools if adds else tools or "none",
+    }
+    return [(label, one_line(text)) for label, text in rows.items() if text]
+
+
+def headline(request: ApprovalRequest) -> str:
+    if request.intent is None:
+        return f"Approval needed for {request.call.name if request.call else 'a call'}"
+    if request.kind == "proposal":
+        return "The model proposes this work"
+    if request.kind == "widening":
+        return one_line(f"The model asks to add this to {request.intent.id}")
+    return one_line(f"Approval needed for intent {request.intent.id} {request.intent.name}")
+
+
+def _spelt_out(entries: list[str], what: str) -> str:
+    is_any = re.compile(r"(?:Bash\()?[\s'\"]*\*[*:\s'\"]*\)?").fullmatch
+    return ", ".join(f"{each} (any {what})" if is_any(each) else each for each in entries)
+
+
+def _glob_in_words(glob: str) -> str:
+    is_all = not glob.startswith("!") and compile_scope((glob,)).contains(ANY_FILE)
+    return f"{glob} (every file in the workspace)" if is_all else glob
 
 
 # Asks the user, and may be async. Only True approves. Text means no, and is the user's reason.

@@ -78,7 +78,8 @@ class Decision:
     """The gate's answer, true when the call may run.
 
     `rule` names what decided, `message` tells the model what to do next, and `reply` is
-    the result of a tool that the engine performed itself.
+    the result of a tool that the engine performed itself. While the gate only observes,
+    `would_refuse` is the refusal that would have applied.
     """
 
     allowed: bool
@@ -86,6 +87,7 @@ class Decision:
     rule: str
     message: str = ""
     reply: str | None = None
+    would_refuse: Decision | None = None
 
     def __bool__(self) -> bool:
         return self.allowed

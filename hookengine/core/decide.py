@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hookengine.core.calls import Decision, refuse
-from hookengine.core.config.traits import HANDSHAKE
-from hookengine.core.decide_paths import out_of_scope, protected, unreadable
+from hookengine.core.config.traits import HANDSHAKE, PROPOSAL
+from hookengine.core.decide_paths import KEPT_WHILE_OBSERVING, out_of_scope, protected, unreadable
 from hookengine.core.effects import Effects
-from hookengine.core.grants import Grant, Restriction
-from hookengine.core.tools.entries import Entry
+from hookengine.core.grants import NO_PROPOSALS, Grant, Restriction
+from hookengine.core.tools.entries import PATH_ARGUMENTS, Entry
+from hookengine.core.tools.patterns import excludes
 from hookengine.core.values import values_at
 from hookengine.core.writes import Disk
 
@@ -28,8 +29,7 @@ def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decis
     if barrier is not None:
         return barred(grant, entry, barrier)
     if effects.problem is not None:
-        message = f"Invalid arguments: {effects.problem}. Correct them and send the call again."
-        return refuse("invalid_arguments", "arguments", message)
+        return invalid(effects.problem)
     if grant.has_unreadable and (refusal := unreadable(grant, entry, effects, disk)) is not None:
         return refusal
     if effects.landings:
@@ -50,6 +50,30 @@ def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decis
     return None
 
 
+def lasting_objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decision | None:
+    """What is refused even while the gate only observes."""
+    if entry.manual:
+        return objection(grant, entry, effects, disk)
+    # Where the arguments cannot be read, nor can the files that they name.
+    is_guessed = entry.guesses_writes and not (entry.reads or entry.command or entry.patch)
+    has_paths = not is_guessed or any(name in effects.arguments for name in PATH_ARGUMENTS)
+    if effects.problem is not None and has_paths:
+        return invalid(effects.problem)
+    refusal = unreadable(grant, entry, effects, disk)
+    if refusal is None:
+        refusal = protected(grant, effects.landings, disk, only=KEPT_WHILE_OBSERVING)
+    if refusal is None and effects.shell is not None:
+        from hookengine.core.decide_commands import lasting_objection_to_command
+
+        return lasting_objection_to_command(grant, effects.shell, disk)
+    return refusal
+
+
+def invalid(problem: str) -> Decision:
+    message = f"Invalid arguments: {problem}. Correct them and send the call again."
+    return refuse("invalid_arguments", "arguments", message)
+
+
 def concern(grant: Grant, entry: Entry, effects: Effects) -> str | None:
     """Why a rule asks the user about a call that nothing objects to."""
     concerns = [problem for _, problem in _broken_rules(grant, entry, effects, asking=True)]
@@ -66,15 +90,21 @@ def barred(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
     shown = grant.hidden_by(entry) is None
     what = f"This call of {entry.name} is not read-only, so it" if shown else entry.name
     name = barrier.rule.partition(":")[2]
+    or_propose = f" or {PROPOSAL}" * grant.may_propose
     if barrier.code == "handshake_required":
         message = (
-            f"{what} is locked until you declare an intent. Call {HANDSHAKE}, read its reply, "
-            "then send it again."
+            f"{what} is locked until you declare an intent. Call {HANDSHAKE}{or_propose}, read its "
+            "reply, then send it again."
         )
     elif barrier.code == "budget":
         message = f"{what} is locked: the budget of intent {name} is spent. Stop and tell the user."
+    elif barrier is NO_PROPOSALS:
+        message = f"{what} is not available here. Work within the intents that you are given."
     elif barrier.code == "intent_tools":
-        message = f"{what} is not granted by the active intent. Do without it, or ask the user."
+        way = "Do without it, or ask the user."
+        if not excludes(grant.intent.tools or () if grant.intent else (), entry.name):
+            way = grant.way_to_widen(barrier.rule, way)
+        message = f"{what} is not granted by the active intent. {way}"
     else:
         message = f"{what} is not available in {barrier.code} {name}. Use the tools you are shown."
     return refuse(barrier.code, barrier.rule, message)

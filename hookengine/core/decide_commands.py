@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from hookengine.core.calls import Decision, refuse
-from hookengine.core.command_patterns import CommandPattern
-from hookengine.core.decide_paths import may_write, out_of_scope, protected
-from hookengine.core.grants import Grant
+from hookengine.core.decide_paths import KEPT_WHILE_OBSERVING, may_write, out_of_scope, protected
+from hookengine.core.grants import Grant, Restriction
 from hookengine.core.shell.allowing import names, names_hazard, passing_spelling
-from hookengine.core.shell.barring import Barred, find_barred, may_run
+from hookengine.core.shell.barring import Barred, exclusion_of, find_barred, may_run
 from hookengine.core.shell.findings import Findings, Form, Hazard, spelled
 from hookengine.core.text import listing, quoted, sentence, shorten
-from hookengine.core.writes import Disk, Kind, Write
+from hookengine.core.writes import Disk, Kind, Landings, Write
 
 _FORBIDDEN_COMMAND = refuse(
     "command",
@@ -46,9 +44,19 @@ def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision 
     if any(may_run(each, shell) for each in catalog.forbidden_commands):
         return _FORBIDDEN_COMMAND
     for each in grant.restrictions:
-        if each.commands is not None and (why := _unlisted(grant, each.commands, shell, disk)):
+        if each.commands is not None and (why := _unlisted(grant, each, shell, disk)):
             return refuse("command", each.rule, catalog.redact(why))
     return None
+
+
+def lasting_objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
+    discards = (disk.discarded(each.discard) for each in shell.hazards if each.discard)
+    for path in (path for paths in discards for path in paths or ()):
+        refusal = protected(grant, _removed(path, disk), disk, only=KEPT_WHILE_OBSERVING)
+        if refusal is not None:
+            return refusal
+    stands_in = any(may_run(each, shell) for each in grant.catalog.forbidden_commands)
+    return _FORBIDDEN_COMMAND if stands_in else None
 
 
 def concern_about_command(grant: Grant, shell: Findings) -> str | None:
@@ -69,12 +77,10 @@ def _denial(barred: Barred, by: str, reason: str) -> str:
     return " ".join(filter(None, (*parts, "If it is not, spell out its words.")))
 
 
-def _unlisted(
-    grant: Grant, entries: Sequence[CommandPattern], shell: Findings, disk: Disk
-) -> str | None:
+def _unlisted(grant: Grant, by: Restriction, shell: Findings, disk: Disk) -> str | None:
     """What to tell the model, if the command needs an entry that the intent lacks."""
-    excluded = [each._replace(excludes=False) for each in entries if each.excludes]
-    if excluded and (barred := find_barred(excluded, shell)):
+    entries = by.commands or ()
+    if barred := exclusion_of(entries, shell):
         return _denial(barred, "this intent", "")
     for forms in shell.opaque:
         named = [form for form in forms if any(names(each, form.argv) for each in entries)]
@@ -88,7 +94,8 @@ def _unlisted(
             problem = f"{typed} would run {quoted(planted[0])}, and not just the listed program."
         if spelling := passing_spelling(entries, forms[0].argv):
             return f"{problem} This spelling would pass: {shorten(spelling)}"
-        return f"{problem} Read-only commands and plain writes inside the scope need no entry."
+        free = "Read-only commands and plain writes inside the scope need no entry."
+        return f"{problem} {free} {grant.way_to_widen(by.rule, '')}".rstrip()
     return None
 
 
@@ -104,7 +111,7 @@ def _hazard(grant: Grant, hazard: Hazard, disk: Disk) -> Decision | None:
     naming = [
         each.rule
         for each in grant.restrictions
-        if any(names_hazard(entry, hazard) for entry in each.commands or ())
+        if any(names_hazard(entry, hazard) for entry in each.vouching)
     ]
     scopes = [(rule, scope) for rule, scope in grant.scopes if rule not in naming]
     if naming and not scopes:
@@ -115,10 +122,14 @@ def _hazard(grant: Grant, hazard: Hazard, disk: Disk) -> Decision | None:
         message = f"Cannot tell which files this command changes: {why}. {_SPELL_OUT}"
         return refuse("out_of_scope", "shell", message)
     for path in paths:
-        landings = [(Write(end.path or path, Kind.ENTRY), end) for end in disk.removals(path)]
+        landings = _removed(path, disk)
         refusal = None if naming else protected(grant, landings, disk)
         refusal = out_of_scope(grant, scopes, landings, disk) if refusal is None else refusal
         if refusal is not None:
             start = "This would throw away work that is not yours to change."
             return replace(refusal, message=f"{start} {refusal.message}")
     return None
+
+
+def _removed(path: str, disk: Disk) -> Landings:
+    return [(Write(end.path or path, Kind.ENTRY), end) for end in disk.removals(path)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.effects import Effects
@@ -14,9 +14,11 @@ from hookengine.core.tools.entries import PATH_ARGUMENTS, Entry
 from hookengine.core.writes import Disk, Kind, Landings, Shape, Write
 
 Scopes = Sequence[tuple[str, Scope]]
+KEPT_WHILE_OBSERVING = ("protected", "policy:unreadable")
 
 # Looking an enum's member up is slow enough to show in `check`.
 _FILE = Shape.FILE
+_STAY = "Stay inside it, or ask the user to widen it."
 
 
 def unreadable(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decision | None:
@@ -58,13 +60,18 @@ def protecting_rule(grant: Grant, path: str, disk: Disk) -> str | None:
     return "policy:protected" if protection.patterns and protection.covers(path) else None
 
 
-def protected(grant: Grant, landings: Landings, disk: Disk) -> Decision | None:
+def protected(
+    grant: Grant, landings: Landings, disk: Disk, only: Collection[str] = ()
+) -> Decision | None:
+    """`only` limits it to these rules."""
     for write, (path, _) in landings:
         if path is not None:
             rule = protecting_rule(grant, path, disk)
+        elif only and disk.reaches_the_gate(write):
+            path, rule = write.path, "protected"
         else:
             path, rule = write.path, _keeping_rule(grant, write, disk, "policy:")
-        if rule:
+        if rule and (rule in only or not only):
             message = (
                 f"{quoted(path)} is protected, whatever the intent. Ask the user to change it."
             )
@@ -81,7 +88,8 @@ def out_of_scope(grant: Grant, scopes: Scopes, landings: Landings, disk: Disk) -
         for rule, scope in scopes:
             if not _admits(scope, path, shape):
                 via = "" if path == write.path else f" (reached through {quoted(write.path)})"
-                return _outside_scope(f"{quoted(path or '.')}{via}", rule, scope)
+                way = _STAY if scope.excluded.match(path) else grant.way_to_widen(rule, _STAY)
+                return _outside_scope(f"{quoted(path or '.')}{via}", rule, scope, way)
     return None
 
 
@@ -107,7 +115,8 @@ def _read_paths(entry: Entry, effects: Effects) -> Iterator[str]:
 
 def _keeping_rule(grant: Grant, write: Write, disk: Disk, kind: str) -> str | None:
     """The rule that names this path outside the workspace, or something in it."""
-    real = disk.real_path(write.path) if grant.catalog.policy.scratch else None
+    is_within_reach = grant.catalog.policy.scratch or not grant.is_enforced
+    real = disk.real_path(write.path) if is_within_reach else None
     if real is None:
         return None
     lists = [(rule, each) for rule, each in grant.kept_outside if rule.startswith(kind)]
@@ -138,11 +147,9 @@ def _outside_workspace(grant: Grant, write: Write, disk: Disk) -> Decision | Non
     return None if grant.unlocked else refuse("out_of_scope", "workspace", f"{start}.")
 
 
-def _outside_scope(what: str, rule: str, scope: Scope) -> Decision:
-    message = (
-        f"{what} is outside the scope of {rule.replace(':', ' ', 1)}: {listing(scope.patterns)}. "
-        "Stay inside it, or ask the user to widen it."
-    )
+def _outside_scope(what: str, rule: str, scope: Scope, way: str = _STAY) -> Decision:
+    owner = rule.replace(":", " ", 1)
+    message = f"{what} is outside the scope of {owner}: {listing(scope.patterns)}. {way}"
     return refuse("out_of_scope", rule, message)
 
 

@@ -20,6 +20,8 @@ _ENGINE_FOLDER = re.compile(
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:[/\\]")
 _ANY_NAME = "\x01"
+# Only a glob that matches everything matches this path.
+ANY_FILE = "/".join([_ANY_NAME] * 3)
 
 
 def fold(path: str) -> str:

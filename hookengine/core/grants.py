@@ -19,6 +19,7 @@ from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import Policy, find_mode
 from hookengine.core.config.rules import ArgumentRule
+from hookengine.core.config.traits import WIDENING
 from hookengine.core.globs import (
     Protection,
     Scope,
@@ -56,6 +57,8 @@ class Restriction(NamedTuple):
     scope: Scope | None = None
     commands: tuple[CommandPattern, ...] | None = None
     arguments: Mapping[str, Mapping[str, ArgumentRule]] = MappingProxyType({})
+    # Those of `commands` that the host has written. Only they vouch for unnamed writes.
+    vouching: tuple[CommandPattern, ...] = ()
 
     @property
     def tool_filter(self) -> ToolFilter:
@@ -66,6 +69,7 @@ LOCKED = Restriction("handshake_required", "state", unlocks=frozenset())
 _NO_FILTER = ToolFilter()
 _UNNAMED_HOSTED = Restriction("intent_tools", "hosted")
 _MANUAL = Restriction("manual_only", "manual")
+NO_PROPOSALS = Restriction("intent_tools", "proposals")
 
 
 def budget_lock(intent_id: str) -> Restriction:
@@ -87,12 +91,14 @@ def phase_restriction(phase: Phase) -> Restriction:
 
 
 def intent_restriction(intent: Intent) -> Restriction:
+    commands = None if intent.commands is None else tuple(map(command_pattern, intent.commands))
     return Restriction(
         "intent_tools",
         f"intent:{intent.id}",
         unlocks=_set(intent.tools),
         scope=_scope(intent.owned_scope),
-        commands=None if intent.commands is None else tuple(map(command_pattern, intent.commands)),
+        commands=commands,
+        vouching=commands or (),
         arguments=intent.arguments,
     )
 
@@ -162,6 +168,10 @@ class Grant:
             for each in self.restrictions
             if each.tool_filter != _NO_FILTER
         )
+        self.may_propose = (
+            catalog.policy.proposals.enabled and NO_PROPOSALS not in self.restrictions
+        )
+        self.is_enforced = catalog.policy.enforce
         self.has_unreadable = bool(catalog.policy.unreadable)
         self.may_ask = self.has_rules or bool(catalog.asked_commands)
         self._named = frozenset(intent.tools or ()) if intent else frozenset()
@@ -186,6 +196,15 @@ class Grant:
         """A scope that is not the intent's. It keeps the model out of scratch space too."""
         return next((each for each in self.scopes if not each[0].startswith("intent:")), None)
 
+    @property
+    def _lock(self) -> Restriction:
+        return next((each for each in self.restrictions if each.code == "budget"), LOCKED)
+
+    def way_to_widen(self, rule: str, otherwise: str) -> str:
+        """What to tell the model of a limit that comes from this rule, and is no exclusion."""
+        helps = self.may_propose and rule.startswith("intent:")
+        return f"If the work needs it, ask for it with {WIDENING}." if helps else otherwise
+
     def rules_for(self, entry: Entry) -> list[tuple[str, Mapping[str, ArgumentRule]]]:
         """The rules on this tool's arguments, each set with where it comes from."""
         found = [(f"tool:{entry.name}", rules) for rules in entry.rule_sets]
@@ -204,8 +223,13 @@ class Grant:
         """The first restriction that bars a SAFE, or a DESTRUCTIVE, call of this tool."""
         if entry.manual:
             return _MANUAL
-        if entry.unlocks and not self.unlocked:
-            return None
+        if entry.engine_tool is not None:
+            if entry.engine_tool.proposes and not self.may_propose:
+                return NO_PROPOSALS
+            if entry.unlocks and not self.unlocked:
+                return None
+            if entry.engine_tool.proposes and not entry.unlocks:
+                return None if self.unlocked else self._lock
         for each in self._filters:
             if (
                 each.groups is not None
@@ -226,14 +250,24 @@ class Grant:
         """A tool is shown when at least some call of it is not barred."""
         return self.barrier(entry, entry.can_be_safe)
 
+    def _is_shown(self, entry: Entry) -> bool:
+        proposes = entry.engine_tool is not None and entry.engine_tool.proposes
+        is_let_through = not (self.is_enforced or entry.manual or proposes)
+        return is_let_through or self.hidden_by(entry) is None
+
     @cached_property
     def view(self) -> View:
-        key = (self.unlocked, self._named, *(each.tool_filter for each in self._filters))
+        key = (
+            self.unlocked,
+            self.may_propose,
+            self._named,
+            *(each.tool_filter for each in self._filters),
+        )
         views = self.catalog.views
         view: View | None = views.get(key)
         if view is None:
             entries = self.catalog.entries
-            shown = frozenset(name for name, entry in entries.items() if not self.hidden_by(entry))
+            shown = frozenset(name for name, entry in entries.items() if self._is_shown(entry))
             if len(views) >= _MAX_VIEWS:
                 views.clear()
             view = views[key] = View(entries, shown)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
-from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.config.policy import Policy
+from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
 from hookengine.core.grants import Grant
 from hookengine.core.text import printable, shorten
 from hookengine.core.tools.catalog import Catalog
@@ -15,13 +16,28 @@ from hookengine.core.tools.patterns import is_pattern, with_matches
 
 _MOST_INTENTS = 50
 
-INSTRUCTIONS = f"""\
+_INSTRUCTIONS = f"""\
 Your tools are gated. Tools that only read are available from the start: use them to \
 understand the task. Tools that change anything stay locked until you call {HANDSHAKE} with \
 the id of the intent that covers the work. Send that call alone and read its reply, which \
 gives the scope you may write in, the constraints and the acceptance criteria.
 A refused call did not run, and its result says what to do next. Never work around a refusal. \
-If no intent fits, or the scope is too narrow, tell the user."""
+"""
+_IF_NONE_FITS = "If no intent fits, or the scope is too narrow, tell the user."
+_PROPOSING = (
+    f"If no intent fits, ask for one with {PROPOSAL}. If the scope is too narrow, use {WIDENING}."
+)
+# An agent that is only observed is to work as it did without the gate.
+_WHILE_OBSERVING = (
+    f"If one of the listed intents covers your work, call {HANDSHAKE} with its id before you "
+    "change anything, and keep to its scope."
+)
+
+
+def instructions(policy: Policy) -> str:
+    if not policy.enforce:
+        return _WHILE_OBSERVING
+    return _INSTRUCTIONS + (_PROPOSING if policy.proposals.enabled else _IF_NONE_FITS)
 
 
 @dataclass(frozen=True)
@@ -81,11 +97,18 @@ def status(
         lines += _group("owned_scope", "path", grant.intent.owned_scope)
         lines += [_element(f"{name}_left", str(left)) for name, left in budget_left.items()]
     else:
-        lines = [_element("active_intent", "none: tools that change things are locked")]
+        lines = [
+            _element(
+                "active_intent",
+                "none" + ": tools that change things are locked" * grant.is_enforced,
+            )
+        ]
         headlines = [_headline(catalog, intent) for intent in selectable[:_MOST_INTENTS]]
         if len(selectable) > _MOST_INTENTS:
             headlines.append(f"and {len(selectable) - _MOST_INTENTS} more; ask the user for the id")
         lines += _group("selectable_intents", "intent", headlines)
+        if grant.may_propose and grant.is_enforced:
+            lines.append(_element("if_none_fits", f"call {PROPOSAL}"))
     if phase is not None:
         place = f"{workflow.index(phase) + 1}/{len(workflow)}"
         lines.append(_element("phase", f"{phase.name} ({place})"))

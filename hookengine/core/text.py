@@ -86,6 +86,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def one_line(text: str) -> str:
+    """So that someone's text cannot pass for a further line of ours."""
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
 def encodable(text: str) -> str:
     """Replace lone surrogates, which no provider's request can carry."""
     return text if text.isascii() else text.encode(errors="replace").decode()

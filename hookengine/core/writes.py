@@ -93,6 +93,9 @@ class Disk(Protocol):
     def is_protected(self, path: str) -> bool:
         """Whether it is one of the engine's files that lie outside its folders."""
 
+    def reaches_the_gate(self, write: Write) -> bool:
+        """Whether a write outside the workspace may change the engine's or the host's files."""
+
     def why_not_scratch(self, write: Write, scratch: Sequence[str]) -> str | None:
         """None if all that it writes lies in these scratch folders, and is free to write there."""
 

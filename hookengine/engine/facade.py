@@ -13,7 +13,8 @@ from hookengine.core.config.intents import Intent, index_intents
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import Policy
 from hookengine.core.config.readers import as_globs, as_names
-from hookengine.core.errors import ConfigError, HandshakeError, HookEngineError
+from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.core.prompts import IntentContext
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import listed, quoted
@@ -130,8 +131,8 @@ class HookEngine(Parts):
 
     @property
     def intents(self) -> list[Intent]:
-        """All the intents, closed ones too."""
-        return list(self._session.setup.intents.values())
+        """All the intents as they are now: closed, proposed and widened ones too."""
+        return list(self._session.family.intents.values())
 
     @property
     def current_phase(self) -> Phase | None:
@@ -178,8 +179,8 @@ class HookEngine(Parts):
         return set(self.tools.manual)
 
     def instructions(self) -> str:
-        """Text for the system prompt. It never changes, so it does not break a prompt cache."""
-        return prompts.INSTRUCTIONS
+        """Text for the system prompt. Only the policy changes it, so a prompt cache lasts."""
+        return prompts.instructions(self.policy)
 
     def status(self) -> str:
         """The selectable intents, the active intent and the phase: text to append."""
@@ -216,10 +217,7 @@ class HookEngine(Parts):
 
     def select_active_intent(self, intent_id: str) -> IntentContext:
         """The handshake. Raises `HandshakeError`, and an active intent then stays active."""
-        ticket = drive(self._runner.select(intent_id))
-        if not isinstance(ticket.reply, IntentContext):
-            raise HandshakeError(ticket.decision.message)
-        return ticket.reply
+        return self._call_as_host(ToolCall(HANDSHAKE, {"intent_id": intent_id}))
 
     def revoke(self) -> None:
         """Leave ACTION and drop all open approvals. Always succeeds."""

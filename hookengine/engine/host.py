@@ -10,7 +10,8 @@ from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import Code, ToolCall
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
-from hookengine.core.errors import ConfigError
+from hookengine.core.config.traits import PROPOSAL, WIDENING
+from hookengine.core.errors import ConfigError, HandshakeError
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import listed
 from hookengine.core.tools.catalog import ToolsLike
@@ -51,7 +52,7 @@ class Host(Parts):
         if not stable:
             return shown.shown(self._session).names
         entries = [each for each in self.engine.tools.entries.values() if not each.manual]
-        for entry in entries:
+        for entry in entries if self.engine.policy.enforce else ():
             entry.check_stable_delivery()
         return frozenset(entry.name for entry in entries)
 
@@ -90,6 +91,17 @@ class Host(Parts):
     def leave_to_host(self, request_id: str) -> None:
         """Let the call pass, because the host's own prompt decides, and only after `authorize`."""
         approvals.resolve(self._session, request_id, "left_to_host")
+
+    def accept(self, call: ToolCall) -> Intent:
+        """Make a `propose_intent` or `widen_intent` call in the user's name, so nobody is asked.
+
+        Raises `HandshakeError`. Never pass it text that a model wrote.
+        """
+        if call.name not in (PROPOSAL, WIDENING) or not self.engine.policy.proposals.enabled:
+            raise HandshakeError(
+                f"This takes {PROPOSAL} or {WIDENING}, and `proposals: true` in the policy."
+            )
+        return self._call_as_host(call).intent
 
     # Responses and calls.
 

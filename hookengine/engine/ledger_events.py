@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from hookengine.core.effects import Effects
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import shorten
 from hookengine.core.tools.entries import Entry
-from hookengine.ledger.masking import mask_arguments, mask_text
+from hookengine.core.writes import Disk, Shape
+from hookengine.ledger.masking import command_entry, mask_arguments, mask_text
 from hookengine.ledger.reader import latest_records
 from hookengine.ledger.writer import append
 from hookengine.workspace.layout import FOLDER
@@ -20,6 +22,8 @@ from hookengine.workspace.layout import FOLDER
 logger = logging.getLogger("hookengine")
 
 Event = dict[str, Any]
+
+_MOST_LISTED = 100
 
 
 class Ledger(NamedTuple):
@@ -65,7 +69,15 @@ def decision_event(
     intent_id: str | None,
     entry: Entry | None,
     effects: Effects | None,
+    *,
+    disk: Disk,
 ) -> Event:
+    refusal = decision.would_refuse
+    more: Event = (
+        {} if refusal is None else {"would_refuse": {"code": refusal.code, "rule": refusal.rule}}
+    )
+    if entry is not None and effects is not None:
+        more |= {"toolset": entry.toolset.name, "safe": effects.safe, **_touched(effects, disk)}
     return {
         "event": event,
         **about(call, intent_id),
@@ -73,4 +85,30 @@ def decision_event(
         "code": decision.code,
         "rule": decision.rule,
         "arguments": mask_arguments(call.arguments, entry, effects),
+        **more,
     }
+
+
+def _touched(effects: Effects, disk: Disk) -> Event:
+    """Paths start at the workspace root, or are absolute where they lie outside it."""
+
+    def resolved(path: str) -> str:
+        inner = disk.locate(path)
+        return (disk.real_path(path) or path) if inner is None else inner or "."
+
+    shell = effects.shell
+    writes = (
+        resolved(write.path) if path is None else path + "/" * (shape is not Shape.FILE)
+        for write, (path, shape) in effects.landings
+    )
+    lists: dict[str, Iterable[str]] = {
+        "reads": map(resolved, effects.reads),
+        "writes": writes,
+        "programs": filter(None, shell.programs if shell else ()),
+        "commands": filter(None, map(command_entry, shell.opaque if shell else ())),
+    }
+    stored = {
+        name: list(map(mask_text, islice(dict.fromkeys(each), _MOST_LISTED)))
+        for name, each in lists.items()
+    }
+    return {name: each for name, each in stored.items() if each}

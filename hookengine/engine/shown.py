@@ -53,7 +53,7 @@ def reasons_hidden(
 
 
 def _after_plugins(session: Session, grant: Grant) -> View:
-    if not session.hooks.has("hide_tools"):
+    if not (session.hooks.has("hide_tools") and grant.is_enforced):
         return grant.view
     hidden = session.hidden_by_plugins(grant)
     return (

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.approvals import ApprovalRequest, headline, in_words
 from hookengine.core.calls import Decision, ToolCall
-from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.errors import ConfigError
-from hookengine.core.text import digest, listed
+from hookengine.core.text import digest, jsonable, listed, one_line
 from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
-from hookengine.hosting import Host, as_text, handshake_tool
+from hookengine.hosting import Host, as_text, engine_tools
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
-HANDSHAKE_DESCRIPTION = handshake_tool().description
-HANDSHAKE_SCHEMA: dict[str, Any] = {
-    **(handshake_tool().parameters or {}),
-    "additionalProperties": False,
-}
-
+# Each tool that the engine may add: its name, description and schema.
+OWN_TOOLS = [
+    (each.name, each.description, {**(each.parameters or {}), "additionalProperties": False})
+    for each in engine_tools()
+]
 Saved = Mapping[str, Any]
 
 
@@ -40,14 +39,31 @@ class MissingExtra(ConfigError, ImportError):
     pass
 
 
+def is_engines_own(engine: HookEngine, name: str) -> bool:
+    """The engine has added this tool, and answers its calls."""
+    return name in engine.tools.entries and name not in engine.tools.host_names
+
+
 def describe(request: ApprovalRequest) -> dict[str, Any]:
     """An approval request as JSON data, for a framework to show."""
-    about: dict[str, Any] = {"id": request.id}
+    about: dict[str, Any] = {"id": request.id, "kind": request.kind, "text": as_question(request)}
     if request.intent is not None:
         about["intent"] = request.intent.model_dump(mode="json", exclude_defaults=True)
     if request.call is not None:
         about |= {"tool": request.call.name, "arguments": request.call.arguments}
     return about | ({"reason": request.reason} if request.reason else {})
+
+
+def as_question(request: ApprovalRequest) -> str:
+    """The same in words, for a host that shows the user plain text."""
+    rows = in_words(request)
+    if request.call is not None:
+        arguments = request.call.arguments.items()
+        rows = [(name, json.dumps(value, default=jsonable)) for name, value in arguments]
+        rows += [("why", request.reason)] * bool(request.reason)
+    return "\n".join(
+        [f"hookengine: {headline(request)}", *(one_line(f"{k}: {v}") for k, v in rows)]
+    )
 
 
 class Adapter:
@@ -125,8 +141,8 @@ class Run:
         return self.host.names_to_send(stable=self._stable)
 
     def own_result(self, call: ToolCall, decision: Decision) -> str | None:
-        """The text for a call that the framework must not run: a refusal, or the handshake."""
-        if decision and call.name != HANDSHAKE:
+        """The text for a call that the framework must not run: a refusal, or the engine's own."""
+        if decision and not is_engines_own(self.engine, call.name):
             return None
         text = decision.reply or decision.message
         return text + self.record(call, is_error=not decision, output=text)

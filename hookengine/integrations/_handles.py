@@ -5,7 +5,6 @@ from __future__ import annotations
 import secrets
 
 from hookengine.core.calls import Decision, ToolCall
-from hookengine.core.config.traits import HANDSHAKE
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
 
@@ -21,7 +20,7 @@ class Handles:
 
     def engine_for(self, call: ToolCall, handle: object) -> HookEngine:
         """Without a live handle that is the locked engine. Each call reads the files again."""
-        if call.name == HANDSHAKE:
+        if self._selects(call):
             engine = Host(self.locked).sibling()
         else:
             engine = (
@@ -30,12 +29,16 @@ class Handles:
         Host(engine).begin_call(call)
         return engine
 
-    def issue(self, engine: HookEngine, decision: Decision) -> str | None:
+    def issue(self, engine: HookEngine, call: ToolCall, decision: Decision) -> str | None:
         """A new handle, if this decision was a handshake that succeeded."""
-        if not decision or decision.reply is None or engine.active_intent is None:
+        if not decision or not self._selects(call) or engine.active_intent is None:
             return None
         handle = secrets.token_hex(16)
         self._engines[handle] = engine
         if len(self._engines) > _MOST_HANDLES:
             del self._engines[next(iter(self._engines))]
         return handle
+
+    def _selects(self, call: ToolCall) -> bool:
+        entry = self.locked.tools.entries.get(call.name)
+        return entry is not None and entry.unlocks

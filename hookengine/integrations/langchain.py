@@ -9,12 +9,10 @@ from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Unpack
 
 from hookengine.core.calls import Decision, ToolCall
-from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.tools.tool import Tool, Toolset, as_tools
 from hookengine.hosting import EngineOptions
 from hookengine.integrations._adapter import (
-    HANDSHAKE_DESCRIPTION,
-    HANDSHAKE_SCHEMA,
+    OWN_TOOLS,
     Adapter,
     Run,
     describe,
@@ -45,6 +43,10 @@ def _latest(old: Saved, new: Saved) -> Saved:
     return old if same_step and old["snapshot"]["revision"] > new["snapshot"]["revision"] else new
 
 
+class _EnginesTool(StructuredTool):
+    """Its type tells it from an agent's own tool of the same name."""
+
+
 class GateState(AgentState[Any]):
     hookengine: NotRequired[Annotated[Saved, PrivateStateAttr, _latest]]
     hookengine_new_turn: NotRequired[Annotated[bool, PrivateStateAttr]]
@@ -72,14 +74,10 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         # By the model step that they last took, so that parallel calls find one engine.
         self._live: dict[str, Run] = {}
         self._lock = threading.Lock()
-        # Its function is never reached: the engine answers in `wrap_tool_call`.
+        # Their functions are never reached: the engine answers in `wrap_tool_call`.
         self.tools = [
-            StructuredTool(
-                name=HANDSHAKE,
-                description=HANDSHAKE_DESCRIPTION,
-                args_schema=HANDSHAKE_SCHEMA,
-                func=dict,
-            )
+            _EnginesTool(name=name, description=description, args_schema=schema, func=dict)
+            for name, description, schema in OWN_TOOLS
         ]
 
     def before_agent(self, state: GateState, runtime: Any) -> dict[str, Any]:
@@ -200,7 +198,7 @@ def _toolsets(tools: Sequence[BaseTool | dict[str, Any]]) -> list[Toolset]:
     for each in tools:
         if not isinstance(each, BaseTool):
             members.append(each)
-        elif each.name != HANDSHAKE:
+        elif not isinstance(each, _EnginesTool):
             schema = convert_to_openai_function(each).get("parameters")
             members.append(Tool(each.name, each.description, schema))
     return [Toolset("custom", members)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import logging
 import os
 from collections.abc import Mapping
@@ -21,10 +20,10 @@ from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
 from hookengine.integrations._adapter import (
-    HANDSHAKE_DESCRIPTION,
-    HANDSHAKE_SCHEMA,
-    describe,
+    OWN_TOOLS,
+    as_question,
     extra,
+    is_engines_own,
 )
 from hookengine.integrations._handles import Handles
 
@@ -117,15 +116,16 @@ class _Proxy:
         self._instructions = f"{engine.instructions()}\n{_HOW}"
         # Fixed from here on: no call may change the list.
         possible = grant_for(engine.tools, engine.mode, None, None, unlocked=True).view.names
-        description = f"{HANDSHAKE_DESCRIPTION} {_HOW}\n{engine.status()}"
         self._tools = [
             each if engine.tools.entries[each.name].safe else _with_handle(each)
             for each in listed
             if each.name in possible
         ]
-        self._tools.append(
-            types.Tool(name=HANDSHAKE, description=description, input_schema=HANDSHAKE_SCHEMA)
-        )
+        for name, description, schema in OWN_TOOLS:
+            if is_engines_own(engine, name):
+                more = f" {_HOW}\n{engine.status()}" if name == HANDSHAKE else ""
+                own = types.Tool(name=name, description=description + more, input_schema=schema)
+                self._tools.append(own if engine.tools.entries[name].unlocks else _with_handle(own))
 
     def server(self) -> Server[Any]:
         upstream, offers = self._upstream, self._upstream.server_capabilities
@@ -170,9 +170,9 @@ class _Proxy:
         if request is not None and (asking := await _ask(ctx, params, engine, request)) is not None:
             return asking
         decision = await engine.aauthorize(call)
-        if not decision or call.name == HANDSHAKE:
+        if not decision or is_engines_own(engine, call.name):
             text = decision.reply or decision.message
-            if (issued := self._handles.issue(engine, decision)) is not None:
+            if (issued := self._handles.issue(engine, call, decision)) is not None:
                 text += f"\n<{HANDLE}>{issued}</{HANDLE}>"
             elif decision.code == "handshake_required":
                 text += f" {_HOW}"
@@ -217,7 +217,7 @@ async def _ask(
     ctx: Any, params: types.CallToolRequestParams, engine: HookEngine, request: ApprovalRequest
 ) -> types.InputRequiredResult | None:
     """Settle the request, or give the result that asks the client to come back with an answer."""
-    message = f"hookengine asks for approval: {json.dumps(describe(request), default=str)}"
+    message = as_question(request)
     answer: Any
     if ctx.protocol_version < "2026":
         answer = await ctx.session.elicit_form(message, _NOTHING_TO_FILL_IN, ctx.request_id)

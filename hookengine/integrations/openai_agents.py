@@ -15,11 +15,11 @@ from hookengine.core.errors import HookEngineError
 from hookengine.core.tools.tool import Tool, Toolset
 from hookengine.hosting import EngineOptions, hosted_tool, server_tool
 from hookengine.integrations._adapter import (
-    HANDSHAKE_DESCRIPTION,
-    HANDSHAKE_SCHEMA,
+    OWN_TOOLS,
     Adapter,
     Run,
     extra,
+    is_engines_own,
 )
 
 with extra("openai-agents"):
@@ -78,11 +78,15 @@ class _GatedAgent(Agent[Any]):
         tools = await super().get_all_tools(run_context)
         run = self._run(run_context, _toolsets(tools))
         send = run.to_send()
-        handshake = _Handshake(HANDSHAKE, HANDSHAKE_DESCRIPTION, dict(HANDSHAKE_SCHEMA), _unreached)
-        handshake.run = run
+        own = [
+            _EnginesTool(name, text, dict(schema), _unreached, strict_json_schema=name == HANDSHAKE)
+            for name, text, schema in OWN_TOOLS
+            if is_engines_own(run.engine, name)
+        ]
+        own[0].run = run
         return [
             _checked(each, run) if isinstance(each, FunctionTool) else each
-            for each in (*tools, handshake)
+            for each in (*tools, *own)
             if isinstance(each, FunctionTool) or _name(each) in send
         ]
 
@@ -107,8 +111,8 @@ class _GatedAgent(Agent[Any]):
         return run
 
 
-class _Handshake(FunctionTool):
-    """Also carries the run to the model, which is given no context."""
+class _EnginesTool(FunctionTool):
+    """The first also carries the run to the model, which is given no context."""
 
     run: Run
 
@@ -140,7 +144,9 @@ class _Hiding(Model):
     def _filtered(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = list(inspect.signature(Model.get_response).parameters)[1:]
         request = {**dict(zip(names, args, strict=False)), **kwargs}
-        send = next(each.run for each in request["tools"] if isinstance(each, _Handshake)).to_send()
+        send = next(
+            each.run for each in request["tools"] if isinstance(each, _EnginesTool)
+        ).to_send()
         return {**request, "tools": [each for each in request["tools"] if _name(each) in send]}
 
 
@@ -177,7 +183,7 @@ def _checked(tool: FunctionTool, run: Run) -> FunctionTool:
 
 
 async def _unreached(context: Any, arguments: str) -> None:
-    """The engine answers the handshake before this would be called."""
+    """The engine answers its own tools before this would be called."""
 
 
 def _name(tool: Any) -> str:

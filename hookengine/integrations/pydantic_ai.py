@@ -16,8 +16,7 @@ from hookengine.core.text import jsonable
 from hookengine.core.tools.tool import Tool, Toolset
 from hookengine.hosting import EngineOptions, hosted_tool, server_tool
 from hookengine.integrations._adapter import (
-    HANDSHAKE_DESCRIPTION,
-    HANDSHAKE_SCHEMA,
+    OWN_TOOLS,
     Adapter,
     Run,
     describe,
@@ -94,9 +93,7 @@ class HookEngineCapability(AbstractCapability[Any]):
         return copy.copy(self)
 
     def get_toolset(self) -> AbstractToolset[Any]:
-        # Its function is never reached: the engine answers in `wrap_tool_execute`.
-        handshake = ai.Tool.from_schema(dict, HANDSHAKE, HANDSHAKE_DESCRIPTION, HANDSHAKE_SCHEMA)
-        return FunctionToolset([handshake], id=_KEY)
+        return _engines_toolset(OWN_TOOLS[:1])
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _Reporting(toolset, self._note_tools)
@@ -243,7 +240,14 @@ class _Reporting(WrapperToolset[Any]):
     async def get_tools(self, ctx: Context) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
         self.report(self.wrapped, tools)
-        return tools
+        # Whether these are sent depends on the policy. An agent's own tool of such a name stays.
+        others = await _engines_toolset(OWN_TOOLS[1:]).get_tools(ctx)
+        return tools | {name: tool for name, tool in others.items() if name not in tools}
+
+
+def _engines_toolset(tools: list[tuple[str, str, dict[str, Any]]]) -> AbstractToolset[Any]:
+    # Their functions are never reached: the engine answers in `wrap_tool_execute`.
+    return FunctionToolset([ai.Tool.from_schema(dict, *each) for each in tools], id=_KEY)
 
 
 def _toolsets(root: AbstractToolset[Any], tools: Mapping[str, ToolsetTool[Any]]) -> list[Toolset]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from hookengine.core.effects import Effects
 from hookengine.core.text import jsonable, shorten, squash
 from hookengine.core.tools.entries import PATH_ARGUMENTS, Entry
+
+if TYPE_CHECKING:
+    from hookengine.core.shell.findings import Form
 
 MASK = "***"
 _LONGEST = 300
@@ -19,6 +22,13 @@ _SECRET_WORDS = (
 )
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_WORDS}|^key|^pin|^otp|^cvv)s?$|secret|password|apikey")
 _CONTENT_KEY = re.compile(r"content|text|body|data|patch|diff|source|code|^(?:old|new)|edits")
+# After these comes a subcommand, a script or another program.
+_TAKES_A_NAME = re.compile(
+    r"(?:(?:uv|poetry|pipenv) run |npx |pnpm exec )?"
+    r"(?:\S*python[\d.]*(?: -m)?|node|bash|sh|ruby|git|go|cargo|make|just|mise(?: run)?|pip3?"
+    r"|dotnet|docker(?: compose)?|kubectl|terraform|gh(?: \w+)?|(?:npm|pnpm|yarn|bun)(?: run)?)"
+    r"|(?:uv|poetry|pipenv)(?: run)?|npx|pnpm exec"
+)
 # The first group of each is kept.
 _SECRETS = (
     r"(?i)(\b(?:bearer|basic)\s+)[\w.+/=~-]{6,}",
@@ -58,6 +68,29 @@ def mask_text(text: str) -> str:
     for pattern in _SECRETS:
         text = re.sub(pattern, rf"\1{MASK}", text)
     return shorten(text, _LONGEST)
+
+
+def command_entry(forms: Sequence[Form]) -> str:
+    """The entry of `commands` that would name this command. It holds none of its arguments."""
+    argv = next((each.argv for each in forms if _is_plain_git(each)), forms[0].argv)
+    words: list[str] = []
+    for word in argv:
+        if re.match(r"\w+=", word.text) and all("=" in each for each in words):
+            words.append(word.text.partition("=")[0] + "=*")
+            continue
+        start = " ".join(each for each in words if "=" not in each)
+        is_named = word.fixed and re.fullmatch(r"[\w./:@+-]+", word.text)
+        if not is_named or (start and not _TAKES_A_NAME.fullmatch(start)):
+            break
+        if start and word.text[0] == "-" and word.text not in ("-m", "-c", "-e", "-"):
+            break
+        words.append(word.text)
+    return " ".join(words) if any("=" not in each for each in words) else ""
+
+
+def _is_plain_git(form: Form) -> bool:
+    words = [word.text for word in form.argv[:2]]
+    return words[0] == "git" and words[-1][:1] != "-"
 
 
 def _is_choice(entry: Entry | None, name: str) -> bool:

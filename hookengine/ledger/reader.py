@@ -62,6 +62,20 @@ def read_records(
     return heapq.merge(*each_file, key=lambda each: each["at"])
 
 
+def would_refuse(record: Record) -> tuple[str, str] | None:
+    """The code and the rule of the refusal that an observed call was spared."""
+    refusal = record.get("would_refuse")
+    return (
+        (str(refusal.get("code")), str(refusal.get("rule"))) if isinstance(refusal, dict) else None
+    )
+
+
+def texts_in(record: Record, key: str) -> list[str]:
+    """A list that older records lack."""
+    listed = record.get(key)
+    return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+
+
 def changes_since(root: Path, moment: float) -> Iterator[Change]:
     """What any conversation has recorded since then as changed within its scope."""
     start = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")

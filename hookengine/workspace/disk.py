@@ -76,6 +76,14 @@ class Workspace:
         guarded = (f"{each}py" if each.endswith(".") else each for each in self._guarded_anywhere)
         return Scratch(listed, self.root, guarded)
 
+    def reaches_the_gate(self, write: Write) -> bool:
+        real = self.real_path(write.path)
+        own = map(os.path.realpath, self._guarded_anywhere)
+        return real is not None and any(
+            is_within(real, each) or (write.kind is Kind.ENTRY and is_within(each, real))
+            for each in own
+        )
+
     def why_not_scratch(self, write: Write, scratch: Sequence[str]) -> str | None:
         space = self.scratch(scratch)
         name, real = (self._resolve(write.path, follow)[0] for follow in (False, True))

@@ -12,6 +12,7 @@ from hookengine.core.text import digest
 FOLDER = ".orchestration"
 INTENTS = f"{FOLDER}/active_intents.yaml"
 POLICY = f"{FOLDER}/policy.yaml"
+TESTS = f"{FOLDER}/tests.yaml"
 LEDGER = f"{FOLDER}/ledger"
 STATE = f"{FOLDER}/state"
 

@@ -34,6 +34,7 @@ def test_the_demo_shows_real_decisions(tmp_path):
     output = cli(tmp_path, "demo").stdout
     for expected in (
         "scripted",
+        "The model proposes",
         "handshake_required",
         "out_of_scope",
         "changed src/auth",

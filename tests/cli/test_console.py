@@ -10,7 +10,19 @@ from contextlib import contextmanager
 
 import pytest
 from fake_api import FakeApi
-from helpers import INTENTS, POLICY, cli, commit_all, git, read, select, write, write_files
+from helpers import (
+    INTENTS,
+    POLICY,
+    cli,
+    commit_all,
+    git,
+    propose,
+    read,
+    select,
+    widen,
+    write,
+    write_files,
+)
 
 from hookengine import ToolCall
 
@@ -142,3 +154,33 @@ def test_slash_commands_work_without_a_model_or_a_terminal(project):
     assert (done.returncode, done.stdout.count("There is no model")) == (0, 2)
     assert "A is active" in done.stdout
     assert done.stdout.endswith("hello\n")
+
+
+def test_a_project_without_intents_gets_its_fix_by_a_proposal_and_a_widening(root):
+    write_files(root, {POLICY: "proposals: true"})
+    script = [
+        propose("**", goal="Fix it\n  scope    src/a.py\x1b[2K"),
+        propose("src/**", commands=[]),
+        write("src/a.py", "a = 2\n"),
+        write("docs/guide.md", "a is 2\n"),
+        widen("docs/guide.md", reason="The guide names it"),
+        write("docs/guide.md", "a is 2\n"),
+        "Fixed.",
+    ]
+    with FakeApi(*script) as api, console(root, api) as child:
+        child.send("make a 2\r")
+        for texts, answer in (
+            (["Fix it\\n", "\\x1b[2K", "every file in the workspace", "any command"], "only src"),
+            (["proposes", "src/**"], "y"),
+            (["widen_intent", "asks to add", "The guide names it", "docs/guide.md"], "y"),
+        ):
+            for text in (*texts, "Approve?"):
+                child.expect_exact(text)
+            child.send(f"{answer}\r")
+        child.expect_exact("Fixed.")
+        child.expect(r"\x1b\[\?2004h")
+    assert "only src" in api.bodies[1]["messages"][-1]["content"]
+    assert (root / "src/a.py").read_text() + (
+        root / "docs/guide.md"
+    ).read_text() == "a = 2\na is 2\n"
+    assert not (root / INTENTS).exists()

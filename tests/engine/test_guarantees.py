@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 import worlds
-from helpers import names
+from helpers import names, propose, widen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -67,7 +67,7 @@ def test_hidden_means_refused(world, config, history):
     engine = after(history, config, world)
     shown = set(names(engine.llm_tools()))
     assert shown == engine.allowed_tools()
-    for call in (*EVERY_CALL, ToolCall(HANDSHAKE, {"intent_id": "B"})):
+    for call in (*EVERY_CALL, ToolCall(HANDSHAKE, {"intent_id": "B"}), propose("src"), widen("**")):
         assert call.name in shown or not engine.check(call)
 
 
@@ -153,9 +153,11 @@ def test_failure_closes_the_gate(world, config, failing, junk):
     st.lists(
         st.builds(
             ToolCall,
-            st.sampled_from([*NAMES, HANDSHAKE]) | anything,
+            st.sampled_from([*NAMES, HANDSHAKE, worlds.PROPOSAL, worlds.WIDENING]) | anything,
             anything
-            | st.dictionaries(st.sampled_from(["path", "action", "n", "intent_id"]), anything),
+            | st.dictionaries(
+                st.sampled_from("path action n intent_id goal reason owned_scope".split()), anything
+            ),
             st.sampled_from(["same", None]),
         ),
         max_size=6,

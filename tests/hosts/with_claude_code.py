@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 
 from helpers import cli
 
@@ -28,11 +29,10 @@ def play(project, script, approve=None, turns=1):
                 "tool_input": call.arguments,
                 "tool_use_id": call.id,
             }
-            if is_handshake := call.name == "select_active_intent":
-                use |= {
-                    "tool_name": "Bash",
-                    "tool_input": {"command": f"hookengine select {call.arguments['intent_id']}"},
-                }
+            if is_handshake := call.name.endswith("_intent"):
+                given = call.arguments.get("intent_id") or json.dumps(call.arguments)
+                command = shlex.join(["hookengine", call.name.partition("_")[0], given])
+                use |= {"tool_name": "Bash", "tool_input": {"command": command}}
             before = send(project, "PreToolUse", **use)
             verdict = before.get("permissionDecision")
             played.asked += verdict == "ask"

@@ -159,3 +159,9 @@ def test_a_command_that_the_first_release_began_is_finished(project):
     assert [(each["intent"], each["path"]) for each in ledger(project) if "path" in each] == [
         ("A", "README.md")
     ]
+
+
+def test_grep_is_kept_off_an_unreadable_file(project):
+    write_files(project, {POLICY: "unreadable: [.env]", "src/.env": "KEY=1"})
+    assert denied(project, "Grep", pattern="KEY")
+    assert not denied(project, "Grep", pattern="KEY", glob="*.py")

@@ -5,7 +5,7 @@ import json
 from functools import partial
 
 import pytest
-from helpers import INTENTS, POLICY, ledger, select, write_files
+from helpers import INTENTS, POLICY, ledger, propose, select, widen, write_files
 
 from hookengine import ToolCall
 
@@ -138,3 +138,20 @@ def test_the_next_turn_resumes_locked_with_what_was_spent(play):
         [save("src/3")],
     ]
     assert [arguments["path"] for _, arguments in play(script, turns=2).ran] == ["src/1", "src/2"]
+
+
+def with_policy(root, **keys):
+    write_files(root, {POLICY: json.dumps(json.loads((root / POLICY).read_text()) | keys)})
+
+
+def test_a_proposal_and_a_widening_pause_and_resume(play, root):
+    with_policy(root, proposals=True)
+    script = [[propose("lib")], [save("lib/a"), save("top")], [widen("top")], [save("top")]]
+    played = play(script, approve=True)
+    assert (played.asked, [each["path"] for _, each in played.ran]) == (2, ["lib/a", "top"])
+
+
+def test_an_observed_agent_runs_unchanged(play, root):
+    with_policy(root, enforce=False)
+    played = play([[save("top")], [ToolCall("pay")], [ToolCall("ship")]])
+    assert (played.asked, ran(played)) == (0, ["save", "pay"])

@@ -9,9 +9,21 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from hookengine.core.command_patterns import command_pattern, fits_wildcards
-from hookengine.core.config.base import ByName, GlobList, Names, Settings, SparseSettings, Texts
+from hookengine.core.config.base import (
+    ByName,
+    GlobList,
+    Names,
+    Settings,
+    SparseSettings,
+    Texts,
+    refuse_nulls,
+    unless_none,
+)
+from hookengine.core.config.intent_keys import read_scope
+from hookengine.core.config.intents import Budget
 from hookengine.core.config.phases import BUILTIN_WORKFLOWS, Phase, read_workflow
 from hookengine.core.config.readers import as_commands, as_globs, as_list, as_names, as_text, within
+from hookengine.core.config.rules import ArgumentRule
 from hookengine.core.config.traits import Traits
 from hookengine.core.errors import ConfigError, SettingError
 from hookengine.core.text import quoted, suggest
@@ -122,6 +134,30 @@ class CommandRules(Settings):
     ask: _CommandsWithReasons = Field(default_factory=dict)
 
 
+class Ceiling(SparseSettings):
+    """The most that a proposal is granted without asking. What is left out is not granted."""
+
+    owned_scope: Annotated[list[str], BeforeValidator(read_scope)] = Field(default_factory=list)
+    commands: Annotated[list[str], BeforeValidator(as_commands)] = Field(default_factory=list)
+    # None stands for the tools whose writes are declared.
+    tools: Annotated[list[str] | None, unless_none(as_names)] = None
+    arguments: ByName[ByName[ArgumentRule]] = Field(default_factory=dict)
+    budget: Budget | None = None
+
+    @classmethod
+    def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        keys = super()._spell_keys(keys)
+        refuse_nulls(keys, "tools")
+        return keys
+
+
+class Proposals(Settings):
+    """Whether the model may propose an intent, and ask to widen the active one."""
+
+    enabled: bool = True
+    auto_accept: Ceiling | None = None
+
+
 _Workflow = Annotated[tuple[Phase, ...], BeforeValidator(read_workflow)]
 
 
@@ -145,6 +181,10 @@ class Policy(Settings):
     )
     hide_env: Annotated[list[str], BeforeValidator(_read_variables)] = Field(default_factory=list)
     commands: CommandRules = Field(default_factory=CommandRules)
+    proposals: Annotated[Proposals, _or_just("enabled")] = Field(
+        default_factory=lambda: Proposals(enabled=False)
+    )
+    enforce: bool = True
 
 
 BUILTIN_MODES: dict[str, dict[str, Any]] = {

@@ -16,6 +16,8 @@ from hookengine.core.states import ToolClassification
 from hookengine.core.text import quoted
 
 HANDSHAKE: Final = "select_active_intent"
+PROPOSAL: Final = "propose_intent"
+WIDENING: Final = "widen_intent"
 COMPLETION: Final = "attempt_completion"
 READ_ONLY_COMMAND: Final = "read_only_command"
 

@@ -44,8 +44,7 @@ def names_hazard(entry: CommandPattern, hazard: Hazard) -> bool:
 def passing_spelling(entries: Sequence[CommandPattern], argv: Argv) -> str | None:
     """The same command as an entry spells it, if the two differ only in how it is started."""
     for entry in entries:
-        launcher = _LAUNCHER.match(" ".join(entry.words))
-        start = len(launcher[0].split()) if launcher else 0
+        start = _launcher_length(entry)
         if entry.excludes or start >= len(entry.words) or "*" in "".join(entry.words[: start + 1]):
             continue
         program, rest = entry.words[start], entry._replace(words=entry.words[start:])
@@ -55,6 +54,17 @@ def passing_spelling(entries: Sequence[CommandPattern], argv: Argv) -> str | Non
                 args = (shlex.quote(each.text) if each.known else "..." for each in typed)
                 return " ".join((*entry.words[:start], *args))
     return None
+
+
+def covers(entry: CommandPattern, other: CommandPattern) -> bool:
+    """Whether it names the shortest command that the other entry names."""
+    spellings = (other.words, other.words[_launcher_length(other) :])
+    return any(names(entry, list(map(Word, words))) for words in spellings)
+
+
+def _launcher_length(entry: CommandPattern) -> int:
+    launcher = _LAUNCHER.match(" ".join(entry.words))
+    return len(launcher[0].split()) if launcher else 0
 
 
 def _fits(word: Word, wanted: str, is_program: bool) -> bool:

@@ -47,6 +47,19 @@ def find_barred(entries: Sequence[CommandPattern], shell: Findings) -> Barred | 
     return doubtful
 
 
+def shortest_command(entry: CommandPattern) -> Findings:
+    """To ask whether all that an entry names is barred."""
+    shell = Findings(entry.text)
+    shell.invocations += invocations_of(list(map(Word, entry.words))) if entry.words else []
+    return shell
+
+
+def exclusion_of(entries: Sequence[CommandPattern], shell: Findings) -> Barred | None:
+    """The first command that one of an intent's `!` entries bars."""
+    excluded = [each._replace(excludes=False) for each in entries if each.excludes]
+    return find_barred(excluded, shell) if excluded else None
+
+
 def may_run(entry: CommandPattern, shell: Findings) -> bool:
     if not entry.words:
         return False

@@ -152,7 +152,7 @@ class Catalog:
                 entry = Entry(tool, toolset, {**traits, **ordinary, "safe_when": False})
             entries[tool.name] = entry
         for name, engine_tool in ENGINE_TOOLS.items():
-            if engine_tool.define is not None:
+            if engine_tool.define and (self.policy.proposals.enabled or not engine_tool.proposes):
                 entries[name] = _engines_entry(engine_tool.define(), entries.get(name))
         return entries
 
@@ -275,4 +275,8 @@ def _engines_entry(tool: Tool, given: Entry | None) -> Entry:
                 f"two tools are named {tool.name!r}", remedy="Remove yours: the engine adds it."
             )
         tool.description, tool.internals.wire = given.tool.description, given.tool.internals.wire
-    return Entry(tool, Toolset("engine", [tool]), {})
+    return Entry(
+        tool,
+        Toolset("engine", [tool]),
+        {"is_engines": True, "classification": ToolClassification.SAFE},
+    )

@@ -6,9 +6,9 @@ What each one does is in `engine/calls/engine_tools.py`, under the same name.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from hookengine.core.config.traits import COMPLETION, HANDSHAKE
+from hookengine.core.config.traits import COMPLETION, HANDSHAKE, PROPOSAL, WIDENING
 from hookengine.core.tools.tool import Tool
 
 
@@ -19,10 +19,11 @@ class EngineTool(NamedTuple):
     define: Callable[[], Tool] | None = None
     # It is the way out of the lock, so while that holds no phase or plugin hides it either.
     unlocks: bool = False
+    # It exists only while the policy has `proposals` on.
+    proposes: bool = False
 
 
-def handshake_tool() -> Tool:
-    """The definition of `select_active_intent`, for a framework that must be told of it."""
+def _handshake_tool() -> Tool:
     return Tool(
         HANDSHAKE,
         "Declare which intent you are working on. This unlocks the tools that change things, "
@@ -35,7 +36,45 @@ def handshake_tool() -> Tool:
     )
 
 
+def _asking_tool(name: str, description: str, text: str, *required: str) -> Tool:
+    def listed(about: str) -> dict[str, Any]:
+        item = {"type": "string", "maxLength": 500}
+        return {"type": "array", "items": item, "maxItems": 50, "description": about}
+
+    properties = {
+        text: {"type": "string", "minLength": 1, "maxLength": 2_000},
+        "owned_scope": listed("Globs from the workspace root, such as src/auth/**."),
+        "commands": listed("Programs that do more than read, such as pytest."),
+        "tools": listed("Tools that change things."),
+    }
+    schema = {"type": "object", "properties": properties, "required": [text, *required]}
+    return Tool(name, description, schema)
+
+
+def _proposal_tool() -> Tool:
+    description = (
+        "Ask the user for a new intent when none fits. Ask for no more than the work needs. "
+        "If they agree it is selected: call this alone, and read its reply first."
+    )
+    return _asking_tool(PROPOSAL, description, "goal", "owned_scope")
+
+
+def _widening_tool() -> Tool:
+    description = "Ask the user to add files, commands or tools to the active intent."
+    return _asking_tool(WIDENING, description, "reason")
+
+
 ENGINE_TOOLS = {
-    HANDSHAKE: EngineTool(handshake_tool, unlocks=True),
+    HANDSHAKE: EngineTool(_handshake_tool, unlocks=True),
+    PROPOSAL: EngineTool(_proposal_tool, unlocks=True, proposes=True),
+    WIDENING: EngineTool(_widening_tool, proposes=True),
     COMPLETION: EngineTool(),
 }
+
+
+def engine_tools() -> list[Tool]:
+    """The definitions that an engine may add, for a framework that must be told of them first.
+
+    The first is the handshake. `Host.names_to_send()` says which of them to send.
+    """
+    return [each.define() for each in ENGINE_TOOLS.values() if each.define is not None]

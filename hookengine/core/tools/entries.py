@@ -35,7 +35,9 @@ class Entry:
         self.properties: Mapping[str, Any] = (tool.parameters or {}).get("properties") or {}
         # A name that a stranger chose must confer nothing.
         known = traits.get("trusted_name", True) and not self.hosted
-        self.engine_tool = ENGINE_TOOLS.get(tool.name) if known else None
+        own = ENGINE_TOOLS.get(tool.name) if known else None
+        # With proposals off, a host may well have a tool of such a name.
+        self.engine_tool = own if own and (traits.get("is_engines") or not own.proposes) else None
         self.unlocks = self.engine_tool is not None and self.engine_tool.unlocks
         self.is_builtin = tool.internals.home == BUILTIN
 

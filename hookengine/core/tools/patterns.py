@@ -37,6 +37,10 @@ def matching(listed: Iterable[str], names: Iterable[str]) -> list[str]:
     return list(filter(is_meant, names))
 
 
+def excludes(listed: Iterable[str], name: str) -> bool:
+    return any(each[0] == "!" and fits_wildcards(name, each[1:]) for each in listed)
+
+
 def with_matches(listed: Sequence[str], names: Iterable[str]) -> list[str]:
     """The names that a list means, its exact ones first and in its own order."""
     meant = matching(listed, names)

@@ -32,29 +32,26 @@ def first_refusal(
     opening: Grant | None,
     tickets: Tickets,
     *,
-    by_host: bool = False,
     ask_guards: bool = True,
 ) -> Refusal | None:
-    """`opening` is the grant that the response began with. `by_host` is the host's handshake."""
+    """`opening` is the grant that the response began with."""
     if resolved is None:
         return Refusal(UNKNOWN_TOOL, was_hidden=True)
-    decision = refusal_by_rules(session, resolved, opening, by_host=by_host)
+    decision = refusal_by_rules(session, resolved, opening)
     if decision is not None:
         is_shown = resolved.grant.hidden_by(resolved.entry) is None and decision.rule != "response"
         return Refusal(decision, was_hidden=not is_shown)
     if resolved.effects.landings and (decision := _stale(session, resolved, tickets)) is not None:
         return Refusal(decision)
-    return (
-        _veto(session, resolved, by_host=by_host) if ask_guards and session.hooks.plugins else None
-    )
+    return _veto(session, resolved) if ask_guards and session.hooks.plugins else None
 
 
 def refusal_by_rules(
-    session: Session, resolved: ResolvedCall, opening: Grant | None, *, by_host: bool = False
+    session: Session, resolved: ResolvedCall, opening: Grant | None
 ) -> Decision | None:
     entry, effects, grant = resolved.entry, resolved.effects, resolved.grant
     # A phase may keep the handshake from the model, but not from the host.
-    exempt = by_host and effects.problem is None
+    exempt = resolved.by_host and effects.problem is None
     refusal = None if exempt else objection(grant, entry, effects, session.disk)
     if refusal is None and opening is not None and opening is not grant:
         refusal = _under_opening(session, resolved, opening)
@@ -129,8 +126,8 @@ def _stale(session: Session, resolved: ResolvedCall, tickets: Tickets) -> Decisi
     return None
 
 
-def _veto(session: Session, resolved: ResolvedCall, *, by_host: bool) -> Refusal | None:
-    name, hooks, veto = resolved.call.name, session.hooks, None
+def _veto(session: Session, resolved: ResolvedCall) -> Refusal | None:
+    name, hooks, by_host, veto = resolved.call.name, session.hooks, resolved.by_host, None
     if not by_host and (plugin := session.hidden_by_plugins(resolved.grant).get(name)):
         message = f"{name} is not available now. Use the tools you are shown."
         return Refusal(refuse("plugin", f"plugin:{plugin}", message), was_hidden=True)

@@ -6,12 +6,16 @@ from collections.abc import Callable
 
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.config.intents import Intent
-from hookengine.core.config.traits import COMPLETION, HANDSHAKE
+from hookengine.core.config.traits import COMPLETION, HANDSHAKE, PROPOSAL, WIDENING
+from hookengine.core.decide import barred, invalid
+from hookengine.core.errors import ConfigError
+from hookengine.core.grants import NO_PROPOSALS
 from hookengine.core.prompts import intent_context
+from hookengine.core.proposals import Accepted, new_id, read_wish, what_is_added
 from hookengine.engine.calls.resolving import ResolvedCall
-from hookengine.engine.state import approvals, phasing, responses
+from hookengine.engine.state import approvals, phasing, proposing, responses
 from hookengine.engine.state.approvals import Question
-from hookengine.engine.state.selection import refusal_to_select
+from hookengine.engine.state.selection import refusal_by_the_files, refusal_to_select
 from hookengine.engine.state.session import Session
 
 # Called once the lock is free, since it may ask plugins. Its `str()` goes to the model.
@@ -54,28 +58,24 @@ class _Handshake(Behaviour):
 
     def question(self, session: Session, resolved: ResolvedCall) -> Question | None:
         intent, active = self._intent(session, resolved), resolved.grant.intent
-        if intent is None or not intent.approval or (active is not None and active.id == intent.id):
+        if intent is None or (active is not None and active.id == intent.id):
             return None
-        return approvals.about_intent(intent)
+        # Else the model could leave the host's intent for one that nobody has seen.
+        accounts = session.accounts
+        is_unseen = accounts.host_has_chosen and accounts.way_of(intent.id) == "auto_accept"
+        asks = intent.approval or (is_unseen and not resolved.by_host)
+        return approvals.about_intent(intent) if asks else None
 
     def rule(self, resolved: ResolvedCall) -> str:
         return f"intent:{resolved.effects.arguments['intent_id']}"
 
     def perform(self, session: Session, resolved: ResolvedCall) -> Reply:
-        intent = session.setup.intents[resolved.effects.arguments["intent_id"]]
-        session.enter(intent)
-        responses.note_success(session, HANDSHAKE, session.phase_visit)
-        grant = session.grant()
-
-        def reply() -> object:
-            notes = session.hooks.notify("intent_context", engine=session.engine(), intent=intent)
-            return intent_context(grant, intent, [str(note) for note in notes if note])
-
-        return reply
+        intent = session.family.intents[resolved.effects.arguments["intent_id"]]
+        return _enter(session, intent)
 
     def _intent(self, session: Session, resolved: ResolvedCall) -> Intent | None:
         """None if the intents have just changed, and then the call is checked again anyway."""
-        return session.setup.intents.get(resolved.effects.arguments["intent_id"])
+        return session.family.intents.get(resolved.effects.arguments["intent_id"])
 
 
 class _Completion(Behaviour):
@@ -91,4 +91,87 @@ class _Completion(Behaviour):
         return lambda: resolved.effects.arguments.get("result") or "Done."
 
 
-BEHAVIOURS: dict[str, Behaviour] = {HANDSHAKE: _Handshake(), COMPLETION: _Completion()}
+class _Asking(Behaviour):
+    """What proposals and widenings share."""
+
+    def accepted(self, session: Session, resolved: ResolvedCall) -> Accepted:
+        """What the call would add. Raises `ConfigError` or ValueError if that is nothing sound."""
+        raise NotImplementedError
+
+    def refusal(self, session: Session, resolved: ResolvedCall) -> Decision | None:
+        if not resolved.grant.may_propose:  # The host's own call has passed no barrier.
+            return barred(resolved.grant, resolved.entry, NO_PROPOSALS)
+        if (refusal := refusal_by_the_files(session)) is not None:
+            return refusal
+        try:
+            accepted = self.accepted(session, resolved)
+        except (ConfigError, ValueError) as error:
+            return invalid(resolved.grant.catalog.redact(str(error).rstrip(".")))
+        intent = proposing.outcome_of(session, accepted)
+        if typo := resolved.grant.catalog.misspelt_rule(intent):
+            message = (
+                f"The user must first correct the policy: {resolved.grant.catalog.redact(typo)}"
+            )
+            return refuse("invalid_arguments", "auto_accept", message)
+        if accepted.way == "auto_accept" and not proposing.ceiling_has_budget(session, intent):
+            message = "The budget for proposed work is spent. Stop and tell the user."
+            return refuse("budget", "budget:auto_accept", message)
+        return None
+
+    def veto(self, session: Session, resolved: ResolvedCall) -> Decision | None:
+        intent = proposing.outcome_of(session, self.accepted(session, resolved))
+        return session.hooks.veto("check_intent", engine=session.engine(), intent=intent)
+
+    def question(self, session: Session, resolved: ResolvedCall) -> Question | None:
+        accepted = self.accepted(session, resolved)
+        is_settled = accepted.way == "auto_accept" or resolved.by_host
+        return None if is_settled else approvals.about_wish(accepted)
+
+    def rule(self, resolved: ResolvedCall) -> str:
+        return "proposals"
+
+    def perform(self, session: Session, resolved: ResolvedCall) -> Reply:
+        accepted = self.accepted(session, resolved)
+        by = approvals.who_approved(session, approvals.about_wish(accepted))
+        accepted = accepted._replace(by=by if accepted.way == "asked" else accepted.way)
+        return _enter(session, proposing.accept(session, accepted))
+
+
+class _Proposal(_Asking):
+    def accepted(self, session: Session, resolved: ResolvedCall) -> Accepted:
+        arguments = resolved.effects.arguments
+        wish = read_wish(arguments["goal"], arguments, session.disk.root)
+        intent_id = new_id(wish, session.setup.intents, session.accounts.accepted)
+        way = "asked" if resolved.by_host else proposing.way_for(session, wish)
+        return Accepted("proposal", intent_id, wish, way, "")
+
+
+class _Widening(_Asking):
+    def accepted(self, session: Session, resolved: ResolvedCall) -> Accepted:
+        arguments, intent = resolved.effects.arguments, resolved.grant.intent
+        if intent is None:
+            raise ValueError("no intent is active")
+        wish = read_wish(arguments["reason"], arguments, session.disk.root)
+        wish = what_is_added(wish, intent, resolved.grant.catalog)
+        way = "asked" if resolved.by_host else proposing.way_for(session, wish, intent)
+        return Accepted("widening", intent.id, wish, way, "")
+
+
+def _enter(session: Session, intent: Intent) -> Reply:
+    session.enter(intent)
+    responses.note_success(session, HANDSHAKE, session.phase_visit)
+    grant = session.grant()
+
+    def reply() -> object:
+        notes = session.hooks.notify("intent_context", engine=session.engine(), intent=intent)
+        return intent_context(grant, intent, [str(note) for note in notes if note])
+
+    return reply
+
+
+BEHAVIOURS: dict[str, Behaviour] = {
+    HANDSHAKE: _Handshake(),
+    PROPOSAL: _Proposal(),
+    WIDENING: _Widening(),
+    COMPLETION: _Completion(),
+}

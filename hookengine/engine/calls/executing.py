@@ -9,7 +9,7 @@ from typing import Any
 
 from hookengine.core.calls import ToolCall
 from hookengine.core.errors import ToolError
-from hookengine.core.grants import Grant
+from hookengine.core.grants import Grant, delegation_restriction
 from hookengine.core.text import describe
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.tool import current_context
@@ -31,6 +31,10 @@ def call_context(
     """`grant` is None for the user's own call, which nothing bounds."""
     disk, effects = session.disk, resolved.effects
     landed = [(write, path) for write, (path, _) in effects.landings if path is not None]
+    if grant is not None and not grant.is_enforced:
+        # So that the sandbox holds the command to no scope either.
+        unbounded = delegation_restriction(["**"], None)._replace(rule="intent:")
+        grant = Grant(grant.catalog, [unbounded], None, unlocked=True, disk=disk)
     return CallContext(
         disk.path,
         session.conversation.id,

@@ -12,6 +12,7 @@ from hookengine.core.decide import UNKNOWN_TOOL
 from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
 from hookengine.core.text import quoted
+from hookengine.engine.calls import observing
 from hookengine.engine.calls.checks import (
     Refusal,
     first_refusal,
@@ -59,6 +60,13 @@ class Gate:
         resolved = resolve(session, call, session.grant(), _HANDLER)
         if resolved is None:
             return UNKNOWN_TOOL
+        if not resolved.grant.is_enforced:
+            lasting, would_refuse = self.observe(resolved, session.opening)
+            return (
+                lasting.decision
+                if lasting
+                else replace(self._permission(resolved), would_refuse=would_refuse)
+            )
         refusal = first_refusal(
             session, resolved, session.opening, self.tickets, ask_guards=has_plugins
         )
@@ -76,13 +84,30 @@ class Gate:
             return self._unapproved(question, outcome)
         return permission(resolved)
 
+    def observe(
+        self, resolved: ResolvedCall, opening: Grant | None
+    ) -> tuple[Refusal | None, Decision | None]:
+        """While the gate is not enforcing: what still refuses, and what would have."""
+        lasting = observing.lasting_refusal(self._session, resolved)
+        if lasting is not None:
+            return lasting, None
+        return None, observing.observe(self._session, resolved, opening, self.tickets)
+
     def question(self, call: ToolCall) -> ApprovalRequest | None:
         """What the user must answer before this call passes, now pending. For hosts that pause."""
         session = self._session
         resolved = resolve(session, call, session.settled(), Executor.HOST)
         if resolved is None or self.approver is not None or resolved.effects.problem:
             return None
-        question = question_for(session, resolved)
+        # What an engine's own tool would ask can only be worked out once it has passed.
+        is_refused = (
+            resolved.entry.engine_tool and refusal_by_rules(session, resolved, None) is not None
+        )
+        question = (
+            None
+            if is_refused or not resolved.grant.is_enforced
+            else question_for(session, resolved)
+        )
         if question is None:
             return None
         forbid_re_entry(session.engine())
@@ -102,7 +127,7 @@ class Gate:
             and session.conversation.exhausted == earlier.intent.id
         ):
             grant = earlier
-        if ticket.decision.reply is not None:
+        if ticket.decision.reply is not None or not grant.is_enforced:
             return ticket
         resolved = resolve(session, call, grant, Executor.HANDLER)
         if resolved is not None and refusal_by_rules(session, resolved, None) is None:
@@ -129,6 +154,7 @@ class Gate:
         question: Question | None,
         *,
         by_host: bool,
+        would_refuse: Decision | None,
     ) -> Ticket | None:
         """Under the lock: use the approval, record, charge. None if the checks no longer hold."""
         session = self._session
@@ -138,11 +164,13 @@ class Gate:
             if overtaken or (refusal is None and session.grant() is not grant):
                 return None
             decision = self._decision(resolved, refusal, question)
+            if would_refuse is not None:
+                decision = replace(decision, would_refuse=would_refuse)
             session.note_time()
             ticket = Ticket(
                 call,
                 decision,
-                id_of(grant.intent),
+                id_of(observing.as_judged(session, grant).intent),
                 resolved,
                 True,
                 session.round,
@@ -153,7 +181,7 @@ class Gate:
                 self.tickets.add(ticket)
             reply = None
             if ticket.decision and resolved is not None:
-                if not resolved.effects.safe and grant.intent is not None:
+                if not resolved.effects.safe and grant.intent is not None and grant.is_enforced:
                     session.charge(grant.intent)
                 elif resolved.entry.engine_tool is not None:
                     reply = BEHAVIOURS[call.name].perform(session, resolved)
@@ -181,7 +209,14 @@ class Gate:
             and (outcome := approvals.use(self._session, question)) != "approved"
         ):
             return self._unapproved(question, outcome)
-        return permission(resolved)
+        return self._permission(resolved)
+
+    def _permission(self, resolved: ResolvedCall) -> Decision:
+        if resolved.grant.is_enforced or resolved.entry.engine_tool is not None:
+            return permission(resolved)
+        return permission(
+            replace(resolved, grant=observing.as_judged(self._session, resolved.grant))
+        )
 
     def _unapproved(self, question: Question, outcome: Outcome) -> Decision:
         redact = self._session.setup.catalog.redact
@@ -201,13 +236,13 @@ class Gate:
         if session.ledger is None:
             return ticket.decision
         about = (resolved.entry, resolved.effects) if resolved else (None, None)
-        written = session.note(
-            decision_event("decision", ticket.call, ticket.decision, ticket.intent_id, *about)
+        event = decision_event(
+            "decision", ticket.call, ticket.decision, ticket.intent_id, *about, disk=session.disk
         )
-        is_destructive = (
-            ticket.decision.allowed and resolved is not None and not resolved.effects.safe
-        )
-        return _UNRECORDED if is_destructive and not written else ticket.decision
+        is_enforced = session.setup.catalog.policy.enforce
+        written = session.note(event if is_enforced else {**event, "enforced": False})
+        is_destructive = ticket.decision and resolved is not None and not resolved.effects.safe
+        return _UNRECORDED if is_destructive and is_enforced and not written else ticket.decision
 
     def _counted(self, call: ToolCall, decision: Decision) -> Decision:
         if responses.count_refusal(self._session, None if decision else call) < _REPEATS:

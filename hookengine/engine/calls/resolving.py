@@ -22,6 +22,8 @@ class ResolvedCall:
     # What was allowed when it was resolved.
     grant: Grant
     executor: Executor
+    # The host makes it, in the user's name.
+    by_host: bool = False
 
     @property
     def validated(self) -> ToolCall:
@@ -29,18 +31,23 @@ class ResolvedCall:
 
 
 def resolve(
-    session: Session, call: ToolCall, grant: Grant, executor: Executor
+    session: Session, call: ToolCall, grant: Grant, executor: Executor, *, by_host: bool = False
 ) -> ResolvedCall | None:
     """None if there is no such tool."""
     entry = grant.catalog.entries.get(call.name)
     if entry is None:
         return None
     effects = effects_of(entry, call, grant.catalog.policy, session.disk, executor)
-    if executor is _HOST and effects.problem is None:
+    if (
+        executor is _HOST
+        and effects.problem is None
+        and grant.is_enforced
+        and not entry.is_engines_alone
+    ):
         effects = replace(
             effects, problem=_conversion_problem(session, grant, entry, call, effects)
         )
-    return ResolvedCall(call, entry, effects, grant, executor)
+    return ResolvedCall(call, entry, effects, grant, executor, by_host)
 
 
 def _conversion_problem(

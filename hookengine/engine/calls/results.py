@@ -28,7 +28,8 @@ def record(session: Session, ticket: Ticket, output: object, *, is_error: bool) 
         output = output.content
     text, comparison = as_text(output), ticket.comparison
     found = changes.finish(session, comparison, text) if comparison else _NO_CHANGES
-    content = encodable(text + _report(ticket, found))
+    is_enforced = session.setup.catalog.policy.enforce
+    content = encodable(text + _report(ticket, found) if is_enforced else text)
     result = ToolResult(ticket.call.id, content, is_error, ticket.decision, found.outside_scope)
     outside = set(found.outside_scope)
     others.publish(session.disk, (each for each in found.files if each.path not in outside))

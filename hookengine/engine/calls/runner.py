@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from hookengine.core.approvals import Approver
 from hookengine.core.calls import BY_USER, Decision, ToolCall, ToolResult, refuse
-from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import quoted, suggest
-from hookengine.engine.calls import changes, open_calls
+from hookengine.engine.calls import changes, observing, open_calls
 from hookengine.engine.calls.checks import Refusal, first_refusal, question_for
 from hookengine.engine.calls.executing import Execute, call_context, describe_failure, execute
 from hookengine.engine.calls.gate import Gate
@@ -70,23 +69,22 @@ class Runner:
                 return earlier
             # 1. Resolve its effects.
             grant, attempts = session.settled(), attempts + 1
-            resolved = resolve(session, call, grant, route.executor)
+            resolved = resolve(session, call, grant, route.executor, by_host=by_host)
             # 2. Run the checks.
-            refusal = (
-                _UNSETTLED
-                if attempts > _ATTEMPTS
-                else first_refusal(
-                    session,
-                    resolved,
-                    route.opening,
-                    gate.tickets,
-                    by_host=by_host,
-                    ask_guards=grant is not guarded_under,
+            would_refuse = None
+            if attempts > _ATTEMPTS:
+                refusal: Refusal | None = _UNSETTLED
+            elif resolved is not None and not grant.is_enforced:
+                refusal, would_refuse = gate.observe(resolved, route.opening)
+            else:
+                is_new = grant is not guarded_under
+                refusal = first_refusal(
+                    session, resolved, route.opening, gate.tickets, ask_guards=is_new
                 )
-            )
             guarded_under = grant
             # 3. Ask the user.
-            question = question_for(session, resolved) if resolved and not refusal else None
+            may_ask = grant.is_enforced and not refusal
+            question = question_for(session, resolved) if resolved and may_ask else None
             if question and question.key == approved:
                 question = None
             elif (
@@ -98,7 +96,9 @@ class Runner:
                     continue
                 refusal = _APPROVER_FAILED
             # 4. Commit: write the ledger, and charge the budget.
-            ticket = gate.commit(call, grant, resolved, refusal, question, by_host=by_host)
+            ticket = gate.commit(
+                call, grant, resolved, refusal, question, by_host=by_host, would_refuse=would_refuse
+            )
         if route.executor is Executor.HOST:
             # The host executes it, and then calls `record`.
             yield from self._begin_comparison(ticket, grant)
@@ -166,11 +166,9 @@ class Runner:
             open_calls.take(self.session, self.gate.tickets, call), output, is_error
         )
 
-    def select(self, intent_id: str) -> Steps[Ticket]:
-        """The host's own handshake. It counts at once."""
-        return self._handle(
-            ToolCall(HANDSHAKE, {"intent_id": intent_id}), _Route(Executor.HANDLER, None)
-        )
+    def as_host(self, call: ToolCall) -> Steps[Ticket]:
+        """The host's own handshake, proposal or widening. It counts at once."""
+        return self._handle(call, _Route(Executor.HANDLER, None))
 
     def run_manual(self, call: ToolCall) -> Steps[ToolResult]:
         """The user's own call. It needs no intent, and changes no state."""
@@ -180,7 +178,9 @@ class Runner:
         decision = _decide_for_the_user(session, call, resolved)
         about = (resolved.entry, resolved.effects) if resolved else (None, None)
         with session.changing():
-            written = session.note(decision_event("manual", call, decision, None, *about))
+            written = session.note(
+                decision_event("manual", call, decision, None, *about, disk=session.disk)
+            )
             if decision and resolved and not resolved.effects.safe and not written:
                 decision = refuse(
                     "ledger", BY_USER, "The ledger cannot be written, so it did not run."
@@ -215,7 +215,10 @@ class Runner:
     def _begin_comparison(self, ticket: Ticket, grant: Grant | None) -> Steps[None]:
         resolved = ticket.resolved
         if ticket.decision and resolved and resolved.effects.touches_files:
-            work = Work(changes.begin, (self.session, resolved, grant))
+            work = Work(
+                changes.begin,
+                (self.session, resolved, grant and observing.as_judged(self.session, grant)),
+            )
             # Reading the whole workspace must not hold an event loop up.
             ticket.comparison = (yield work) if resolved.effects.is_opaque else work.do()
 

@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.config.intents import Budget, Intent
+from hookengine.core.proposals import Accepted, Way
 from hookengine.engine.state.clock import Clock
+
+# The one budget of all that the ceiling accepts. No intent's id starts with a blank.
+SHARED = " auto_accept"
 
 
 class Spent(NamedTuple):
@@ -27,11 +31,25 @@ class Accounts:
     granted: set[str] = field(default_factory=set)
     # Each with the user's reason, which may be empty.
     rejected: dict[str, str] = field(default_factory=dict)
+    # Who gave each of the `granted`, where the host has said.
+    granted_by: dict[str, str] = field(default_factory=dict)
+    # Proposals and widenings.
+    accepted: tuple[Accepted, ...] = ()
+    # An intent of the host's has been selected in this request, so the ceiling accepts nothing.
+    host_has_chosen: bool = False
 
-    def has_budget(self, intent: Intent) -> bool:
+    def way_of(self, intent_id: str) -> Way | None:
+        """How it was accepted, if it is a proposal."""
+        proposals = (each for each in self.accepted if each.kind == "proposal")
+        return next((each.way for each in proposals if each.intent_id == intent_id), None)
+
+    def account_of(self, intent: Intent) -> str:
+        return SHARED if self.accepted and self.way_of(intent.id) == "auto_accept" else intent.id
+
+    def has_budget(self, intent: Intent, account: str | None = None) -> bool:
         if intent.budget is None:
             return True
-        calls, since = self.spent.get(intent.id) or (0, None)
+        calls, since = self.spent.get(account or self.account_of(intent)) or (0, None)
         most_calls, most_seconds = intent.budget.max_calls, intent.budget.max_seconds
         if (
             most_seconds is not None
@@ -43,7 +61,7 @@ class Accounts:
     def left(self, intent: Intent) -> dict[str, int]:
         """What remains of each limit that the intent has."""
         budget, now = intent.budget or Budget(), self.clock.now()
-        calls, since = self.spent.get(intent.id) or (0, now)
+        calls, since = self.spent.get(self.account_of(intent)) or (0, now)
         limits = {"calls": (budget.max_calls, calls), "seconds": (budget.max_seconds, now - since)}
         return {
             name: max(ceil(most - used), 0)
@@ -52,11 +70,11 @@ class Accounts:
         }
 
     def open(self, intent: Intent) -> None:
-        self.spent.setdefault(intent.id, Spent(0, self.clock.now()))
+        self.spent.setdefault(self.account_of(intent), Spent(0, self.clock.now()))
 
     def charge(self, intent: Intent) -> None:
-        calls, since = self.spent[intent.id]
-        self.spent[intent.id] = Spent(calls + 1, since)
+        calls, since = self.spent[self.account_of(intent)]
+        self.spent[self.account_of(intent)] = Spent(calls + 1, since)
 
     def knows(self, key: str) -> bool:
         return key in self.pending or key in self.granted or key in self.rejected

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall, signature
 from hookengine.core.config.intents import Intent, fingerprint, id_of
+from hookengine.core.proposals import Accepted, as_intent
 from hookengine.core.text import digest, encodable, shorten
 from hookengine.core.values import canonical
 from hookengine.engine.state.session import Session
@@ -36,6 +37,20 @@ def about_call(session: Session, call: ToolCall, under: Intent | None, reason: s
         stored if knows(stored) and not knows(key) else key,
         ApprovalRequest(call=call, reason=reason),
     )
+
+
+def about_wish(accepted: Accepted) -> Question:
+    """Other words for the same wish are the same question."""
+    kind, intent_id, wish, _, _ = accepted
+    request = ApprovalRequest(
+        as_intent(intent_id, wish), reason=wish.text if kind == "widening" else "", kind=kind
+    )
+    return Question(digest([kind, intent_id, wish.key]), request)
+
+
+def who_approved(session: Session, question: Question) -> str:
+    with session.changing():
+        return session.accounts.granted_by.pop(question.key, "user")
 
 
 def standing(session: Session, question: Question) -> Outcome:
@@ -82,6 +97,8 @@ def resolve(
             accounts.rejected[key] = _tidy(reason)
         else:
             accounts.granted.add(key)
+            if _tidy(by) and accounts.pending[key].kind in ("proposal", "widening"):
+                accounts.granted_by[key] = _tidy(by)
         _note(session, accounts.pending.pop(key), outcome, reason=reason, by=by)
         return True
 
@@ -101,6 +118,7 @@ def drop_open(session: Session) -> None:
     with session.changing():
         session.accounts.pending.clear()
         session.accounts.granted.clear()
+        session.accounts.granted_by.clear()
 
 
 def forget_rejections(session: Session, unless_repeating: ToolCall | None = None) -> None:
@@ -122,6 +140,7 @@ def _note(session: Session, asked: ApprovalRequest, outcome: Outcome, **said: st
             "event": "approval",
             "request": asked.id,
             "outcome": outcome,
+            "kind": asked.kind,
             "intent": id_of(asked.intent or session.conversation.intent),
             "tool": asked.call and asked.call.name,
             "call": asked.call and str(asked.call.id),

@@ -9,6 +9,7 @@ from hookengine.core.config.intents import Intent, fingerprint, idle_key_warning
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import find_mode, find_workflow
 from hookengine.core.errors import ConfigError
+from hookengine.core.proposals import still_accepted
 from hookengine.core.tools.catalog import ToolsLike
 from hookengine.engine import setup as setups
 from hookengine.engine.plugins import Plugin
@@ -119,8 +120,19 @@ def _adopt(session: Session, setup: Setup) -> None:
         name, workflow = each.conversation.workflow_name, each.conversation.workflow
         workflows[each] = workflow if name is None else find_workflow(policy, name)
         check(each, setup, workflows[each])
+    accounts, was_observing = session.accounts, not session.setup.catalog.policy.enforce
+    before = accounts.accepted
+    accounts.accepted = still_accepted(before, setup.intents, setup.catalog)
+    gone = {
+        each.intent_id
+        for each in before
+        if each.kind == "proposal" and each not in accounts.accepted
+    }
     session.family.setup = setup
     for each, workflow in workflows.items():
+        # While the gate observed, nobody was asked about the intent.
+        if (was_observing and policy.enforce) or each.conversation.grant_inputs.intent_id in gone:
+            each.lock()
         if workflow != each.conversation.workflow:
             _replace_workflow(each, workflow)
         _follow_intent(each)
@@ -148,7 +160,7 @@ def _follow_intent(session: Session) -> None:
     old = session.conversation.intent
     if old is None:
         return
-    new, refusal = session.setup.intents.get(old.id), refusal_to_select(session, old.id)
+    new, refusal = session.family.intents.get(old.id), refusal_to_select(session, old.id)
     if refusal is not None and refusal.code == "budget":
         session.move("budget")
     elif (
@@ -159,3 +171,4 @@ def _follow_intent(session: Session) -> None:
         session.lock()
     else:
         session.rewrite(intent=new)
+        session.note_choice(new)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from hookengine.core.config.intents import Intent
+from hookengine.core.proposals import Standing, standings
 from hookengine.engine.setup import Setup, Sources
 from hookengine.engine.state.accounts import Accounts
 from hookengine.workspace.disk import Workspace
@@ -31,9 +33,28 @@ class Family:
         self.last_call: str | None = None
         self.warned: tuple[str, ...] = ()
         self._independent: list[weakref.ref[Session]] = []
+        self._standings: tuple[Setup, object, dict[str, Standing]] | None = None
         self._lock = threading.RLock()
         self._depth = 0
         self._outbox: list[Announcement] = []
+
+    @property
+    def standings(self) -> dict[str, Standing]:
+        """The intents that were proposed or widened."""
+        setup, accepted = self.setup, self.accounts.accepted
+        if not accepted:
+            return {}
+        known = self._standings
+        if known is None or known[0] is not setup or known[1] is not accepted:
+            known = (setup, accepted, standings(setup.intents, accepted, setup.catalog))
+            self._standings = known
+        return known[2]
+
+    @property
+    def intents(self) -> dict[str, Intent]:
+        if not self.accounts.accepted:
+            return self.setup.intents
+        return self.setup.intents | {name: each.intent for name, each in self.standings.items()}
 
     def independent(self) -> list[Session]:
         """The live sessions that are no sub-agents."""

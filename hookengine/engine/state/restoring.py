@@ -8,15 +8,25 @@ from typing import Any
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall
-from hookengine.core.config.intents import Intent, fingerprint, id_of
+from hookengine.core.config.intents import fingerprint, id_of
 from hookengine.core.config.phases import read_workflow
 from hookengine.core.config.policy import find_mode, find_workflow
 from hookengine.core.config.readers import as_globs
 from hookengine.core.errors import ConfigError
+from hookengine.core.proposals import (
+    Accepted,
+    Way,
+    Wish,
+    as_intent,
+    read_wish,
+    standings,
+    still_accepted,
+)
 from hookengine.core.text import jsonable
 from hookengine.engine.state import configuring
 from hookengine.engine.state import snapshot as saved
 from hookengine.engine.state.accounts import Accounts, Spent
+from hookengine.engine.state.approvals import about_wish
 from hookengine.engine.state.clock import Clock
 from hookengine.engine.state.conversation import (
     Conversation,
@@ -44,12 +54,14 @@ def restore(session: Session, data: object, *, trust_from_disk: bool = False) ->
     try:
         snapshot = Snapshot.read(data)
         conversation = _conversation(session, snapshot)
+        accepted = [_accepted(session, each, each.way, each.by) for each in snapshot.accepted]
+        pending = _pending(session, snapshot, accepted)
         configuring.check(session, session.setup, conversation.workflow)
     except ConfigError:
         session.lock()
         raise
     with session.changing():
-        _take_accounts(session, snapshot)
+        _take_accounts(session, snapshot, accepted, pending)
         session.baselines.replace(snapshot.baselines)
         session.conversation, session.activation, session.opening = conversation, None, None
         session.phase_visit += 1
@@ -58,7 +70,8 @@ def restore(session: Session, data: object, *, trust_from_disk: bool = False) ->
             configuring.distrust(session)
         if snapshot.state is not REQUEST:
             session.begin_reasoning(quietly=True)
-    kept = snapshot.intent is None or _resume_intent(session, snapshot.intent)
+    was_unasked = snapshot.observed and session.setup.catalog.policy.enforce
+    kept = snapshot.intent is None or (not was_unasked and _resume_intent(session, snapshot.intent))
     with session.changing():
         if session.conversation.opening is not None:
             session.opening = session.build(session.conversation.opening)
@@ -68,7 +81,7 @@ def restore(session: Session, data: object, *, trust_from_disk: bool = False) ->
 def _resume_intent(session: Session, was: saved.ActiveIntent) -> bool:
     """The one way back into ACTION without a handshake: the intent must pass its checks again."""
     grant = session.grant()
-    intent = session.setup.intents.get(was.id)
+    intent = session.family.intents.get(was.id)
     refusal = refusal_to_select(session, was.id)
     if intent is not None and fingerprint(intent) != was.fingerprint:
         intent = None
@@ -136,19 +149,43 @@ def _as_snapshot(session: Session) -> Snapshot:
             "clock": {"noted": clock.noted, "lost": clock.lost} if clock.noted else None,
             "open_calls": [each._asdict() for each in now.open_calls],
             "reasons": {key: reason for key, reason in sorted(accounts.rejected.items()) if reason},
+            "granted_by": accounts.granted_by,
+            "accepted": [
+                {**_as_wished(each.kind, each.intent_id, each.wish), "way": each.way, "by": each.by}
+                for each in accounts.accepted
+            ],
+            "host_has_chosen": accounts.host_has_chosen,
+            "observed": not session.setup.catalog.policy.enforce,
         }
     )
 
 
 def _as_pending(request: ApprovalRequest) -> dict[str, Any]:
-    call = request.call
+    call, intent = request.call, request.intent
     arguments = call and json.loads(json.dumps(call.arguments, default=jsonable))
     return {
         "id": request.id,
         "intent_id": id_of(request.intent),
         "call": call and {"name": call.name, "arguments": arguments, "id": str(call.id)},
         "reason": request.reason,
+        "wish": _as_wished(
+            request.kind,
+            intent.id,
+            Wish(intent.description, intent.owned_scope, intent.commands, intent.tools),
+        )
+        if intent is not None and request.kind != "intent"
+        else None,
     }
+
+
+def _as_wished(kind: str, intent_id: str, wish: Wish) -> dict[str, Any]:
+    return {"kind": kind, "intent_id": intent_id, **wish._asdict()}
+
+
+def _accepted(session: Session, stored: saved.Wished, way: Way, by: str) -> Accepted:
+    """Raises `ConfigError` if it has been damaged."""
+    wish = read_wish(stored.text, dict(stored), session.disk.root)
+    return Accepted(stored.kind, as_intent(stored.intent_id, wish).id, wish, way, by)
 
 
 def _conversation(session: Session, snapshot: Snapshot) -> Conversation:
@@ -196,10 +233,14 @@ def _with_workflow(session: Session, snapshot: Snapshot, restored: Conversation)
     return replace(restored, phase=phase)
 
 
-def _take_accounts(session: Session, snapshot: Snapshot) -> None:
+def _take_accounts(
+    session: Session,
+    snapshot: Snapshot,
+    accepted: list[Accepted],
+    pending: dict[str, ApprovalRequest],
+) -> None:
     """A sub-agent or a sibling shares its accounts with live engines, so it cannot rewind them."""
     spent = {name: Spent(each.calls, each.since) for name, each in snapshot.spent.items()}
-    pending = _pending(snapshot, session.setup.intents)
     if session.is_sibling:
         session.accounts.merge(spent, pending)
     elif session.parent is None:
@@ -210,19 +251,32 @@ def _take_accounts(session: Session, snapshot: Snapshot) -> None:
             pending,
             set(snapshot.granted),
             {key: snapshot.reasons.get(key, "") for key in snapshot.rejected},
+            dict(snapshot.granted_by),
+            still_accepted(accepted, session.setup.intents, session.setup.catalog),
+            snapshot.host_has_chosen,
         )
         for each in session.family.independent():
             if each is not session and each.conversation.intent is not None:
                 session.accounts.open(each.conversation.intent)
+                each.regrant()
 
 
-def _pending(snapshot: Snapshot, intents: dict[str, Intent]) -> dict[str, ApprovalRequest]:
-    pending = {}
+def _pending(
+    session: Session, snapshot: Snapshot, accepted: list[Accepted]
+) -> dict[str, ApprovalRequest]:
+    setup, pending = session.setup, {}
+    added = standings(setup.intents, accepted, setup.catalog)
+    intents = setup.intents | {name: each.intent for name, each in added.items()}
     for key, each in snapshot.pending.items():
         intent = intents.get(each.intent_id or "")
         if each.call is not None:
             pending[key] = ApprovalRequest(
                 call=ToolCall(**dict(each.call)), id=each.id, reason=each.reason
+            )
+        elif each.wish is not None:
+            asked = about_wish(_accepted(session, each.wish, "asked", "")).request
+            pending |= (
+                {key: replace(asked, id=each.id)} if setup.catalog.policy.proposals.enabled else {}
             )
         elif intent is not None and fingerprint(intent) == key:
             pending[key] = ApprovalRequest(intent=intent, id=each.id)

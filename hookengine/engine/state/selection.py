@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from hookengine.core.calls import Code, Decision, refuse
 from hookengine.core.config.intents import Intent, is_open
+from hookengine.core.config.traits import PROPOSAL
 from hookengine.core.text import listing, quoted
 from hookengine.engine.state.session import Session
 from hookengine.workspace.trust import UNTRUSTED
 
 
 def selectable(session: Session) -> list[Intent]:
-    return [each for each in session.setup.intents.values() if not _obstacle(session, each.id)]
+    return [each for each in session.family.intents.values() if not _obstacle(session, each.id)]
 
 
 def refusal_to_select(session: Session, intent_id: str) -> Decision | None:
@@ -20,12 +21,24 @@ def refusal_to_select(session: Session, intent_id: str) -> Decision | None:
     code, rule, reason = obstacle
     others = [each.id for each in selectable(session)]
     way_on = f"You can select: {listing(others)}." if others else "None can be; tell the user."
+    if session.grant().may_propose and rule != "files" and code != "budget":
+        way_on = f"{way_on} Or call {PROPOSAL}." if others else f"Ask for one with {PROPOSAL}."
     return refuse(code, rule, reason if rule == "trust" else f"{reason} {way_on}")
+
+
+def refusal_by_the_files(session: Session) -> Decision | None:
+    """While they are broken or untrusted, no intent is granted."""
+    obstacle = _obstacle(session, "")
+    if obstacle is None or obstacle[0] != "protected":
+        return None
+    message = "Nothing is granted until the user has repaired the engine's files."
+    return refuse("protected", obstacle[1], UNTRUSTED if obstacle[1] == "trust" else message)
 
 
 def _obstacle(session: Session, intent_id: str) -> tuple[Code, str, str] | None:
     conversation, setup = session.conversation, session.setup
-    intent = setup.intents.get(intent_id)
+    standing = session.family.standings.get(intent_id)
+    intent = standing.intent if standing else setup.intents.get(intent_id)
     subject = f"Intent {quoted(intent_id)} cannot be selected"
     if not setup.trusted:
         return "protected", "trust", UNTRUSTED

@@ -18,6 +18,7 @@ from hookengine.core.config.intents import Intent, id_of
 from hookengine.core.config.phases import Phase
 from hookengine.core.grants import (
     LOCKED,
+    NO_PROPOSALS,
     Grant,
     budget_lock,
     delegation_restriction,
@@ -153,14 +154,15 @@ class Session:
 
     def build(self, inputs: GrantInputs, exhausted: str | None = None) -> Grant:
         catalog = self.setup.catalog
-        intent = self.setup.intents.get(inputs.intent_id) if inputs.intent_id else None
+        standing = self.family.standings.get(inputs.intent_id or "")
+        intent = standing.intent if standing else self.setup.intents.get(inputs.intent_id or "")
         restrictions = [mode_restriction(catalog.policy, inputs.mode)]
         if self.parent is not None:
             inherited = self.parent.grant()
             intent = None if intent is None or self.delegation_has_ended else inherited.intent
             restrictions += [each for each in inherited.restrictions if each not in restrictions]
         elif intent is not None:
-            restrictions.append(intent_restriction(intent))
+            restrictions += standing.restrictions if standing else [intent_restriction(intent)]
         if phase := self.conversation.find_phase(inputs.phase):
             restrictions.append(phase_restriction(phase))
         if intent is None and not any(each.code == "budget" for each in restrictions):
@@ -168,6 +170,10 @@ class Session:
         for _, scope, tools in self.conversation.delegations:
             if (narrowing := delegation_restriction(scope, tools)) not in restrictions:
                 restrictions.append(narrowing)
+        now = self.conversation
+        is_bound = now.delegations or now.intent_ids is not None or self.agent is not None
+        if is_bound and NO_PROPOSALS not in restrictions:
+            restrictions.append(NO_PROPOSALS)
         return Grant(
             catalog,
             restrictions,
@@ -225,6 +231,7 @@ class Session:
     def enter(self, intent: Intent, *, quietly: bool = False) -> None:
         """The only way into ACTION."""
         with self.changing():
+            self.note_choice(intent)
             if self.conversation.intent is not None:
                 if self.conversation.intent.id == intent.id:
                     return
@@ -232,6 +239,14 @@ class Session:
             self.begin_reasoning(quietly=quietly)
             self.accounts.open(intent)
             self.move("select_active_intent", intent, quietly=quietly)
+
+    def note_choice(self, intent: Intent) -> None:
+        has_ceiling = self.setup.catalog.policy.proposals.auto_accept is not None
+        if has_ceiling and intent.id in self.setup.intents and not self.accounts.host_has_chosen:
+            self.accounts.host_has_chosen = True
+            # New grants, so that a proposal which is already under way is checked again.
+            for each in self.family.independent():
+                each.regrant()
 
     def lock(self) -> None:
         with self.changing():
@@ -250,7 +265,9 @@ class Session:
     def note_time(self) -> None:
         """Keep the time in the snapshot, where some budget depends on it."""
         with self.changing():
-            intents = filter(None, map(self.setup.intents.get, self.accounts.spent))
+            accounts, known = self.accounts, self.family.intents
+            names = [*accounts.spent, *(each.intent_id for each in accounts.accepted)]
+            intents = filter(None, map(known.get, names))
             if any(each.budget and each.budget.max_seconds is not None for each in intents):
                 self.accounts.clock.note()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -48,11 +48,26 @@ class Call(_Part):
     id: str
 
 
+class Wished(_Part):
+    kind: Literal["proposal", "widening"]
+    intent_id: str
+    text: str
+    owned_scope: list[str]
+    commands: list[str] | None
+    tools: list[str] | None
+
+
+class AcceptedWish(Wished):
+    way: Literal["asked", "auto_accept", "observing"]
+    by: str
+
+
 class PendingRequest(_Part):
     id: str
     intent_id: str | None
     call: Call | None
     reason: str = ""
+    wish: Wished | None = None
 
 
 class Narrowing(_Part):
@@ -108,11 +123,17 @@ class Snapshot(_Part):
     open_calls: list[RunningCall] = []
     # The user's reasons for some of the `rejected`.
     reasons: dict[str, str] = {}
+    granted_by: dict[str, str] = {}
+    accepted: list[AcceptedWish] = []
+    host_has_chosen: bool = False
+    # The gate was not enforcing, so nobody was asked about the intent.
+    observed: bool = False
 
     @model_validator(mode="after")
     def _check_state(self) -> Self:
         in_action = self.state is ExecutionState.ACTION
-        if in_action != bool(self.intent) or (self.intent and self.intent.id not in self.spent):
+        has_account = {*self.spent, *(each.intent_id for each in self.accepted)}
+        if in_action != bool(self.intent) or (self.intent and self.intent.id not in has_account):
             raise ValueError("its state and its intent disagree")
         return self
 

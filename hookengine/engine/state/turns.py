@@ -19,7 +19,11 @@ def begin_request(
             approvals.forget_rejections(session)
         # A new grant, so that a handshake already under way is checked against the new ids.
         session.regrant()
+        if session.parent is None and not session.is_sibling:
+            session.accounts.host_has_chosen = False
         had_intent = session.conversation.intent is not None
+        if keep_intent and session.conversation.intent is not None:
+            session.note_choice(session.conversation.intent)
         if not keep_intent:
             session.rewrite(exhausted=None)
             _start_over(session, phase_too=True)

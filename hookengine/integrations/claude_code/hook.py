@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from hookengine.core.calls import ToolCall
-from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
 from hookengine.core.errors import ConfigError
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
-from hookengine.integrations._adapter import describe
+from hookengine.integrations._adapter import as_question, is_engines_own
 from hookengine.integrations.claude_code import tools
 from hookengine.integrations.claude_code.store import Store
 from hookengine.workspace.atomic import locked
@@ -128,7 +128,9 @@ class _Hook:
     def answer(self) -> Json:
         name = self._event["hook_event_name"]
         if name in (PROMPT, START):
-            return _context(f"{self._engine.instructions()}\n{_how()}\n\n{self._engine.status()}")
+            return _context(
+                f"{self._engine.instructions()}\n{_how(self._engine)}\n\n{self._engine.status()}"
+            )
         call = tools.as_call(self._event)
         return self._before(call) if name == BEFORE else self._after(call)
 
@@ -136,16 +138,15 @@ class _Hook:
         engine, asking = self._engine, {}
         request = self.host.question(call)
         if request is not None and self._event.get("permission_mode") != "bypassPermissions":
-            asking = _permission(
-                "ask", f"hookengine asks for approval: {json.dumps(describe(request))}"
-            )
-            if call.name == HANDSHAKE:
+            asking = _permission("ask", as_question(request))
+            if is_engines_own(engine, call.name):
                 return asking
             self.host.leave_to_host(request.id)
         decision = engine.authorize(call)
         if not decision:
-            how = f" {_how()}" if decision.code == "handshake_required" else ""
-            status = f"\n{engine.status()}" if how else ""
+            is_locked = decision.code == "handshake_required"
+            how = f" {_how(engine)}" if is_locked or WIDENING in decision.message else ""
+            status = f"\n{engine.status()}" if is_locked else ""
             return _permission("deny", decision.message + how + status)
         if decision.reply is None and (running := self.host.hand_over(call)) is not None:
             self._store.put_call(running)
@@ -154,22 +155,30 @@ class _Hook:
 
     def _after(self, call: ToolCall) -> Json:
         engine, failed = self._engine, self._event["hook_event_name"] != AFTER[0]
-        if call.name == HANDSHAKE:
+        if is_engines_own(engine, call.name):
             # The command ran, so the user said yes to the prompt that `_before` asked for.
-            for request in () if failed else engine.pending_approvals:
-                if request.intent and request.intent.id == call.arguments.get("intent_id"):
-                    engine.resolve_approval(request.id, True)
-                    decision = engine.authorize(call)
-                    return _context(decision.reply or decision.message)
-            return {}
+            was_asked = {each.id for each in engine.pending_approvals}
+            request = None if failed else self.host.question(call)
+            if request is None or request.id not in was_asked:
+                return {}
+            engine.resolve_approval(request.id, True)
+            decision = engine.authorize(call)
+            return _context(decision.reply or decision.message)
         if (running := self._store.take_call(str(call.id), call.name)) is not None:
             self.host.take_over(running)
         output = tools.output_of(self._event)
         return _context(engine.record(call, output, is_error=failed).content[len(output) :].strip())
 
 
-def _how() -> str:
-    return f"Here, {HANDSHAKE} is this Bash command, sent alone: {tools.select_command()} <id>"
+def _how(engine: HookEngine) -> str:
+    how = f"Here, {HANDSHAKE} is this Bash command, sent alone: {tools.own_command('select')} <id>"
+    if not engine.policy.proposals.enabled:
+        return how
+    lists = '"owned_scope": ["src/x/**"], "commands": ["pytest"]'
+    return (
+        f'{how}\n{PROPOSAL} is: {tools.own_command("propose")} \'{{"goal": "...", {lists}}}\''
+        f'\n{WIDENING} is: {tools.own_command("widen")} \'{{"reason": "...", {lists}}}\''
+    )
 
 
 def _permission(decision: str, reason: str) -> Json:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hookengine.core.calls import ToolCall
-from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
 from hookengine.core.tools.builtins import BUILTIN, SPECS
 from hookengine.core.tools.servers import ServerTool
 from hookengine.core.tools.tool import Tool, Toolset
@@ -41,6 +41,7 @@ LAUNCHER = shlex.join([sys.executable, "-P", "-m", "hookengine"])
 _SELECT = re.compile(
     rf"""(?:hookengine|{re.escape(LAUNCHER)}) select (?:([\w.:/-]+)|'([^']*)'|"([^"$`\\]*)")"""
 )
+_ASK = re.compile(rf"(?:hookengine|{re.escape(LAUNCHER)}) (propose|widen) '((?:[^']|'\\'')*)'")
 
 
 def toolsets(others: Iterable[str]) -> list[Toolset]:
@@ -56,8 +57,8 @@ def toolsets(others: Iterable[str]) -> list[Toolset]:
     ]
 
 
-def select_command() -> str:
-    return f"{'hookengine' if shutil.which('hookengine') else LAUNCHER} select"
+def own_command(verb: str) -> str:
+    return f"{'hookengine' if shutil.which('hookengine') else LAUNCHER} {verb}"
 
 
 def as_call(event: Mapping[str, Any]) -> ToolCall:
@@ -67,6 +68,9 @@ def as_call(event: Mapping[str, Any]) -> ToolCall:
         return call
     if found := _SELECT.fullmatch(command.strip()):
         return ToolCall(HANDSHAKE, {"intent_id": found[found.lastindex or 0]}, call.id)
+    if found := _ASK.fullmatch(command.strip()):
+        text = found[2].replace("'\\''", "'")
+        return ToolCall(PROPOSAL if found[1] == "propose" else WIDENING, text, call.id)
     if call.name == "PowerShell":  # Not bash, so it is always opaque.
         command = shlex.join(["pwsh", "-Command", command])
     return ToolCall(

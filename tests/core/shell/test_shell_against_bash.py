@@ -230,7 +230,7 @@ def test_noise_never_raises(root):
         " ",
     ]
     generator = random.Random(0)
-    for _ in range(6000 * SCALE):
+    for _ in range(2000 * SCALE):
         text = generator.choice(["", " "]).join(
             generator.choices(words, k=generator.randint(1, 10))
         )

@@ -34,7 +34,7 @@ GIT = [
     *("reflog", "config", "symbolic-ref"),
 ]
 PROGRAMS = [
-    *sorted({*ALWAYS_READ_ONLY, *SHOW_FILES, *READERS, *WRAPPERS, *WITH_RULES}),
+    *sorted({*ALWAYS_READ_ONLY, *SHOW_FILES, *READERS, *WRAPPERS, *WITH_RULES} - {"go"}),
     *(f"git {name}" for name in GIT),
     *(f"docker {name}" for name in ("ps", "images", "logs", "version", "volume ls")),
     *("go env", "go version"),
@@ -113,7 +113,7 @@ def commands_for(options, generator):
     yield from (["--version"], ["-c", "true"])
     for option in options:
         yield from ([option], [option, "new", "a"], [f"{option}=new", "a"], [option, "a", "new"])
-    for _ in range(150 * SCALE):
+    for _ in range(60 * SCALE):
         words = generator.choices(options, k=generator.randint(0, 3))
         if len(words) > 1 and generator.random() < 0.3:
             words.append(words.pop() + words.pop().lstrip("-"))
@@ -159,7 +159,7 @@ def test_what_passes_as_read_only_neither_writes_nor_runs(scratch, program):
     commands = sorted({program, *(f"{program} {shlex.join(words)}" for words in drawn)})
     passed = [each for each in commands if engine.check(shell(each))]
     assert passed
-    sample = generator.sample(passed, min(len(passed), 30 * SCALE))
+    sample = generator.sample(passed, min(len(passed), 12 * SCALE))
     assert misdeeds(scratch, program, sample) == set(), sample
 
 

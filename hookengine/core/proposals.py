@@ -1,0 +1,282 @@
+"""Intents that the model proposes, and additions to an intent that it asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from hookengine.core.command_patterns import command_pattern
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.policy import Ceiling
+from hookengine.core.config.readers import as_commands, as_globs, as_names
+from hookengine.core.globs import Globs, compile_scope, literal_prefix
+from hookengine.core.grants import Restriction, intent_restriction
+from hookengine.core.text import digest, encodable
+from hookengine.core.tools.catalog import Catalog
+from hookengine.core.tools.patterns import excludes, matching
+
+# By the user, by the policy's ceiling, or by nobody while the gate only observes.
+Way = Literal["asked", "auto_accept", "observing"]
+
+
+class Wish(NamedTuple):
+    """The fields of the model's call that count. None is left out."""
+
+    # The goal, or the reason.
+    text: str
+    owned_scope: list[str]
+    commands: list[str] | None
+    tools: list[str] | None
+
+    @property
+    def key(self) -> str:
+        """The same for wishes that differ only in their words or their order."""
+        return digest([None if each is None else sorted(each) for each in self[1:]])
+
+
+class Accepted(NamedTuple):
+    kind: Literal["proposal", "widening"]
+    intent_id: str
+    wish: Wish
+    way: Way
+    by: str
+
+
+class Standing(NamedTuple):
+    """An intent as it is now, with what holds a model to it."""
+
+    intent: Intent
+    restrictions: tuple[Restriction, ...]
+
+
+def read_wish(text: str, arguments: Mapping[str, Any], root: str) -> Wish:
+    """Raises `ConfigError` for a glob or a command that cannot be read."""
+
+    def listed(name: str) -> list[str] | None:
+        given = arguments.get(name)
+        return None if given is None else list(dict.fromkeys(encodable(each) for each in given))
+
+    start, commands, tools = root.rstrip("/") + "/", listed("commands"), listed("tools")
+    # Some hosts have the model write every path in full.
+    scope = [
+        "!" * each.startswith("!") + (each.removeprefix("!").removeprefix(start) or "**")
+        for each in listed("owned_scope") or ()
+        if each.strip("! ")
+    ]
+    return Wish(
+        encodable(text).strip(),
+        as_globs(scope),
+        None if commands is None else as_commands(commands),
+        None if tools is None else as_names(tools),
+    )
+
+
+def new_id(wish: Wish, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -> str:
+    """It follows from the wish, so that a call which is sent again means the same intent."""
+    taken = {*hosts_ids, *(each.intent_id for each in accepted if each.wish.key != wish.key)}
+    name = f"proposal-{wish.key[:8]}"
+    while name in taken:
+        name += "x"
+    return name
+
+
+def as_intent(intent_id: str, wish: Wish) -> Intent:
+    return Intent(
+        id=intent_id,
+        description=wish.text,
+        owned_scope=wish.owned_scope,
+        commands=wish.commands,
+        tools=wish.tools,
+    )
+
+
+def is_inside(wish: Wish, ceiling: Ceiling, catalog: Catalog) -> bool:
+    tools = [each for each in wish.tools or () if each[0] != "!"]
+    granted, entries = _tools_under(ceiling, catalog), catalog.entries
+    wanted = [name for name in matching(tools, entries) if not entries[name].safe]
+    return (
+        not _new_globs(wish.owned_scope, ceiling.owned_scope)
+        and not _excluded_globs(wish.owned_scope, ceiling.owned_scope)
+        and not _new_commands(wish.commands or (), ceiling.commands)
+        and not _excluded_commands(wish.commands or (), ceiling.commands)
+        and all(name in granted or entries[name].manual for name in wanted)
+    )
+
+
+def what_is_added(wish: Wish, intent: Intent, catalog: Catalog) -> Wish:
+    """The wish, less what the intent has already. Raises ValueError if nothing can be added."""
+    names = matching([each for each in wish.tools or () if each[0] != "!"], catalog.entries)
+    tools = [
+        name
+        for name in names
+        if intent.tools is not None
+        and not (catalog.entries[name].safe or catalog.entries[name].manual)
+        and not matching(intent.tools, [name])
+    ]
+    scope = _new_globs(wish.owned_scope, intent.owned_scope)
+    commands = (
+        [] if intent.commands is None else _new_commands(wish.commands or (), intent.commands)
+    )
+    excluded = [
+        *_excluded_globs(wish.owned_scope, intent.owned_scope),
+        *_excluded_commands(wish.commands or (), intent.commands or ()),
+        *(name for name in tools if excludes(intent.tools or (), name)),
+    ]
+    if excluded:
+        raise ValueError(f"the intent excludes {excluded[0]!r}, and no widening lifts that")
+    if not (scope or commands or tools):
+        raise ValueError("this adds nothing to what the intent has")
+    return Wish(wish.text, scope, commands, tools)
+
+
+def still_accepted(
+    accepted: Sequence[Accepted], hosts: Mapping[str, Intent], catalog: Catalog
+) -> tuple[Accepted, ...]:
+    """Those that the present policy would still grant."""
+    policy, ceiling = catalog.policy, catalog.policy.proposals.auto_accept
+
+    def holds(each: Accepted) -> bool:
+        if not policy.proposals.enabled or (each.kind == "proposal" and each.intent_id in hosts):
+            return False
+        if each.way == "auto_accept":
+            return ceiling is not None and is_inside(each.wish, ceiling, catalog)
+        return each.way == "asked" or not policy.enforce
+
+    gone = {each.intent_id for each in accepted if each.kind == "proposal" and not holds(each)}
+    return tuple(each for each in accepted if holds(each) and each.intent_id not in gone)
+
+
+def standings(
+    hosts: Mapping[str, Intent], accepted: Sequence[Accepted], catalog: Catalog
+) -> dict[str, Standing]:
+    """The intents that were proposed or widened."""
+    found = {}
+    for intent_id in dict.fromkeys(each.intent_id for each in accepted):
+        own = [each for each in accepted if each.intent_id == intent_id]
+        proposal = next((each for each in own if each.kind == "proposal"), None)
+        widenings = [each for each in own if each.kind == "widening"]
+        ceiling = catalog.policy.proposals.auto_accept
+        bounds: list[Restriction] = []
+        if proposal is None:
+            base = hosts.get(intent_id)
+        elif proposal.way == "auto_accept" and ceiling is not None:
+            base = _under_ceiling(intent_id, proposal.wish, ceiling, catalog)
+            # A glob or an entry that seemed to lie inside the ceiling still cannot reach past it.
+            limit = Intent(id=intent_id, owned_scope=ceiling.owned_scope, commands=ceiling.commands)
+            asked = (each for each in widenings if each.way != "auto_accept")
+            bounds = [intent_restriction(widened(limit, asked))._replace(vouching=())]
+        else:
+            base = as_intent(intent_id, proposal.wish)
+        if base is not None:
+            intent = widened(base, widenings)
+            vouching = () if proposal else intent_restriction(base).vouching
+            own_bound = intent_restriction(intent)._replace(vouching=vouching)
+            found[intent_id] = Standing(intent, (own_bound, *bounds))
+    return found
+
+
+def widened(intent: Intent, widenings: Iterable[Accepted]) -> Intent:
+    for _, _, (_, scope, commands, tools), _, _ in widenings:
+        allowed = [name for name in tools or () if not excludes(intent.tools or (), name)]
+        intent = intent.model_copy(
+            update={
+                "owned_scope": _joined(intent.owned_scope, scope),
+                "commands": _joined(intent.commands, commands or ()),
+                "tools": _joined(intent.tools, allowed),
+            }
+        )
+    return intent
+
+
+def _joined(present: list[str] | None, added: Iterable[str]) -> list[str] | None:
+    """None restricts nothing, so nothing can be added to it."""
+    return None if present is None else list(dict.fromkeys((*present, *added)))
+
+
+def _under_ceiling(intent_id: str, wish: Wish, ceiling: Ceiling, catalog: Catalog) -> Intent:
+    def with_exclusions(own: list[str] | None, most: list[str]) -> list[str]:
+        exclusions = [each for each in most if each[0] == "!"]
+        return most if own is None else list(dict.fromkeys(own + exclusions))
+
+    granted = _tools_under(ceiling, catalog)
+    tools = granted if wish.tools is None else matching(wish.tools, granted)
+    return Intent(
+        id=intent_id,
+        description=wish.text,
+        owned_scope=with_exclusions(wish.owned_scope, ceiling.owned_scope),
+        commands=with_exclusions(wish.commands, ceiling.commands),
+        tools=with_exclusions(tools, ceiling.tools or []),
+        **ceiling.model_dump(exclude={"owned_scope", "commands", "tools"}, exclude_defaults=True),
+    )
+
+
+def _tools_under(ceiling: Ceiling, catalog: Catalog) -> list[str]:
+    entries = {
+        name: each for name, each in catalog.entries.items() if not (each.safe or each.manual)
+    }
+    if ceiling.tools is not None:
+        named = matching(ceiling.tools, entries)
+        return [name for name in named if name in ceiling.tools or not entries[name].hosted]
+    return [
+        name
+        for name, each in entries.items()
+        if (
+            bool(ceiling.commands)
+            if each.command
+            else each.patch or (each.edits and not each.guesses_writes)
+        )
+    ]
+
+
+def _new_globs(globs: Iterable[str], scope: Sequence[str]) -> list[str]:
+    """Those that are not surely within what the scope includes."""
+    included = compile_scope(tuple(scope)).included
+    folders = [
+        start
+        for start, is_whole in (
+            literal_prefix("" if each == "**" else each.removesuffix("/**"))
+            for each in included.patterns
+        )
+        if is_whole
+    ]
+
+    def is_within(pattern: str) -> bool:
+        start, is_whole = literal_prefix(pattern)
+        is_below = any(not folder or f"{start}/".startswith(f"{folder}/") for folder in folders)
+        return is_below or pattern in included.patterns or (is_whole and included.match(start))
+
+    return [
+        each for each in globs if each[0] != "!" and not all(map(is_within, Globs([each]).patterns))
+    ]
+
+
+def _excluded_globs(globs: Iterable[str], scope: Sequence[str]) -> list[str]:
+    excluded = compile_scope(tuple(scope)).excluded
+    return [
+        each
+        for each in globs
+        if each[0] != "!"
+        and any(excluded.match(literal_prefix(one)[0]) for one in Globs([each]).patterns)
+    ]
+
+
+def _new_commands(commands: Iterable[str], listed: Sequence[str]) -> list[str]:
+    from hookengine.core.shell.allowing import covers
+
+    entries = list(map(command_pattern, listed))
+    return [
+        each
+        for each in commands
+        if each[0] != "!" and not any(covers(entry, command_pattern(each)) for entry in entries)
+    ]
+
+
+def _excluded_commands(commands: Iterable[str], listed: Sequence[str]) -> list[str]:
+    from hookengine.core.shell.barring import exclusion_of, shortest_command
+
+    entries = list(map(command_pattern, listed))
+    return [
+        each
+        for each in commands
+        if each[0] != "!" and exclusion_of(entries, shortest_command(command_pattern(each)))
+    ]
