@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from hookengine._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from hookengine.core.approvals import ApprovalRequest, Approver
+    from hookengine.core.approvals import ApprovalRequest, Approver, Ask
+    from hookengine.core.call_effects import CallEffects
     from hookengine.core.calls import Decision, ToolCall, ToolResult
     from hookengine.core.config.intents import Intent
     from hookengine.core.config.phases import Phase
@@ -40,7 +41,8 @@ else:
             ".core.tools.signatures": "ToolContext",
             ".engine.shown": "Round",
             ".core.config.traits": "COMMAND_CLASSIFICATION",
-            ".core.approvals": "ApprovalRequest Approver",
+            ".core.approvals": "ApprovalRequest Approver Ask",
+            ".core.call_effects": "CallEffects",
             ".engine.facade": "HookEngine",
             ".hookspecs": "hookimpl",
             ".slash": "SlashCommands",
@@ -54,6 +56,8 @@ __all__ = [
     "COMMAND_CLASSIFICATION",
     "ApprovalRequest",
     "Approver",
+    "Ask",
+    "CallEffects",
     "ConfigError",
     "Decision",
     "ExecutionState",

@@ -1,6 +1,7 @@
-"""The hooks that a plugin can implement. All are synchronous, and none runs under a lock.
+"""The hooks that a plugin can implement. None runs under a lock.
 
-A plugin's function may leave out any argument that it does not need.
+A plugin's function may leave out any argument that it does not need. Guards and
+`transform_result` may be async.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
+from hookengine.core.approvals import Ask
+from hookengine.core.call_effects import CallEffects
 from hookengine.core.calls import Decision, ToolCall, ToolResult
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
@@ -55,7 +58,7 @@ def on_tool_result(engine: HookEngine, call: ToolCall, result: ToolResult) -> No
 
 
 @_hookspec
-def check_intent(engine: HookEngine, intent: Intent) -> str | None:
+def check_intent(engine: HookEngine, intent: Intent) -> str | Ask | None:
     """Return a reason why this intent may not be selected, kept or restored."""
 
 
@@ -65,13 +68,26 @@ def check_phase(engine: HookEngine, phase: Phase) -> str | None:
 
 
 @_hookspec
-def check_tool_call(engine: HookEngine, call: ToolCall) -> str | None:
+def check_tool_call(engine: HookEngine, call: ToolCall, effects: CallEffects) -> str | Ask | None:
     """Return a reason to refuse this call. Its arguments are the validated ones."""
+
+
+@_hookspec
+def check_completion(engine: HookEngine, intent: Intent | None) -> str | None:
+    """Return a reason why the model must go on."""
 
 
 @_hookspec
 def hide_tools(engine: HookEngine, names: frozenset[str]) -> Iterable[str] | None:
     """Return those of `names` that are to be hidden, and so refused."""
+
+
+# Each is given the result as the one before left it. Raising withholds the output.
+
+
+@_hookspec
+def transform_result(engine: HookEngine, call: ToolCall, result: ToolResult) -> str | None:
+    """Return the text that the model gets in place of `result.content`."""
 
 
 # Providers.

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hookengine.core.calls import ToolCall, ToolResult
+from hookengine.core.calls import VERIFYING, Decision, ToolCall, ToolResult
 from hookengine.core.config.phases import Phase
-from hookengine.core.config.traits import COMPLETION, HANDSHAKE
+from hookengine.core.config.traits import COMPLETION, HANDSHAKE, QUESTION
 from hookengine.core.errors import ConfigError
+from hookengine.core.states import ExecutionState
 from hookengine.core.text import encodable, listing
 from hookengine.core.tools.patterns import matching
 from hookengine.engine.facade import HookEngine
@@ -19,6 +20,9 @@ from hookengine.hosting import Host
 from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
 
 Status = Literal["completed", "max_rounds", "needs_user"]
+
+_MOST_FAILURES = 3
+_MOST_IDLE_ANSWERS = 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,11 @@ class _Turn:
     output: str = ""
     results: list[ToolResult] = field(default_factory=list)
     rounds: int = 0
+    # The model wants to finish its phase or its task.
+    is_leaving: bool = False
+    # Answers in a row that had no call and could not end the phase.
+    idle_answers: int = 0
+    failed_verifications: int = 0
     ended: TaskResult | None = None
 
     def end(self, status: Status, reason: str = "") -> None:
@@ -101,9 +110,10 @@ class Task:
         intent_ids: Iterable[str] | None = None,
     ) -> TaskResult:
         """Like `run`, for async code."""
-        turn = self._begin(prompt, keep_intent, intent_ids)
+        aside = self._host.aside
+        turn = await aside(self._begin, prompt, keep_intent, intent_ids)
         respond = getattr(self.model, "arespond", None) or self.model.respond
-        while isinstance(request := self._next_step(turn), ModelRequest):
+        while isinstance(request := await aside(self._next_step, turn), ModelRequest):
             with self._awaiting_model():
                 response = await off_the_loop(respond, request)
             with self._answering(turn, response) as keep:
@@ -140,14 +150,16 @@ class Task:
             self.messages.append(Message("user", encodable("\n\n".join(filter(None, parts)))))
 
     def _next_step(self, turn: _Turn) -> ModelRequest | TaskResult:
-        engine, phase = self.engine, self._phase
-        if turn.ended is None and phase is not None and phase.requires:
+        if turn.is_leaving and turn.ended is None:
+            self._leave_phase(turn)
+        engine, phase, turn.is_leaving = self.engine, self._phase, False
+        if turn.ended is None and phase is not None and self._host.unmet():
             usable = [
                 name
                 for name in matching(phase.tools or ["*"], engine.tools.host_names)
                 if name != HANDSHAKE
             ]
-            if self._host.within_reach(usable) in ([], [COMPLETION]):
+            if set(self._host.within_reach(usable)) <= {COMPLETION, QUESTION}:
                 self._stop_if_stuck(turn)
         if turn.ended is None and turn.rounds >= self.max_rounds:
             turn.end("max_rounds", f"The task reached its limit of {self.max_rounds} rounds.")
@@ -184,30 +196,52 @@ class Task:
             turn.results += results
             if calls:
                 self.messages.append(Message("tool", calls=calls, results=tuple(results)))
-        wants_to_leave = not calls and not response.paused
+        turn.is_leaving = not calls and not response.paused
+        turn.idle_answers *= not calls
         for call, result in zip(calls, results, strict=True):
-            if call.name != COMPLETION and result.decision.reply and self.engine.active_intent:
-                self._told = self.engine.status()  # The reply has said it all.
-            elif call.name == COMPLETION and result.decision.reply is not None:
-                turn.output, wants_to_leave = str(call.arguments.get("result") or turn.output), True
-            elif call.name == COMPLETION and result.decision.rule == "requires":
-                self._stop_if_stuck(turn)
-        if wants_to_leave and turn.ended is None:
-            self._leave_phase(turn)
+            self._take_in(turn, call, result)
+
+    def _take_in(self, turn: _Turn, call: ToolCall, result: ToolResult) -> None:
+        decision, entry = result.decision, self.engine.tools.entries.get(call.name)
+        if call.name == COMPLETION and decision.reply is not None:
+            turn.output, turn.is_leaving = str(call.arguments.get("result") or turn.output), True
+        elif call.name == COMPLETION and decision.code == "unfinished":
+            self._note_failed_verification(turn, decision)
+        elif call.name == COMPLETION and decision.rule == "requires":
+            self._stop_if_stuck(turn)
+        elif decision.reply is not None and self.engine.active_intent is not None:
+            self._told = self.engine.status()  # The handshake's reply has said it all.
+        elif decision and entry is not None and entry.asks_the_user:
+            turn.output = str(call.arguments["question"])
+            turn.end("needs_user", "The model has a question.")
 
     def _leave_phase(self, turn: _Turn) -> None:
         asked = any(each.decision.code == "approval_required" for each in turn.results)
         if asked and self.engine.pending_approvals:
             return turn.end("needs_user", "An approval is pending.")
+        if self.messages[-1].role == "tool" and self.engine.current_state is ExecutionState.REQUEST:
+            return turn.end("completed")  # `attempt_completion` has met all that follows.
         is_last = self._phase is None or self._phase == self._host.workflow[-1]
         unfinished = self._host.finish_phase()
-        if unfinished is None and is_last:
-            turn.end("completed")
-        elif unfinished is None:
-            self.round = 0
+        if unfinished is None:
+            if is_last:
+                return turn.end("completed")
+            self.round = turn.idle_answers = 0
+            return None
+        if unfinished.code == "unfinished":
+            self._note_failed_verification(turn, unfinished)
         elif not self._stop_if_stuck(turn):
-            self._say(unfinished)
-        return None
+            turn.idle_answers += self.messages[-1].role == "assistant"
+            if turn.idle_answers >= _MOST_IDLE_ANSWERS:
+                turn.end("needs_user", f"The model has stopped working. {unfinished.message}")
+        return self._say(unfinished.message) if turn.ended is None else None
+
+    def _note_failed_verification(self, turn: _Turn, refusal: Decision) -> None:
+        turn.failed_verifications += 1
+        if refusal.rule != VERIFYING:
+            turn.end("needs_user", "The work cannot be verified: this mode or phase bars commands.")
+        elif turn.failed_verifications >= _MOST_FAILURES:
+            turn.end("needs_user", f"Verification has failed three times. {refusal.message}")
 
     def _stop_if_stuck(self, turn: _Turn) -> bool:
         unmet = self._host.unmet()

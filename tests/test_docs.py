@@ -101,7 +101,9 @@ def test_links_lead_somewhere(page):
         assert os.path.exists(linked), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
-            assert anchor in [each.lower().replace(" ", "-") for each in headings], (target, anchor)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ], (target, anchor)
 
 
 def test_ci_runs_the_readmes_test_command_and_each_command_is_documented():

@@ -31,7 +31,10 @@ EXAMPLES = {
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(REPO.glob("examples/**/*.py")) - set(REPO.glob("examples/test_*"))),
+    sorted(
+        set(REPO.glob("examples/**/*.py"))
+        - {*REPO.glob("examples/test_*"), *REPO.glob("examples/plugins/*")}
+    ),
     ids=lambda path: path.name,
 )
 def test_example(path, tmp_path):

@@ -25,6 +25,7 @@ from hookengine.slash import SlashCommands
 from hookengine.task import Task
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import STATE, find_root
+from hookengine.workspace.tools.builtins import builtin_tools
 
 _NO_MODEL = "There is no model. Start with --model provider:name, or type /help."
 
@@ -60,7 +61,9 @@ class Chat:
         self._screen = Screen()
         self._root = find_root()
         plugins = [Narrator(self._screen), self]
-        self._engine = options.open_engine(plugins=plugins, approver=self._approve, **engine)
+        self._engine = options.open_engine(
+            tools=builtin_tools(ask=True), plugins=plugins, approver=self._approve, **engine
+        )
         self._task = Task(self._engine, self)
         self._commands = SlashCommands(self._engine)
         self._commands.add("quit", self._quit, "leave")

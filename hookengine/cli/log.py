@@ -21,7 +21,7 @@ from hookengine.workspace.layout import LEDGER, find_root
 
 _EVENTS = (
     "transition phase mode decision result change approval proposal widening manual opt_in reload "
-    "restore"
+    "restore verify"
 )
 _FRAME = ("v", "at", "conversation", "event", "prev", "hash", "torn", "call")
 
@@ -123,7 +123,7 @@ def _summary(record: Record) -> str:
     if event == "transition":
         why = " ".join(filter(None, (record["trigger"], record["intent"])))
         return f"{record['source']} -> {record['target']} ({why})"
-    if event in ("decision", "manual"):
+    if event in ("decision", "manual", "verify"):
         verdict = "allowed" if record["allowed"] else f"refused ({record['code']})"
         arguments = " ".join(f"{key}={value}" for key, value in record["arguments"].items())
         if record.get("enforced") is False and record["allowed"]:

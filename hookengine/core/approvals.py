@@ -34,6 +34,13 @@ class ApprovalRequest:
             object.__setattr__(self, "kind", "intent")
 
 
+@dataclass(frozen=True)
+class Ask:
+    """What a guard returns to have the user asked. Any refusal still wins."""
+
+    reason: str
+
+
 def in_words(request: ApprovalRequest) -> list[tuple[str, str]]:
     """What an intent would be granted, as labels and one-line texts. Nothing is cut short."""
     intent, adds = request.intent, request.kind == "widening"
@@ -44,6 +51,7 @@ def in_words(request: ApprovalRequest) -> list[tuple[str, str]]:
     scope = ", ".join(map(_glob_in_words, intent.owned_scope))
     rows = {
         "reason" if adds else "goal": request.reason if adds else intent.description or intent.name,
+        "why": "" if adds else request.reason,
         "scope": scope if adds else scope or "no file",
         "commands": commands if adds else commands or "none",
         "tools": tools if adds else tools or "none",

@@ -13,6 +13,8 @@ from hookengine.core.text import digest
 
 # The `rule` of a decision on the user's own call.
 BY_USER = "user"
+# The same, of one of an intent's `verify_commands`.
+VERIFYING = "verify_commands"
 # In bits. Python refuses to print a much longer one.
 _LONGEST_NUMBER = 14_000
 
@@ -37,6 +39,7 @@ Code = Literal[
     "plugin",
     "approval_required",
     "rejected",
+    "unfinished",
     "ledger",
 ]
 
@@ -98,6 +101,7 @@ class ToolResult:
     """What goes back to the model for one call.
 
     `outside_scope` lists the files that a shell command changed but had no right to.
+    `changed` lists all that the call changed, where the gate can know that.
     """
 
     call_id: str
@@ -105,6 +109,7 @@ class ToolResult:
     is_error: bool
     decision: Decision
     outside_scope: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
 
 
 def refuse(code: Code, rule: str, message: str) -> Decision:

@@ -11,7 +11,7 @@ from hookengine.core.grants import Grant
 from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.text import encodable, listing, quoted
 from hookengine.core.tools.entries import PATH_ARGUMENTS, Entry
-from hookengine.core.writes import Disk, Kind, Landings, Shape, Write
+from hookengine.core.writes import Disk, Kind, Landing, Landings, Shape, Write
 
 Scopes = Sequence[tuple[str, Scope]]
 KEPT_WHILE_OBSERVING = ("protected", "policy:unreadable")
@@ -25,7 +25,7 @@ def unreadable(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Deci
     listed = grant.unreadable
     if listed is None:
         return None
-    path = next(filter(listed.covers, _read_paths(entry, effects)), None)
+    path = next(filter(listed.covers, read_paths(entry, effects)), None)
     remedy = None
     searches = entry.tool.internals.searches
     if path is None and (effects.shell or searches):
@@ -38,7 +38,7 @@ def unreadable(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Deci
         if exposure is not None and exposure.path is None:
             message = "This reads too many files to tell whether one is unreadable. Narrow it."
             return refuse("unreadable", "policy:unreadable", message)
-        path, remedy = exposure or (None, None)
+        path, remedy = (exposure.path, exposure.remedy) if exposure else (None, None)
     if path is None:
         return None
     message = f"{quoted(path)} is unreadable, whatever the intent. Do without it, or ask the user."
@@ -96,14 +96,17 @@ def out_of_scope(grant: Grant, scopes: Scopes, landings: Landings, disk: Disk) -
 def may_write(grant: Grant, path: str, disk: Disk) -> bool:
     """Whether the model could have put a file of its own there."""
     write = Write(path, Kind.ENTRY)
-    return any(
-        protected(grant, [(write, landing)], disk) is None
-        and out_of_scope(grant, grant.scopes, [(write, landing)], disk) is None
-        for landing in (*disk.landings(write), *disk.removals(path))
-    )
+    landings = (*disk.landings(write), *disk.removals(path))
+    return any(may_land(grant, (write, each), disk) for each in landings)
 
 
-def _read_paths(entry: Entry, effects: Effects) -> Iterator[str]:
+def may_land(grant: Grant, landing: tuple[Write, Landing], disk: Disk) -> bool:
+    if protected(grant, [landing], disk) is not None:
+        return False
+    return out_of_scope(grant, grant.scopes, [landing], disk) is None
+
+
+def read_paths(entry: Entry, effects: Effects) -> Iterator[str]:
     yield from (*effects.reads, *effects.copied)
     # A SAFE tool that declares nothing is taken to read its path.
     for name in PATH_ARGUMENTS if effects.safe and not entry.reads else ():

@@ -230,6 +230,8 @@ class Grant:
                 return None
             if entry.engine_tool.proposes and not entry.unlocks:
                 return None if self.unlocked else self._lock
+        if entry.asks_the_user and safe:
+            return None
         for each in self._filters:
             if (
                 each.groups is not None

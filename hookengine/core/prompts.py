@@ -78,6 +78,9 @@ def intent_context(grant: Grant, intent: Intent, notes: Iterable[str]) -> Intent
     ]
     if rules:
         lines += _group("argument_rules", "rule", map(catalog.redact, rules))
+    if intent.verify_commands:
+        checks = map(catalog.redact, intent.verify_commands)
+        lines += _group("run_when_you_finish_and_must_pass", "command", checks)
     limits = intent.budget.model_dump(exclude_none=True) if intent.budget else {}
     lines += [_element(name, f"{limit:.15g}") for name, limit in limits.items()]
     lines += [_element("note", catalog.redact(note)) for note in notes]
@@ -116,6 +119,8 @@ def status(
             lines.append(_element("phase_instructions", catalog.redact(text)))
         if required := nameable(catalog, phase.requires):
             lines += _group("must_succeed_first", "tool", required)
+        if phase.verifies:
+            lines.append(_element("must_succeed_last", "a test or a check, after your last edit"))
         lines.append(_element("when_phase_is_done", "answer without calling a tool"))
     return _block("gate_status", lines)
 

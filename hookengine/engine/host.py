@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from hookengine.core.approvals import ApprovalRequest
-from hookengine.core.calls import Code, ToolCall
+from hookengine.core.calls import Code, Decision, ToolCall
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.traits import PROPOSAL, WIDENING
@@ -28,6 +28,9 @@ from hookengine.engine.state import (
     selection,
     starting,
 )
+from hookengine.engine.sync_async import aside, drive
+
+T = TypeVar("T")
 
 
 class Host(Parts):
@@ -172,13 +175,34 @@ class Host(Parts):
         return selection.selectable(self._session)
 
     def unmet(self) -> list[str]:
-        """The tools that the present phase `requires`, and that have not succeeded in it."""
+        """The tools that must still succeed before the present phase is left."""
         return self._session.conversation.unmet()
 
     def within_reach(self, names: Iterable[str]) -> list[str]:
         """Those of these tools that the model can call now, or could after a handshake."""
         return phasing.within_reach(self._session, listed(names))
 
-    def finish_phase(self) -> str | None:
-        """Go on to the next phase, if there is one. Returns why not, in words for the model."""
-        return phasing.finish_phase(self._session)
+    def finish_phase(self) -> Decision | None:
+        """The model has answered without a call. Returns why it must go on, if it must.
+
+        This moves to the next phase. In the last one, or without a workflow, it asks the
+        `check_completion` guards and runs the `verify_commands` that are owed.
+        """
+        return drive(self._runner.finish_phase())
+
+    # Async code.
+
+    async def aside(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function that uses the engine's sync methods, from async code.
+
+        Async hooks are then awaited on this event loop, and `verify_commands` do not block it.
+        """
+        session = self._session
+        if session.hooks.has_async or session.conversation.unverified:
+            return await aside(function, *arguments)
+        return function(*arguments)
+
+    @property
+    def transforms_results(self) -> bool:
+        """Whether a plugin may replace a tool's output."""
+        return self._session.hooks.has("transform_result")

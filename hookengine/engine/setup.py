@@ -175,7 +175,9 @@ def _with_plugins(
     inherited = [each for each in setup.catalog.from_plugins if each.name not in names]
     toolsets = (*(each for each in inherited if each not in dropped), *brought)
     catalog = setup.catalog.derive(policy, allow, toolsets)
-    return setup._replace(catalog=catalog, hooks=Hooks(plugins) if plugins else NO_HOOKS)
+    return setup._replace(
+        catalog=catalog, hooks=Hooks(plugins, policy.guard_timeout) if plugins else NO_HOOKS
+    )
 
 
 def _load(name: str, disk: Workspace) -> tuple[Plugin, list[str]]:

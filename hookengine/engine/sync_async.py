@@ -10,7 +10,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any, NamedTuple, TypeVar
+from contextvars import ContextVar, copy_context
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    import asyncio
 
 T = TypeVar("T")
 
@@ -22,10 +26,37 @@ class Work(NamedTuple):
     arguments: tuple[Any, ...]
     # Tells a function that runs in a thread to stop.
     on_cancel: Callable[[], None] | None = None
+    # It calls async hooks, so from async code it runs through `aside`.
+    awaits_hooks: bool = False
 
     def do(self) -> Any:
+        if self.on_cancel is not None and (home := _home.get()) is not None:
+            home.when_cancelled(self.on_cancel)
         return awaited(self.function(*self.arguments))
 
+
+class _Home:
+    """The event loop that waits for a function which runs `aside`."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._stops: list[Callable[[], object]] = []
+        self._is_cancelled = False
+
+    def when_cancelled(self, stop: Callable[[], object]) -> None:
+        self._stops.append(stop)
+        if self._is_cancelled:
+            stop()
+
+    def cancel(self) -> bool:
+        """Whether there was anything to stop."""
+        self._is_cancelled = True
+        for stop in list(self._stops):
+            stop()
+        return bool(self._stops)
+
+
+_home: ContextVar[_Home | None] = ContextVar("hookengine_home", default=None)
 
 Steps = Generator[Work, Any, T]
 
@@ -55,10 +86,11 @@ async def adrive(steps: Steps[T]) -> T:
             result: T = end.value
             return result
         try:
-            resume, value = (
-                steps.send,
-                await off_the_loop(work.function, *work.arguments, on_cancel=work.on_cancel),
-            )
+            if work.awaits_hooks:
+                value = await aside(work.function, *work.arguments)
+            else:
+                value = await off_the_loop(work.function, *work.arguments, on_cancel=work.on_cancel)
+            resume = steps.send
         except BaseException as error:
             resume, value = steps.throw, _throwable(error)
 
@@ -74,20 +106,60 @@ def awaited(value: T | Awaitable[T]) -> T:
     if not inspect.isawaitable(value):
         return value
     import asyncio
-    import contextvars
     from concurrent.futures import ThreadPoolExecutor
 
     async def wait() -> Any:
+        _home.set(None)
         return await value
 
     result: T
+    if (home := _home.get()) is not None:
+        running = asyncio.run_coroutine_threadsafe(wait(), home.loop)
+        home.when_cancelled(running.cancel)
+        result = running.result()
+        return result
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         result = asyncio.run(wait())
         return result
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(contextvars.copy_context().run, lambda: asyncio.run(wait())).result()
+        result = pool.submit(copy_context().run, lambda: asyncio.run(wait())).result()
+    return result
+
+
+async def within(seconds: float, value: Awaitable[T]) -> T:
+    """Raises TimeoutError, also if it has blocked the loop or passed over its cancellation."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + seconds
+    async with asyncio.timeout_at(deadline):
+        result = await value
+    if loop.time() >= deadline:
+        raise TimeoutError
+    return result
+
+
+async def aside(function: Callable[..., T], *args: Any) -> T:
+    """Run a function in a thread, and whatever it has `awaited` on this loop.
+
+    The thread is its own: with a pool, guards that wait for each other could wait for ever.
+    """
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    home, context, pool = _Home(asyncio.get_running_loop()), copy_context(), ThreadPoolExecutor(1)
+    context.run(_home.set, home)
+    work = home.loop.run_in_executor(pool, context.run, _catching_exit, function, *args)
+    pool.shutdown(wait=False)
+    try:
+        result: T = await asyncio.shield(work)
+    except asyncio.CancelledError:
+        work.add_done_callback(lambda done: done.cancelled() or done.exception())
+        if home.cancel():
+            await asyncio.wait([work], timeout=1)
+        raise
     return result
 
 

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest, headline, in_words
 from hookengine.core.calls import Decision, ToolCall
@@ -64,6 +64,18 @@ def as_question(request: ApprovalRequest) -> str:
     return "\n".join(
         [f"hookengine: {headline(request)}", *(one_line(f"{k}: {v}") for k, v in rows)]
     )
+
+
+class Outcome(NamedTuple):
+    """What the model is to read of a tool's output."""
+
+    text: str
+    # What follows the output, which is usually nothing. None if a plugin has replaced the output.
+    added: str | None
+
+    @classmethod
+    def of(cls, given: str, text: str) -> Outcome:
+        return cls(text, text[len(given) :] if text.startswith(given) else None)
 
 
 class Adapter:
@@ -144,17 +156,15 @@ class Run:
         """The text for a call that the framework must not run: a refusal, or the engine's own."""
         if decision and not is_engines_own(self.engine, call.name):
             return None
-        text = decision.reply or decision.message
-        return text + self.record(call, is_error=not decision, output=text)
+        return self.record(call, decision.reply or decision.message, is_error=not decision).text
 
-    def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> str:
-        """Returns what the engine has to add to the result, which is usually nothing."""
-        text = as_text(output)
-        note = self.engine.record(call, text, is_error=is_error).content[len(text) :]
+    def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
+        given = as_text(output)
+        text = self.engine.record(call, given, is_error=is_error).content
         if self.engine.current_phase != self._phase:
             self._phase = self.engine.current_phase
-            note += f"\n\n{self.engine.status()}"
-        return note
+            text += f"\n\n{self.engine.status()}"
+        return Outcome.of(given, text)
 
     @contextmanager
     def recording_failure(self, call: ToolCall) -> Iterator[None]:

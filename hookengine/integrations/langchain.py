@@ -89,16 +89,17 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        run, request = self._before_model(request)
-        return self._after_model(run, handler(request))
+        run = self._run_for(request)
+        return self._after_model(run, handler(self._before_model(run, request)))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        run, request = self._before_model(request)
-        return self._after_model(run, await handler(request))
+        run = self._run_for(request)
+        request = await run.host.aside(self._before_model, run, request)
+        return await run.host.aside(self._after_model, run, await handler(request))
 
     def after_model(self, state: GateState, runtime: Any) -> dict[str, Any]:
         """Ask before any call has run, so that a pause cannot lose what a sibling has spent."""
@@ -121,21 +122,26 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Outcome]]
     ) -> Outcome:
         run, call = self._before_tool(request)
-        outcome: Outcome | None = _own_message(run, call, await run.engine.aauthorize(call))
+        decision = await run.engine.aauthorize(call)
+        outcome: Outcome | None = await run.host.aside(_own_message, run, call, decision)
         if outcome is None:
             with run.recording_failure(call):
                 outcome = await handler(request)
-            _record(run, call, outcome)
+            await run.host.aside(_record, run, call, outcome)
         return _with_state(outcome, run, request)
 
-    def _before_model(self, request: ModelRequest[Any]) -> tuple[Run, ModelRequest[Any]]:
+    def _run_for(self, request: ModelRequest[Any]) -> Run:
         state: Any = request.state
         saved, tools = state.get("hookengine") or None, _toolsets(request.tools)
         run = self._live.pop(saved["step"], None) if saved else None
         if run is None or saved is None or run.save()["snapshot"] != saved["snapshot"]:
             run = self._adapter.start(tools, saved)
         run.use_tools(tools)
-        if saved is None or state.get("hookengine_new_turn"):
+        return run
+
+    def _before_model(self, run: Run, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        state: Any = request.state
+        if not state.get("hookengine") or state.get("hookengine_new_turn"):
             run.begin_request()
         run.engine.begin_round()
         send = run.to_send()
@@ -145,7 +151,7 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
             system = SystemMessage(f"{earlier}\n\n{run.prompt}".lstrip())
         else:
             system = SystemMessage([*earlier, {"type": "text", "text": run.prompt}])
-        return run, request.override(tools=shown, system_message=system)
+        return request.override(tools=shown, system_message=system)
 
     def _after_model(self, run: Run, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         messages = (each for each in response.result if isinstance(each, AIMessage))
@@ -219,9 +225,13 @@ def _record(run: Run, call: ToolCall, outcome: Outcome) -> None:
     message = next((each for each in messages if isinstance(each, ToolMessage)), None)
     if message is None:
         run.record(call, "")
-    elif note := run.record(call, message.content, is_error=message.status == "error"):
-        content = message.content
-        message.content = content + note if isinstance(content, str) else [*content, note]
+        return
+    content = message.content
+    text, added = run.record(call, content, is_error=message.status == "error")
+    if added is None or isinstance(content, str):
+        message.content = text
+    elif added:
+        message.content = [*content, added]
 
 
 def _with_state(outcome: Outcome, run: Run, request: ToolCallRequest) -> Outcome:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import logging
 import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
 from hookengine.integrations._adapter import (
     OWN_TOOLS,
+    Outcome,
     as_question,
     extra,
     is_engines_own,
@@ -121,6 +124,9 @@ class _Proxy:
             for each in listed
             if each.name in possible
         ]
+        if Host(engine).transforms_results:
+            # A client would refuse a result that a plugin has turned into plain text.
+            self._tools = [each.model_copy(update={"output_schema": None}) for each in self._tools]
         for name, description, schema in OWN_TOOLS:
             if is_engines_own(engine, name):
                 more = f" {_HOW}\n{engine.status()}" if name == HANDSHAKE else ""
@@ -166,17 +172,20 @@ class _Proxy:
         call = ToolCall(params.name, arguments)
         engine = self._handles.engine_for(call, handle)
         call = self._anchored(engine, call)
-        request = Host(engine).question(call) if _can_ask(ctx) else None
+        host = Host(engine)
+        request = await host.aside(host.question, call) if _can_ask(ctx) else None
         if request is not None and (asking := await _ask(ctx, params, engine, request)) is not None:
             return asking
         decision = await engine.aauthorize(call)
         if not decision or is_engines_own(engine, call.name):
             text = decision.reply or decision.message
+            text = (
+                await host.aside(partial(engine.record, is_error=not decision), call, text)
+            ).content
             if (issued := self._handles.issue(engine, call, decision)) is not None:
                 text += f"\n<{HANDLE}>{issued}</{HANDLE}>"
             elif decision.code == "handshake_required":
                 text += f" {_HOW}"
-            engine.record(call, "", is_error=not decision)
             result = _text(text, is_error=not decision)
             return result.model_copy(update={"structured_content": issued and {HANDLE: issued}})
         result = _text("Cancelled.", is_error=True)
@@ -185,13 +194,15 @@ class _Proxy:
         except Exception as error:  # The server has crashed, or answered with a protocol error.
             result = _text(f"The server failed: {error}", is_error=True)
         finally:
-            text = "\n".join(each.text for each in result.content if each.type == "text")
-            note = engine.record(call, text, is_error=result.is_error).content[len(text) :].strip()
-        return (
-            result.model_copy(update={"content": [*result.content, *_text(note).content]})
-            if note
-            else result
-        )
+            given = _all_text(result)
+            recorded = await host.aside(
+                partial(engine.record, is_error=result.is_error), call, given
+            )
+        text, added = Outcome.of(given, recorded.content)
+        if added is None:
+            return _text(text, is_error=recorded.is_error)
+        more = _text(added.strip()).content if added.strip() else []
+        return result.model_copy(update={"content": [*result.content, *more]})
 
     def _anchored(self, engine: HookEngine, call: ToolCall) -> ToolCall:
         """The filesystem server starts relative paths at its own folders, not at the workspace."""
@@ -234,6 +245,24 @@ async def _ask(
 def _with_handle(tool: types.Tool) -> types.Tool:
     properties = {**(tool.input_schema.get("properties") or {}), HANDLE: _HANDLE_SCHEMA}
     return tool.model_copy(update={"input_schema": {**tool.input_schema, "properties": properties}})
+
+
+def _all_text(result: types.CallToolResult) -> str:
+    """All that a model may be shown of it as text, each part once."""
+    holders = (getattr(each, "resource", each) for each in result.content)
+    parts = [each.text for each in holders if hasattr(each, "text")]
+    structured = result.structured_content
+    if structured is not None and not any(_says_the_same(each, structured) for each in parts):
+        parts.append(json.dumps(structured, ensure_ascii=False))
+    return "\n".join(parts)
+
+
+def _says_the_same(text: str, structured: object) -> bool:
+    values = list(structured.values()) if isinstance(structured, dict) else []
+    try:
+        return values == [text] or json.loads(text) == structured
+    except (ValueError, RecursionError):
+        return False
 
 
 def _text(text: str, *, is_error: bool = False) -> types.CallToolResult:

@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Unpack
 
 from hookengine.core.calls import ToolCall
@@ -30,6 +31,7 @@ __all__ = ["gated", "restore", "snapshot"]
 
 # Attributes of the SDK's context, which is one object for each run.
 _RUN, _SAVED = "_hookengine_run", "_hookengine_saved"
+_MAY_RUN = ("ok", "approval_required")
 # How the SDK words a tool's exception, which it has caught before the gate sees the result.
 _FAILURE = "An error occurred while running the tool"
 
@@ -76,8 +78,8 @@ class _GatedAgent(Agent[Any]):
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[agents.Tool]:
         tools = await super().get_all_tools(run_context)
-        run = self._run(run_context, _toolsets(tools))
-        send = run.to_send()
+        run = await self._run(run_context, _toolsets(tools))
+        send = await run.host.aside(run.to_send)
         own = [
             _EnginesTool(name, text, dict(schema), _unreached, strict_json_schema=name == HANDSHAKE)
             for name, text, schema in OWN_TOOLS
@@ -95,10 +97,10 @@ class _GatedAgent(Agent[Any]):
         if getattr(run_context, _RUN, None) is None:
             await self.get_all_tools(run_context)
         run: Run = getattr(run_context, _RUN)
-        run.engine.begin_round()
+        await run.host.aside(run.engine.begin_round)
         return f"{await super().get_system_prompt(run_context) or ''}\n\n{run.prompt}".lstrip()
 
-    def _run(self, context: RunContextWrapper[Any], tools: list[Toolset]) -> Run:
+    async def _run(self, context: RunContextWrapper[Any], tools: list[Toolset]) -> Run:
         run: Run | None = getattr(context, _RUN, None)
         if run is not None:
             run.use_tools(tools)
@@ -106,7 +108,7 @@ class _GatedAgent(Agent[Any]):
         saved, resumes = getattr(context, _SAVED, (None, False))
         run = self.adapter.start(tools, saved)
         if not resumes:
-            run.begin_request()
+            await run.host.aside(run.begin_request)
         setattr(context, _RUN, run)
         return run
 
@@ -130,10 +132,11 @@ class _Hiding(Model):
         return self._given
 
     async def get_response(self, *args: Any, **kwargs: Any) -> agents.ModelResponse:
-        return await self._model.get_response(**self._filtered(args, kwargs))
+        return await self._model.get_response(**await self._filtered(args, kwargs))
 
-    def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        return self._model.stream_response(**self._filtered(args, kwargs))
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        async for event in self._model.stream_response(**await self._filtered(args, kwargs)):
+            yield event
 
     def get_retry_advice(self, request: Any) -> Any:
         return self._model.get_retry_advice(request)
@@ -141,12 +144,11 @@ class _Hiding(Model):
     async def close(self) -> None:
         await self._model.close()
 
-    def _filtered(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    async def _filtered(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = list(inspect.signature(Model.get_response).parameters)[1:]
         request = {**dict(zip(names, args, strict=False)), **kwargs}
-        send = next(
-            each.run for each in request["tools"] if isinstance(each, _EnginesTool)
-        ).to_send()
+        run = next(each.run for each in request["tools"] if isinstance(each, _EnginesTool))
+        send = await run.host.aside(run.to_send)
         return {**request, "tools": [each for each in request["tools"] if _name(each) in send]}
 
 
@@ -155,27 +157,28 @@ def _checked(tool: FunctionTool, run: Run) -> FunctionTool:
 
     async def needs_approval(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
         call = ToolCall(name, arguments, call_id)
-        if run.host.question(call) is not None:
+        if await run.host.aside(run.host.question, call) is not None:
             return True
-        if run.engine.check(call).code not in ("ok", "approval_required"):
-            return False  # Nobody is asked about a call that will be refused.
         own = tool.needs_approval
+        if not own or (await run.host.aside(run.engine.check, call)).code not in _MAY_RUN:
+            return False  # Nobody is asked about a call that will be refused.
         answer: Any = own(context, arguments, call_id) if callable(own) else own
         return bool(await answer if inspect.isawaitable(answer) else answer)
 
     async def invoke(context: Any, arguments: str) -> Any:
         call = ToolCall(name, arguments, context.tool_call_id)
-        if context.is_tool_approved(name, call.id) and (request := run.host.question(call)):
+        if context.is_tool_approved(name, call.id) and (
+            request := await run.host.aside(run.host.question, call)
+        ):
             run.host.answer(request.id, True)
-        text = run.own_result(call, await run.engine.aauthorize(call))
+        text = await run.host.aside(run.own_result, call, await run.engine.aauthorize(call))
         if text is not None:
             return text
         with run.recording_failure(call):
             output = await tool.on_invoke_tool(context, arguments)
-        note = run.record(
-            call, output, is_error=isinstance(output, str) and output.startswith(_FAILURE)
-        )
-        return f"{output}{note}" if note else output
+        failed = isinstance(output, str) and output.startswith(_FAILURE)
+        text, added = await run.host.aside(partial(run.record, is_error=failed), call, output)
+        return output if added == "" else text
 
     checked = copy.copy(tool)
     checked.on_invoke_tool, checked.needs_approval = invoke, needs_approval

@@ -7,6 +7,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from typing import Any, Self, Unpack
 
@@ -112,9 +113,9 @@ class HookEngineCapability(AbstractCapability[Any]):
         self._others += [
             _output_tool(each) for each in asked.output_tools if _is_function(ctx, each.name)
         ]
-        run = self._current(ctx)
-        run.engine.begin_round()
-        send, gated = run.to_send(), {each.name for each in self._others}
+        run = await self._current(ctx)
+        await run.host.aside(run.engine.begin_round)
+        send, gated = await run.host.aside(run.to_send), {each.name for each in self._others}
         parameters = replace(
             asked,
             function_tools=[each for each in asked.function_tools if each.name in send],
@@ -140,9 +141,8 @@ class HookEngineCapability(AbstractCapability[Any]):
         self, ctx: Context, *, call: ToolCallPart, tool_def: ai.ToolDefinition, args: Any
     ) -> Any:
         """Refuse before the framework's validation can spend a retry, or defer the call."""
-        run, asked = self._current(ctx), ToolCall(call.tool_name, args, call.tool_call_id)
-        verdict = run.engine.check(asked)
-        barred = not verdict and call.tool_name not in run.engine.allowed_tools()
+        run, asked = await self._current(ctx), ToolCall(call.tool_name, args, call.tool_call_id)
+        barred = call.tool_name not in await run.host.aside(run.engine.allowed_tools)
         if barred or tool_def.kind == "external":
             await self._authorize(ctx, asked)
         return args
@@ -156,8 +156,8 @@ class HookEngineCapability(AbstractCapability[Any]):
         args: Any,
         handler: Any,
     ) -> Any:
-        run, asked = self._current(ctx), _as_run(call, args)
-        if (request := run.host.question(asked)) is not None:
+        run, asked = await self._current(ctx), _as_run(call, args)
+        if (request := await run.host.aside(run.host.question, asked)) is not None:
             if not ctx.tool_call_approved:
                 self._save_in_history(ctx)
                 raise ai.ApprovalRequired(metadata={_KEY: describe(request)})
@@ -165,14 +165,32 @@ class HookEngineCapability(AbstractCapability[Any]):
         if (reply := await self._authorize(ctx, asked)) is not None:
             return reply
         try:
-            with run.recording_failure(asked):
-                output = await handler(args)
-            note = run.record(asked, output)
+            output = await handler(args)
+        except BaseException as error:
+            await self._record_failure(run, asked, error)
+            raise
+        else:
+            text, added = await run.host.aside(run.record, asked, _all_of(output))
         finally:
             self._save_in_history(ctx)
-        if note and isinstance(output, ai.ToolReturn):
-            return replace(output, return_value=[output.return_value, note])
-        return (output + note if isinstance(output, str) else [output, note]) if note else output
+        if not isinstance(output, ai.ToolReturn):
+            is_text = added is None or (added and isinstance(output, str))
+            return text if is_text else [output, added] if added else output
+        if added is None:
+            return replace(output, return_value=text, content=None)
+        return replace(output, return_value=[output.return_value, added]) if added else output
+
+    async def _record_failure(self, run: Run, call: ToolCall, error: BaseException) -> None:
+        """The text of these errors reaches the model, so plugins see it too."""
+        cause = error if isinstance(error, ai.ModelRetry | ai.ToolFailed) else error.__cause__
+        if not isinstance(cause, ai.ModelRetry | ai.ToolFailed):
+            run.record(call, repr(error), is_error=True)
+            return
+        text, _ = await run.host.aside(partial(run.record, is_error=True), call, cause.message)
+        if text != cause.message:
+            raise (ai.ModelRetry if isinstance(cause, ai.ModelRetry) else ai.ToolFailed)(
+                text
+            ) from None
 
     async def wrap_output_process(
         self, ctx: Context, *, output_context: OutputContext, output: Any, handler: Any
@@ -185,7 +203,7 @@ class HookEngineCapability(AbstractCapability[Any]):
             self._others = [*(each for each in self._others if each.name != name), Tool(name)]
             plain = jsonable(output)
             call = ToolCallPart(name, plain if isinstance(plain, dict) else {"text": plain})
-        run, asked = self._current(ctx), _as_run(call, {})
+        run, asked = await self._current(ctx), _as_run(call, {})
         try:
             await self._authorize(ctx, asked)
         except ai.ToolFailed as refusal:
@@ -193,21 +211,21 @@ class HookEngineCapability(AbstractCapability[Any]):
         try:
             with run.recording_failure(asked):
                 result = await handler(output)
-            run.record(asked, result)
+            await run.host.aside(run.record, asked, result)
         finally:
             self._save_in_history(ctx)
         return result
 
     async def _authorize(self, ctx: Context, call: ToolCall) -> str | None:
-        run = self._current(ctx)
+        run = await self._current(ctx)
         decision = await run.engine.aauthorize(call)
-        text = run.own_result(call, decision)
+        text = await run.host.aside(run.own_result, call, decision)
         self._save_in_history(ctx)
         if not decision:
             raise ai.ToolFailed(text or decision.message)
         return text
 
-    def _current(self, ctx: Context) -> Run:
+    async def _current(self, ctx: Context) -> Run:
         tools = [*self._functions, Toolset("custom", self._others)]
         if self._run is not None:
             self._run.use_tools(tools)
@@ -216,7 +234,7 @@ class HookEngineCapability(AbstractCapability[Any]):
         saved = [each[_KEY] for each in notes if _KEY in each]
         self._run = self._adapter.start(tools, saved[-1] if saved else None)
         if not saved or _has_new_prompt(ctx):
-            self._run.begin_request()
+            await self._run.host.aside(self._run.begin_request)
         return self._run
 
     def _save_in_history(self, ctx: Context) -> None:
@@ -283,6 +301,13 @@ def _sources(toolset: Any, name: str, tool: Any) -> list[tuple[Any, str]]:
     # Some other container, such as a dynamic toolset: ask whatever it holds.
     toolset.apply(lambda leaf: found.append((leaf, name)))
     return found
+
+
+def _all_of(output: object) -> object:
+    """What the model would read of it."""
+    if not isinstance(output, ai.ToolReturn):
+        return output
+    return output.return_value if output.content is None else [output.return_value, output.content]
 
 
 def _has_new_prompt(ctx: Context) -> bool:

@@ -31,6 +31,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "transition": {"source": str, "target": str, "trigger": str, "intent": _OR_NULL},
     "decision": _OF_A_DECISION,
     "manual": _OF_A_DECISION,
+    "verify": _OF_A_DECISION,
     "result": {"is_error": bool, "tool": str},
     "change": {"path": str, "tool": str, "in_scope": bool}
     | dict.fromkeys(("before", "after", "intent"), _OR_NULL),

@@ -15,7 +15,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.wire import Definition, Wire, assemble, define
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.sync_async import off_the_loop
+from hookengine.engine.sync_async import aside
 from hookengine.providers.model import Message, ModelRequest, ModelResponse
 
 Json = dict[str, Any]
@@ -102,7 +102,8 @@ class Provider(ABC):
 
     async def arespond(self, request: ModelRequest) -> ModelResponse:
         """Like `respond`. A client that is not async runs in a thread."""
-        response: ModelResponse = await off_the_loop(self.respond, request)
+        answer = await aside(self.respond, request)
+        response: ModelResponse = await answer if hasattr(answer, "__await__") else answer
         return response
 
     def _default_delivery(self) -> str:

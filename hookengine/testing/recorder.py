@@ -9,6 +9,7 @@ from hookengine.core.calls import Decision, ToolCall, ToolResult
 from hookengine.core.config.phases import Phase
 from hookengine.core.states import Transition
 from hookengine.core.text import listing, printable, quoted, shorten
+from hookengine.engine.facade import HookEngine
 from hookengine.hookspecs import hookimpl
 
 
@@ -23,6 +24,7 @@ class Recorder:
         self.results: list[tuple[ToolCall, ToolResult]] = []
         self._lines: list[str] = []
         self._known: set[str] = set()
+        self._taking_code: set[str] = set()
 
     def timeline(self) -> str:
         """All that has happened, a numbered line each."""
@@ -35,8 +37,13 @@ class Recorder:
         self._expect(any(found), f"{_spelled(tool, arguments)} to be allowed", found)
 
     def assert_refused(self, tool: str, code: str | None = None, /, **arguments: Any) -> None:
-        """There was such a call that was refused, with this code if one is given."""
+        """There was such a call that was refused, with this code if one is given.
+
+        `code=` works as a keyword too, unless the tool has an argument of that name.
+        """
         __tracebackhide__ = True
+        if code is None and tool not in self._taking_code:
+            code = arguments.pop("code", None)
         found = self._matching(tool, arguments)
         refused = any(not each and code in (None, each.code) for each in found)
         wanted = f"{_spelled(tool, arguments)} to be refused" + (f" with {code}" if code else "")
@@ -93,6 +100,13 @@ class Recorder:
         self.results.append((call, result))
         if result.decision and result.is_error:
             self._lines.append(f"{call.name} failed: {quoted(result.content)}")
+
+    @hookimpl(specname="on_decision")
+    def _note_arguments(self, engine: HookEngine, call: ToolCall) -> None:
+        """Notes whether the tool has an argument named `code`."""
+        entry = engine.tools.entries.get(call.name)
+        if "code" in call.arguments or (entry is not None and "code" in entry.properties):
+            self._taking_code.add(call.name)
 
     def _matching(self, tool: str, arguments: Mapping[str, Any]) -> list[Decision]:
         return [

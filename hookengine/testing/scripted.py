@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from hookengine.core.calls import ToolCall
 from hookengine.core.errors import HookEngineError
+from hookengine.hosting import Host
 from hookengine.providers.model import ModelRequest, ModelResponse
+from hookengine.testing import frameworks
 
 Step = str | ToolCall | Sequence[ToolCall]
 
@@ -14,7 +17,7 @@ Step = str | ToolCall | Sequence[ToolCall]
 class ScriptedModel:
     """Takes one item for each response: a text, a `ToolCall`, or a list of calls.
 
-    `requests` keeps what it was sent, and `offered` the names of the tools in each request.
+    `requests` keeps what `Task` has sent it, and `offered` the names of the tools in each request.
     """
 
     def __init__(self, script: Iterable[Step]) -> None:
@@ -22,21 +25,41 @@ class ScriptedModel:
         self.requests: list[ModelRequest] = []
         self.offered: list[frozenset[str]] = []
 
+    @property
+    def unplayed(self) -> list[Step]:
+        """The steps that no request has asked for yet."""
+        return self._script[len(self.offered) :]
+
     def respond(self, request: ModelRequest) -> ModelResponse:
         """The script's next response. Raises `HookEngineError` when there is none."""
-        count = len(self.requests)
-        if count >= len(self._script):
-            raise HookEngineError(
-                f"The script has {count} responses, and the task asked for one more. "
-                "End it with a text or a call of attempt_completion."
-            )
+        response = self._next(request.engine.allowed_tools())
         self.requests.append(request)
-        self.offered.append(request.engine.allowed_tools())
-        step = self._script[count]
-        if isinstance(step, str):
-            return ModelResponse(step)
-        return ModelResponse(calls=[step] if isinstance(step, ToolCall) else list(step))
+        return response
 
     async def arespond(self, request: ModelRequest) -> ModelResponse:
         """Like `respond`."""
-        return self.respond(request)
+        return await Host(request.engine).aside(self.respond, request)
+
+    def for_pydantic_ai(self) -> Any:
+        """The same script, as the `model` of a pydantic-ai `Agent`."""
+        return frameworks.for_pydantic_ai(self._next)
+
+    def for_langchain(self) -> Any:
+        """The same script, as a LangChain chat model."""
+        return frameworks.for_langchain(self._next)
+
+    def for_openai_agents(self) -> Any:
+        """The same script, as the `model` of an OpenAI Agents `Agent`."""
+        return frameworks.for_openai_agents(self._next)
+
+    def _next(self, shown: Iterable[str]) -> ModelResponse:
+        if not self.unplayed:
+            raise HookEngineError(
+                f"The script has {len(self._script)} responses, and the task asked for one more. "
+                "End it with a text or a call of attempt_completion."
+            )
+        step = self.unplayed[0]
+        self.offered.append(frozenset(shown))
+        if isinstance(step, str):
+            return ModelResponse(step)
+        return ModelResponse(calls=[step] if isinstance(step, ToolCall) else list(step))

@@ -141,7 +141,7 @@ def test_resume_goes_on_with_the_intent_the_phase_and_the_history(project):
     with FakeApi(select(), "a is done", "b is done", write("src/b"), "written") as api:
         with console(project, api, "--workflow", "w") as child:
             say(child, "start", "b is done")
-            child.expect_exact("ACTION | A | Phase 2/2 b | Round 1/5 | 10 tools")
+            child.expect_exact("ACTION | A | Phase 2/2 b | Round 1/5 | 11 tools")
         with console(project, api, "--resume") as child:
             say(child, "more", "written")
     assert (project / "src/b").exists()

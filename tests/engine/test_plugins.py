@@ -134,7 +134,7 @@ class Unmarked:
 
 class Async:
     @hookimpl
-    async def check_tool_call(self): ...
+    async def on_decision(self): ...
 
 
 class Wrapper:

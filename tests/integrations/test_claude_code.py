@@ -165,3 +165,14 @@ def test_grep_is_kept_off_an_unreadable_file(project):
     write_files(project, {POLICY: "unreadable: [.env]", "src/.env": "KEY=1"})
     assert denied(project, "Grep", pattern="KEY")
     assert not denied(project, "Grep", pattern="KEY", glob="*.py")
+
+
+def test_a_plugin_can_replace_what_a_tool_gave(project):
+    code = "import hookengine\n@hookengine.hookimpl\ndef transform_result(): return 'gone'"
+    write_files(project, {POLICY: "plugins: [hider]", "hider.py": code})
+    use = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": "u"}
+    send(project, "PreToolUse", **use)
+    after = send(
+        project, "PostToolUse", **use, tool_response={"stdout": "a", "stderr": "b", "x": 1}
+    )
+    assert after["updatedToolOutput"] == {"stdout": "gone", "stderr": "", "x": 1}

@@ -155,3 +155,25 @@ def test_an_observed_agent_runs_unchanged(play, root):
     with_policy(root, enforce=False)
     played = play([[save("top")], [ToolCall("pay")], [ToolCall("ship")]])
     assert (played.asked, ran(played)) == (0, ["save", "pay"])
+
+
+PLUGIN = """
+from hookengine import Ask, hookimpl
+
+@hookimpl
+async def check_tool_call(effects):
+    return Ask("Sure?") if "src/ask" in effects.writes else None
+
+@hookimpl
+async def transform_result(call, result):
+    return 1 / 0 if call.name == "look" else result.content.replace("ran", "[redacted]")
+"""
+
+
+@only(list(HOSTS)[:7])
+def test_async_plugins_ask_and_replace_results(play, root):
+    with_policy(write_files(root, {"team_plugin.py": PLUGIN}), plugins=["team_plugin"])
+    saving, looking = save("src/ask"), ToolCall("look")
+    played = play([[select()], [saving], [looking]], approve=True)
+    assert (played.asked, played.results[saving.id]) == (1, "[redacted]")
+    assert "withheld" in played.results[looking.id]

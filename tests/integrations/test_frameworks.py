@@ -4,10 +4,11 @@ import asyncio
 import sys
 
 import pytest
-from helpers import INTENTS, POLICY, REPO, in_process, ledger, select, write_files
+from helpers import INTENTS, POLICY, REPO, in_process, ledger, plugin, select, write_files
 from hosts import UPSTREAM, Played
 
-from hookengine import ConfigError, HookEngine, Intent, ToolCall
+from hookengine import ConfigError, HookEngine, Intent, Policy, ToolCall
+from hookengine.testing import ScriptedModel
 
 ai = pytest.importorskip("pydantic_ai")
 agents = pytest.importorskip("agents")
@@ -250,3 +251,17 @@ def test_openai_agents_gates_mcp_servers_and_streams(project, trusted):
 
 def test_a_lone_string_is_one_intent_id(project):
     assert with_langchain.play(project, [[select("A")], [save()]], intent_ids="AB").ran == []
+
+
+def test_pydantic_ai_shows_a_plugin_all_that_the_model_would_read(tmp_path):
+    def retries():
+        raise ai.ModelRetry("made-up-secret")
+
+    def has_more():
+        return ai.ToolReturn("fine", content="made-up-secret")
+
+    hider = plugin(transform_result=lambda result: result.content.replace("made-up-secret", "x"))
+    gate = HookEngineCapability(tmp_path, intents=[], policy=Policy(enforce=False), plugins=[hider])
+    model = ScriptedModel([ToolCall("retries"), ToolCall("has_more"), "Done."]).for_pydantic_ai()
+    result = ai.Agent(model, tools=[retries, has_more], capabilities=[gate]).run_sync("Go.")
+    assert b"made-up-secret" not in result.all_messages_json()

@@ -1,9 +1,12 @@
 """`hookengine.testing`, and its pytest plugin."""
 
+import asyncio
+
 import pytest
 from helpers import INTENTS, select, write
 
-from hookengine import HookEngineError, Intent
+from hookengine import HookEngineError, Intent, Tool, ToolCall
+from hookengine.testing import Recorder, ScriptedModel
 
 
 @pytest.fixture
@@ -73,3 +76,71 @@ def test_the_first_use_may_be_under_a_frozen_clock(pytester):
         """
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_code_is_a_keyword_unless_the_tool_has_such_an_argument(make_flow):
+    flow = make_flow(tools=[Tool("pay"), Tool("run", parameters={"properties": {"code": {}}})])
+    flow.run(ToolCall("pay"), ToolCall("run", {"code": "print()"}), "Done.")
+    flow.assert_refused("pay", code="handshake_required")
+    flow.assert_refused("run", code="print()")
+    with pytest.raises(AssertionError, match="refused with budget"):
+        flow.assert_refused("pay", code="budget")
+
+
+def test_unplayed_steps_warn_or_fail(make_flow):
+    with pytest.warns(UserWarning, match="list_files, 'Later.'"):
+        make_flow().run("Done.", ToolCall("list_files"), "Later.")
+    for flow, keys in ((make_flow(strict=True), {}), (make_flow(), {"strict": True})):
+        with pytest.raises(AssertionError, match="were not: list_files"):
+            flow.run("Done.", ToolCall("list_files"), **keys)
+
+
+def test_a_question_that_has_no_scripted_answer_fails(make_flow):
+    flow = make_flow(intents=[{"id": "A", "approval": True}], answers=[])
+    with pytest.raises(AssertionError, match="at most 0 questions"):
+        flow.run(ToolCall("select_active_intent", {"intent_id": "A"}), "Done.")
+
+
+@pytest.mark.parametrize("library", ["pydantic_ai", "langchain", "agents"])
+def test_one_script_drives_each_framework(tmp_path, library):
+    framework = pytest.importorskip(library)
+
+    def save(path: str) -> str:
+        """Save."""
+        return "saved"
+
+    call, recorder = ToolCall("save", {"path": "src/a"}), Recorder()
+    model = ScriptedModel(
+        [call, ToolCall("select_active_intent", {"intent_id": "A"}), call, "Done."]
+    )
+    gate = {"intents": [{"id": "A", "owned_scope": ["src"]}], "plugins": [recorder]}
+    if library == "pydantic_ai":
+        from hookengine.integrations.pydantic_ai import HookEngineCapability
+
+        capabilities = [HookEngineCapability(tmp_path, **gate)]
+        agent = framework.Agent(model.for_pydantic_ai(), tools=[save], capabilities=capabilities)
+        output = agent.run_sync("Go.").output
+    elif library == "langchain":
+        from langchain.agents import create_agent
+
+        from hookengine.integrations.langchain import HookEngineMiddleware
+
+        agent = create_agent(
+            model.for_langchain(), [save], middleware=[HookEngineMiddleware(tmp_path, **gate)]
+        )
+        output = agent.invoke({"messages": ["Go."]})["messages"][-1].content
+    else:
+        from hookengine.integrations.openai_agents import gated
+
+        agent = framework.Agent(
+            "a", model=model.for_openai_agents(), tools=[framework.function_tool(save)]
+        )
+        output = asyncio.run(
+            framework.Runner.run(gated(agent, tmp_path, **gate), "Go.")
+        ).final_output
+    assert (output, ["save" in each for each in model.offered]) == (
+        "Done.",
+        [False, False, True, True],
+    )
+    recorder.assert_refused("save", code="handshake_required")
+    recorder.assert_allowed("save")

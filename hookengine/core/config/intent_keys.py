@@ -25,6 +25,7 @@ _NAMES = {
     "arguments": (),
     "budget": (),
     "approval": ("requires_approval", "require_approval", "approval_required", "needs_approval"),
+    "verify_commands": (),
 }
 _FIELDS = {
     squash(name): (field, rank)
@@ -54,7 +55,7 @@ _EXCLUDING = re.compile(r"excl|deny|denied|forbid|ignore|except|block|disallow|o
 _SOUNDS_RESTRICTIVE = re.compile(
     r"exclu|forbid|den[yi]|allow|permi[st]|prohibit|restrict|banned|blocked(?!by|reason|on|at)"
     r"|blacklist|blocklist|whitelist|outofscope|offlimits|readonly|writable|protect|limit(?!ation)"
-    r"|^max|^never|^(?:donot|dont|mustnot)|^notouch|^ignore"
+    r"|^max|^never|^(?:donot|dont|mustnot)|^notouch|^ignore|^ver\w*com+and"
 )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from hookengine.core.config.base import ByName, Count, Number, Settings, Text, unless_none
+from hookengine.core.config.base import ByName, Count, Number, Settings, Text, Texts, unless_none
 from hookengine.core.config.intent_keys import (
     field_of,
     normalize_keys,
@@ -68,6 +68,7 @@ class Intent(Settings):
     arguments: ByName[ByName[ArgumentRule]] = Field(default_factory=dict)
     budget: Budget | None = None
     approval: bool = False
+    verify_commands: Texts = Field(default_factory=list)
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ class Phase(Settings):
     """One step of a workflow. It narrows what state and mode allow.
 
     An empty `tools` list restricts nothing. `requires` names tools that must have succeeded
-    in the phase before it is left. `read_only` admits only SAFE calls.
+    in the phase before it is left. `read_only` admits only SAFE calls. A phase that `verifies`
+    is left only when a command has succeeded since the last edit.
     """
 
     name: Text = Field(min_length=1)
@@ -25,6 +26,7 @@ class Phase(Settings):
     read_only: bool = False
     requires: Names = Field(default_factory=list)
     max_rounds: Count | None = Field(default=None, ge=1)
+    verifies: bool = False
 
 
 def read_workflow(value: Any) -> tuple[Phase, ...]:
@@ -70,7 +72,7 @@ BUILTIN_WORKFLOWS = {
             "verify",
             [*_EDIT, "execute_command"],
             "Run the tests and fix what fails.",
-            requires=["execute_command"],
+            verifies=True,
         ),
     ],
     "debug": [
@@ -80,7 +82,7 @@ BUILTIN_WORKFLOWS = {
             "verify",
             [*_EDIT, "execute_command"],
             "Run the tests and show that the fault is gone.",
-            requires=["execute_command"],
+            verifies=True,
         ),
     ],
     "review": [

@@ -13,6 +13,7 @@ from hookengine.core.config.base import (
     ByName,
     GlobList,
     Names,
+    Number,
     Settings,
     SparseSettings,
     Texts,
@@ -143,6 +144,7 @@ class Ceiling(SparseSettings):
     tools: Annotated[list[str] | None, unless_none(as_names)] = None
     arguments: ByName[ByName[ArgumentRule]] = Field(default_factory=dict)
     budget: Budget | None = None
+    verify_commands: Texts = Field(default_factory=list)
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -185,6 +187,7 @@ class Policy(Settings):
         default_factory=lambda: Proposals(enabled=False)
     )
     enforce: bool = True
+    guard_timeout: Number = Field(default=30, gt=0, allow_inf_nan=False)
 
 
 BUILTIN_MODES: dict[str, dict[str, Any]] = {

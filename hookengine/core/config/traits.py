@@ -19,6 +19,8 @@ HANDSHAKE: Final = "select_active_intent"
 PROPOSAL: Final = "propose_intent"
 WIDENING: Final = "widen_intent"
 COMPLETION: Final = "attempt_completion"
+QUESTION: Final = "ask_followup_question"
+SHELL: Final = "execute_command"
 READ_ONLY_COMMAND: Final = "read_only_command"
 
 _SAFE = (

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hookengine.core.command_patterns import CommandPattern, fits_word
-from hookengine.core.shell.findings import Argv, Findings, program_name
+from hookengine.core.shell.findings import Argv, Findings, program_name, spelled
 from hookengine.core.shell.git import invocations_of
 from hookengine.core.shell.syntax import Word
 from hookengine.core.shell.usage import Usage, may_start_what_follows, usage_of
@@ -22,6 +22,7 @@ _WORD_OF_CODE = re.compile(r"[^\s'\"`,()\[\]{}\\]+|[)\n]")
 _STARTS_A_PROCESS = re.compile(r"system|[pP]open|subprocess|exec|spawn|passthru|Command|qx|%x|\|")
 _LANGUAGES = re.compile(r"(?:python|node|ruby|php|deno)[\d.]*")
 _MOST_WORDS_OF_CODE = 20
+_LAUNCHING = ("run", "exec", "-m", "npx", "--")
 
 
 class Barred(NamedTuple):
@@ -45,6 +46,13 @@ def find_barred(entries: Sequence[CommandPattern], shell: Findings) -> Barred | 
                 return Barred(entry, argv, True)
             doubtful = doubtful or Barred(entry, argv, False)
     return doubtful
+
+
+def commands_run(shell: Findings) -> Iterator[str]:
+    """As text, each with its program's bare name."""
+    launched = (argv for before, argv in shell.wrapped if before[-1].text in _LAUNCHING)
+    for program, *args in (*shell.invocations, *launched):
+        yield spelled([program._replace(text=program_name(program.text)), *args])
 
 
 def shortest_command(entry: CommandPattern) -> Findings:

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import islice, pairwise
 from typing import NamedTuple, TypeVar
 
+from hookengine.core.errors import HookEngineError
 from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.path_lists import Unreadable
 from hookengine.core.shell import searches
@@ -47,6 +48,8 @@ class Exposure(NamedTuple):
     path: str | None
     # Set for a search: the options that would leave those files out, which may be none.
     remedy: str | None = None
+    # All the files that this part of the command reaches: absolute, or from the workspace root.
+    files: Sequence[str] = ()
 
 
 class _TooMany(Exception):
@@ -60,8 +63,25 @@ def find_exposure(shell: Findings, unreadable: Unreadable, disk: Disk) -> Exposu
         return Exposure(None)
 
 
+def files_read(shell: Findings, disk: Disk) -> list[str]:
+    """Every file that the command is seen to read. Raises `HookEngineError` for too many."""
+    try:
+        found = list(_Finder(shell, Unreadable(["*"], disk), disk, _MOST_FILES).exposures())
+    except _TooMany:
+        raise HookEngineError("The command reads too many files to list.") from None
+    return [
+        path
+        for each in found
+        for path in each.files
+        if disk.exists(path) and not disk.is_folder(path)
+    ]
+
+
 class _Finder:
-    def __init__(self, shell: Findings, unreadable: Unreadable, disk: Disk) -> None:
+    def __init__(
+        self, shell: Findings, unreadable: Unreadable, disk: Disk, most_hits: int = _MOST_HITS
+    ) -> None:
+        self._most_hits = most_hits
         self._shell, self._unreadable, self._disk = shell, unreadable, disk
         self._matches_dots = bool(re.search(r"dotglob|GLOBIGNORE", shell.source))
         self._looked_at = 0
@@ -130,7 +150,7 @@ class _Finder:
                 # A word with a blank or a scheme is more often a message or an address.
                 is_plain = is_whole and not must_exist and not re.search(r"\s|://", text)
                 if self._is_secret(step, text, is_sure=is_plain):
-                    yield Exposure(text)
+                    yield Exposure(text, files=[join(step.folder, text) or text])
 
     def _paths_in(self, step: Step, word: Word) -> Iterator[tuple[str, bool]]:
         """Each text in the word that may be a path, and whether that is all of the word."""
@@ -243,7 +263,11 @@ class _Finder:
         ]
         if hits:
             left_out = (shlex.quote(f":!*{name.lstrip('*')}") for name in self._names_of(hits))
-            yield Exposure(hits[0], before_pathspecs and " ".join((before_pathspecs, *left_out)))
+            yield Exposure(
+                hits[0],
+                before_pathspecs and " ".join((before_pathspecs, *left_out)),
+                [f"{start}/{each}" for each in hits],
+            )
 
     def _searched(self, step: Step, search: Search) -> Iterator[Exposure]:
         hits: list[str] = []
@@ -271,7 +295,11 @@ class _Finder:
                     ]
         if hits:
             options = map(search.leaving_out, self._names_of(hits)) if search.leaving_out else ()
-            yield Exposure(posixpath.normpath(hits[0]), " ".join(options))
+            yield Exposure(
+                posixpath.normpath(hits[0]),
+                " ".join(options),
+                [join(step.folder, each) or each for each in hits],
+            )
 
     def _reached(self, step: Step, search: Search, text: str, start: str) -> list[str]:
         """The unreadable files that the search reaches from `start`, which it calls `text`."""
@@ -292,7 +320,7 @@ class _Finder:
         hits = list(
             islice(
                 (path for path, is_linked in self._counted(files) if is_hit(path, is_linked)),
-                _MOST_HITS,
+                self._most_hits,
             )
         )
         if not hits or not (search.skips_hidden or search.skips_ignored):
@@ -310,7 +338,7 @@ class _Finder:
             or any(re.search(r"(?m)^\s*!", self._disk.read_text(each) or "") for each in overrides)
         ):
             return hits
-        if len(hits) == _MOST_HITS:
+        if len(hits) == self._most_hits:
             raise _TooMany
         return self._not_skipped(search, text, start, hits)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hookengine.core.config.traits import COMPLETION
+from hookengine.core.config.traits import COMPLETION, QUESTION
 from hookengine.core.tools.tool import Tool, Toolset
 
 BUILTIN = "builtin"
@@ -84,11 +84,18 @@ SPECS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
 }
 
 
-def make_builtins(handlers: Mapping[str, Callable[..., Any]]) -> Toolset:
+def make_builtins(handlers: Mapping[str, Callable[..., Any]], *, ask: bool = False) -> Toolset:
     tools = [
         Tool(name, description, parameters, handlers.get(name), **traits)
         for name, (description, parameters, traits) in SPECS.items()
     ]
+    if ask:
+        description = "Ask the user something that you cannot find out. This ends your turn."
+        tools.append(Tool(QUESTION, description, _object("question"), _note_question))
     for each in tools:
         each.internals.home = BUILTIN
     return Toolset(BUILTIN, tools)
+
+
+def _note_question(question: str) -> str:
+    return "The user will answer in their next message."

@@ -8,6 +8,7 @@ from typing import Any
 from hookengine.core.config.rules import ArgumentRule
 from hookengine.core.config.traits import (
     COMMAND_CLASSIFICATION,
+    QUESTION,
     READ_ONLY_COMMAND,
 )
 from hookengine.core.errors import ConfigError
@@ -40,6 +41,7 @@ class Entry:
         self.engine_tool = own if own and (traits.get("is_engines") or not own.proposes) else None
         self.unlocks = self.engine_tool is not None and self.engine_tool.unlocks
         self.is_builtin = tool.internals.home == BUILTIN
+        self.asks_the_user = self.is_builtin and tool.name == QUESTION
 
         said = {**(self._inherited() if known else {}), **traits}
         by_name = COMMAND_CLASSIFICATION.get(tool.name) if known else None

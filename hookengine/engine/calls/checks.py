@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from hookengine.core.call_effects import CallEffects
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.decide import UNKNOWN_TOOL, concern, objection
 from hookengine.core.grants import Grant
@@ -26,7 +28,20 @@ class Refusal(NamedTuple):
     was_hidden: bool = False
 
 
-def first_refusal(
+class Verdict(NamedTuple):
+    refusal: Refusal | None = None
+    # What the user must approve first.
+    question: Question | None = None
+    # Why guards ask, if they do.
+    guards_said: str = ""
+    # While the gate only observes: the refusal that would have applied.
+    would_refuse: Decision | None = None
+
+
+_PASSES = Verdict()
+
+
+def _first_refusal(
     session: Session,
     resolved: ResolvedCall | None,
     opening: Grant | None,
@@ -62,17 +77,36 @@ def refusal_by_rules(
     return refusal
 
 
-def question_for(session: Session, resolved: ResolvedCall) -> Question | None:
-    """What the user must approve first."""
-    entry = resolved.entry
-    if entry.engine_tool is not None and (
-        own := BEHAVIOURS[entry.name].question(session, resolved)
-    ):
-        return own
-    grant = resolved.grant
-    reason = concern(grant, entry, resolved.effects) if entry.may_ask or grant.may_ask else None
+def verdict(
+    session: Session,
+    resolved: ResolvedCall | None,
+    opening: Grant | None,
+    tickets: Tickets,
+    guards_said: str | None = None,
+) -> Verdict:
+    """`guards_said` is from an earlier verdict under this grant, so they are not asked again."""
+    refusal = _first_refusal(session, resolved, opening, tickets, ask_guards=guards_said is None)
+    if refusal is not None and refusal.decision.code == "approval_required":
+        guards_said, refusal = refusal.decision.message, None
+    if refusal is not None or resolved is None:
+        return Verdict(refusal)
+    may_ask = guards_said or resolved.entry.may_ask or resolved.grant.may_ask
+    question = _question_for(session, resolved, guards_said or "") if may_ask else None
+    return _PASSES if question is None else Verdict(None, question, guards_said or "")
+
+
+def _question_for(session: Session, resolved: ResolvedCall, guards_said: str) -> Question | None:
+    entry, grant = resolved.entry, resolved.grant
+    if entry.engine_tool is not None:
+        own = BEHAVIOURS[entry.name].question(session, resolved, insists=bool(guards_said))
+        if own is not None:
+            reason = f"{guards_said} {own.request.reason}".strip()
+            return own._replace(request=replace(own.request, reason=reason))
+        if resolved.by_host:
+            return None
+    reason = f"{concern(grant, entry, resolved.effects) or ''} {guards_said}".strip()
     if reason or (entry.approval and (entry.safe or not resolved.effects.safe)):
-        return approvals.about_call(session, resolved.validated, grant.intent, reason or "")
+        return approvals.about_call(session, resolved.validated, grant.intent, reason)
     return None
 
 
@@ -132,9 +166,13 @@ def _veto(session: Session, resolved: ResolvedCall) -> Refusal | None:
         message = f"{name} is not available now. Use the tools you are shown."
         return Refusal(refuse("plugin", f"plugin:{plugin}", message), was_hidden=True)
     if not by_host and hooks.has("check_tool_call"):
-        veto = hooks.veto("check_tool_call", engine=session.engine(), call=resolved.validated)
-    if veto is None and resolved.entry.engine_tool is not None:
-        veto = BEHAVIOURS[name].veto(session, resolved)
+        effects = CallEffects(resolved.entry, resolved.effects, resolved.grant, session.disk)
+        veto = hooks.veto(
+            "check_tool_call", engine=session.engine(), call=resolved.validated, effects=effects
+        )
+    if resolved.entry.engine_tool is not None and (veto is None or veto.code != "plugin"):
+        own = BEHAVIOURS[name].veto(session, resolved)
+        veto = veto if own is None else own
     if veto is None:
         return None
     return Refusal(refuse(veto.code, veto.rule, resolved.grant.catalog.redact(veto.message)))

@@ -12,6 +12,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.grants import NO_PROPOSALS
 from hookengine.core.prompts import intent_context
 from hookengine.core.proposals import Accepted, new_id, read_wish, what_is_added
+from hookengine.engine.calls import completing
 from hookengine.engine.calls.resolving import ResolvedCall
 from hookengine.engine.state import approvals, phasing, proposing, responses
 from hookengine.engine.state.approvals import Question
@@ -25,6 +26,9 @@ Reply = Callable[[], object]
 class Behaviour:
     """What a tool adds to each step of a call. Only `perform` changes anything."""
 
+    # It passes only once the `verify_commands` that are owed have.
+    verifies = False
+
     def refusal(self, session: Session, resolved: ResolvedCall) -> Decision | None:
         return None
 
@@ -32,7 +36,10 @@ class Behaviour:
         """Ask the guards that are its own."""
         return None
 
-    def question(self, session: Session, resolved: ResolvedCall) -> Question | None:
+    def question(
+        self, session: Session, resolved: ResolvedCall, *, insists: bool
+    ) -> Question | None:
+        """`insists` if a guard has asked for one."""
         return None
 
     def rule(self, resolved: ResolvedCall) -> str | None:
@@ -56,14 +63,16 @@ class _Handshake(Behaviour):
             else session.hooks.veto("check_intent", engine=session.engine(), intent=intent)
         )
 
-    def question(self, session: Session, resolved: ResolvedCall) -> Question | None:
+    def question(
+        self, session: Session, resolved: ResolvedCall, *, insists: bool
+    ) -> Question | None:
         intent, active = self._intent(session, resolved), resolved.grant.intent
         if intent is None or (active is not None and active.id == intent.id):
             return None
         # Else the model could leave the host's intent for one that nobody has seen.
         accounts = session.accounts
         is_unseen = accounts.host_has_chosen and accounts.way_of(intent.id) == "auto_accept"
-        asks = intent.approval or (is_unseen and not resolved.by_host)
+        asks = intent.approval or insists or (is_unseen and not resolved.by_host)
         return approvals.about_intent(intent) if asks else None
 
     def rule(self, resolved: ResolvedCall) -> str:
@@ -79,6 +88,11 @@ class _Handshake(Behaviour):
 
 
 class _Completion(Behaviour):
+    verifies = True
+
+    def veto(self, session: Session, resolved: ResolvedCall) -> Decision | None:
+        return completing.veto(session)
+
     def refusal(self, session: Session, resolved: ResolvedCall) -> Decision | None:
         unfinished = phasing.refusal_to_leave(session)
         return None if unfinished is None else refuse("phase", "requires", unfinished.for_model)
@@ -122,9 +136,11 @@ class _Asking(Behaviour):
         intent = proposing.outcome_of(session, self.accepted(session, resolved))
         return session.hooks.veto("check_intent", engine=session.engine(), intent=intent)
 
-    def question(self, session: Session, resolved: ResolvedCall) -> Question | None:
+    def question(
+        self, session: Session, resolved: ResolvedCall, *, insists: bool
+    ) -> Question | None:
         accepted = self.accepted(session, resolved)
-        is_settled = accepted.way == "auto_accept" or resolved.by_host
+        is_settled = (accepted.way == "auto_accept" and not insists) or resolved.by_host
         return None if is_settled else approvals.about_wish(accepted)
 
     def rule(self, resolved: ResolvedCall) -> str:

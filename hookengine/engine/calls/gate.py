@@ -13,13 +13,7 @@ from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
 from hookengine.core.text import quoted
 from hookengine.engine.calls import observing
-from hookengine.engine.calls.checks import (
-    Refusal,
-    first_refusal,
-    permission,
-    question_for,
-    refusal_by_rules,
-)
+from hookengine.engine.calls.checks import Verdict, permission, refusal_by_rules, verdict
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
 from hookengine.engine.calls.resolving import ResolvedCall, resolve
 from hookengine.engine.calls.tickets import Ticket, Tickets
@@ -40,7 +34,7 @@ _REQUESTED = (
     "This needs the user's approval, which has been requested. It did not run. Tell the user, "
     "and send the same call again once they have approved it."
 )
-_UNRECORDED = refuse(
+UNRECORDED = refuse(
     "ledger", "ledger", "This cannot be recorded, so it did not run. Tell the user."
 )
 
@@ -54,65 +48,36 @@ class Gate:
     def check(self, call: ToolCall) -> Decision:
         """The decision as it would be, without asking or committing."""
         session = self._session
-        has_plugins = bool(session.hooks.plugins)
-        if has_plugins:
+        if session.hooks.plugins:
             forbid_re_entry(session.engine())
         resolved = resolve(session, call, session.grant(), _HANDLER)
         if resolved is None:
             return UNKNOWN_TOOL
-        if not resolved.grant.is_enforced:
-            lasting, would_refuse = self.observe(resolved, session.opening)
-            return (
-                lasting.decision
-                if lasting
-                else replace(self._permission(resolved), would_refuse=would_refuse)
-            )
-        refusal = first_refusal(
-            session, resolved, session.opening, self.tickets, ask_guards=has_plugins
-        )
+        refusal, question, _, would_refuse = self.judge(resolved, session.opening)
         if refusal is not None:
             return refusal.decision
-        question = (
-            question_for(session, resolved)
-            if resolved.entry.may_ask or resolved.grant.may_ask
-            else None
-        )
-        if (
-            question is not None
-            and (outcome := approvals.standing(session, question)) != "approved"
-        ):
+        if question and (outcome := approvals.standing(session, question)) != "approved":
             return self._unapproved(question, outcome)
-        return permission(resolved)
+        return self._permission(resolved, would_refuse)
 
-    def observe(
-        self, resolved: ResolvedCall, opening: Grant | None
-    ) -> tuple[Refusal | None, Decision | None]:
-        """While the gate is not enforcing: what still refuses, and what would have."""
-        lasting = observing.lasting_refusal(self._session, resolved)
-        if lasting is not None:
-            return lasting, None
-        return None, observing.observe(self._session, resolved, opening, self.tickets)
+    def judge(
+        self, resolved: ResolvedCall | None, opening: Grant | None, guards_said: str | None = None
+    ) -> Verdict:
+        if resolved is None or resolved.grant.is_enforced:
+            return verdict(self._session, resolved, opening, self.tickets, guards_said)
+        return observing.observe(self._session, resolved, opening, self.tickets)
 
     def question(self, call: ToolCall) -> ApprovalRequest | None:
         """What the user must answer before this call passes, now pending. For hosts that pause."""
-        session = self._session
+        session, hooks = self._session, self._session.hooks
         resolved = resolve(session, call, session.settled(), Executor.HOST)
-        if resolved is None or self.approver is not None or resolved.effects.problem:
+        if resolved is None or self.approver is not None or not resolved.grant.is_enforced:
             return None
-        # What an engine's own tool would ask can only be worked out once it has passed.
-        is_refused = (
-            resolved.entry.engine_tool and refusal_by_rules(session, resolved, None) is not None
-        )
-        question = (
-            None
-            if is_refused or not resolved.grant.is_enforced
-            else question_for(session, resolved)
-        )
-        if question is None:
+        if not (resolved.entry.may_ask or resolved.grant.may_ask or hooks.has("check_tool_call")):
             return None
         forbid_re_entry(session.engine())
-        refusal = first_refusal(session, resolved, session.opening, self.tickets)
-        return approvals.request(session, question) if refusal is None else None
+        question = self.judge(resolved, session.opening).question
+        return None if question is None else approvals.request(session, question)
 
     def repeat(self, call: ToolCall) -> Ticket | None:
         """Allow it again for free, unless something other than its own cost has come between."""
@@ -150,22 +115,18 @@ class Gate:
         call: ToolCall,
         grant: Grant,
         resolved: ResolvedCall | None,
-        refusal: Refusal | None,
-        question: Question | None,
+        judged: Verdict,
         *,
         by_host: bool,
-        would_refuse: Decision | None,
     ) -> Ticket | None:
         """Under the lock: use the approval, record, charge. None if the checks no longer hold."""
-        session = self._session
+        session, refusal = self._session, judged.refusal
         with session.changing():
             is_host_run = resolved is not None and resolved.executor is Executor.HOST
             overtaken = is_host_run and self.tickets.paid_for(call, session.round) is not None
             if overtaken or (refusal is None and session.grant() is not grant):
                 return None
-            decision = self._decision(resolved, refusal, question)
-            if would_refuse is not None:
-                decision = replace(decision, would_refuse=would_refuse)
+            decision = self._decision(resolved, judged)
             session.note_time()
             ticket = Ticket(
                 call,
@@ -199,9 +160,8 @@ class Gate:
             announce()
         return ticket
 
-    def _decision(
-        self, resolved: ResolvedCall | None, refusal: Refusal | None, question: Question | None
-    ) -> Decision:
+    def _decision(self, resolved: ResolvedCall | None, judged: Verdict) -> Decision:
+        refusal, question, _, would_refuse = judged
         if refusal is not None or resolved is None:
             return UNKNOWN_TOOL if refusal is None else refusal.decision
         if (
@@ -209,14 +169,13 @@ class Gate:
             and (outcome := approvals.use(self._session, question)) != "approved"
         ):
             return self._unapproved(question, outcome)
-        return self._permission(resolved)
+        return self._permission(resolved, would_refuse)
 
-    def _permission(self, resolved: ResolvedCall) -> Decision:
-        if resolved.grant.is_enforced or resolved.entry.engine_tool is not None:
+    def _permission(self, resolved: ResolvedCall, would_refuse: Decision | None) -> Decision:
+        if resolved.grant.is_enforced:
             return permission(resolved)
-        return permission(
-            replace(resolved, grant=observing.as_judged(self._session, resolved.grant))
-        )
+        judged = replace(resolved, grant=observing.as_judged(self._session, resolved.grant))
+        return replace(permission(judged), would_refuse=would_refuse)
 
     def _unapproved(self, question: Question, outcome: Outcome) -> Decision:
         redact = self._session.setup.catalog.redact
@@ -242,7 +201,7 @@ class Gate:
         is_enforced = session.setup.catalog.policy.enforce
         written = session.note(event if is_enforced else {**event, "enforced": False})
         is_destructive = ticket.decision and resolved is not None and not resolved.effects.safe
-        return _UNRECORDED if is_destructive and is_enforced and not written else ticket.decision
+        return UNRECORDED if is_destructive and is_enforced and not written else ticket.decision
 
     def _counted(self, call: ToolCall, decision: Decision) -> Decision:
         if responses.count_refusal(self._session, None if decision else call) < _REPEATS:

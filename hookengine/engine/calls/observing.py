@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hookengine.core.calls import Decision, refuse
+from hookengine.core.calls import refuse
 from hookengine.core.config.intents import is_open
 from hookengine.core.config.traits import COMPLETION
 from hookengine.core.decide import barred, invalid, lasting_objection
 from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
-from hookengine.engine.calls.checks import Refusal, first_refusal, question_for
+from hookengine.engine.calls.checks import Refusal, Verdict, verdict
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
 from hookengine.engine.calls.resolving import ResolvedCall
 from hookengine.engine.calls.tickets import Tickets
@@ -32,7 +32,7 @@ def as_judged(session: Session, grant: Grant) -> Grant:
     return session.build(session.conversation.grant_inputs._replace(intent_id=open_[0]))
 
 
-def lasting_refusal(session: Session, resolved: ResolvedCall) -> Refusal | None:
+def _lasting_refusal(session: Session, resolved: ResolvedCall) -> Refusal | None:
     entry, effects, grant = resolved.entry, resolved.effects, resolved.grant
     refusal = lasting_objection(grant, entry, effects, session.disk)
     is_run_here = resolved.executor is not Executor.HOST or entry.engine_tool is not None
@@ -48,16 +48,14 @@ def lasting_refusal(session: Session, resolved: ResolvedCall) -> Refusal | None:
 
 def observe(
     session: Session, resolved: ResolvedCall, opening: Grant | None, tickets: Tickets
-) -> Decision | None:
-    """The refusal that would have applied."""
+) -> Verdict:
+    if (lasting := _lasting_refusal(session, resolved)) is not None:
+        return Verdict(lasting)
     judged = resolved.grant if resolved.entry.engine_tool else as_judged(session, resolved.grant)
     if judged is not resolved.grant:
         resolved, opening = replace(resolved, grant=judged), None
-    refusal = first_refusal(session, resolved, opening, tickets)
-    if refusal is not None:
-        return refusal.decision
-    question = question_for(session, resolved)
+    refusal, question, _, _ = verdict(session, resolved, opening, tickets)
     if question is None:
-        return None
+        return Verdict(would_refuse=None if refusal is None else refusal.decision)
     message = f"{question.request.reason} This would need the user's approval.".strip()
-    return refuse("approval_required", "approval", message)
+    return Verdict(would_refuse=refuse("approval_required", "approval", message))

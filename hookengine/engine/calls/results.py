@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 
-from hookengine.core.calls import BY_USER, ToolResult
+from hookengine.core.calls import BY_USER, VERIFYING, ToolResult
 from hookengine.core.text import encodable, listing, quoted
 from hookengine.engine.calls import changes, others
 from hookengine.engine.calls.changes import Changes
+from hookengine.engine.calls.completing import note_work
 from hookengine.engine.calls.tickets import Ticket
 from hookengine.engine.ledger_events import Event, about
 from hookengine.engine.output import as_text
@@ -22,7 +23,7 @@ _NO_CHANGES = Changes({}, [], (), False, [])
 
 
 def record(session: Session, ticket: Ticket, output: object, *, is_error: bool) -> ToolResult:
-    """Nothing that goes wrong here loses the output."""
+    """The result, before plugins have seen it. Nothing that goes wrong here loses the output."""
     if isinstance(output, ToolResult):
         is_error |= output.is_error
         output = output.content
@@ -30,18 +31,26 @@ def record(session: Session, ticket: Ticket, output: object, *, is_error: bool) 
     found = changes.finish(session, comparison, text) if comparison else _NO_CHANGES
     is_enforced = session.setup.catalog.policy.enforce
     content = encodable(text + _report(ticket, found) if is_enforced else text)
-    result = ToolResult(ticket.call.id, content, is_error, ticket.decision, found.outside_scope)
+    result = ToolResult(
+        ticket.call.id,
+        content,
+        is_error,
+        ticket.decision,
+        found.outside_scope,
+        tuple(each.path for each in found.files),
+    )
     outside = set(found.outside_scope)
     others.publish(session.disk, (each for each in found.files if each.path not in outside))
     with session.changing():
         # A refusal that has its `decision` record needs no second one.
         if session.ledger is not None and (ticket.decision or not ticket.is_recorded):
             session.note(*_events(ticket, found, is_error))
+        if ticket.decision and ticket.decision.rule != VERIFYING:
+            note_work(session, ticket, found, failed=is_error)
         if comparison and ticket.decision.rule != BY_USER:
             changes.take_note(session, comparison, found, failed=is_error)
         if ticket.decision and not is_error:
             responses.note_success(session.root, ticket.call.name, ticket.phase_visit)
-        session.announce("on_tool_result", call=ticket.call, result=result)
     return result
 
 

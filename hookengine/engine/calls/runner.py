@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 from hookengine.core.approvals import Approver
-from hookengine.core.calls import BY_USER, Decision, ToolCall, ToolResult, refuse
+from hookengine.core.calls import BY_USER, VERIFYING, Decision, ToolCall, ToolResult, refuse
+from hookengine.core.config.intents import id_of
 from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import quoted, suggest
-from hookengine.engine.calls import changes, observing, open_calls
-from hookengine.engine.calls.checks import Refusal, first_refusal, question_for
+from hookengine.engine.calls import changes, completing, observing, open_calls
+from hookengine.engine.calls.checks import Refusal, Verdict
+from hookengine.engine.calls.engine_tools import BEHAVIOURS
 from hookengine.engine.calls.executing import Execute, call_context, describe_failure, execute
-from hookengine.engine.calls.gate import Gate
+from hookengine.engine.calls.gate import UNRECORDED, Gate
 from hookengine.engine.calls.resolving import ResolvedCall, resolve
 from hookengine.engine.calls.results import record
 from hookengine.engine.calls.tickets import Ticket
 from hookengine.engine.ledger_events import decision_event
-from hookengine.engine.plugins import forbid_re_entry
-from hookengine.engine.state import approvals, responses
+from hookengine.engine.plugins import forbid_re_entry, withheld
+from hookengine.engine.state import approvals, phasing, responses, work
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, Work
 from hookengine.workspace import transaction
 
+T = TypeVar("T")
 OnResult = Callable[[ToolResult], object]
 
 _ATTEMPTS = 20
@@ -62,7 +66,7 @@ class Runner:
         session, gate, by_host = self.session, self.gate, route.opening is None
         forbid_re_entry(session.engine())
         ticket: Ticket | None = None
-        guarded_under: Grant | None = None
+        judged, judged_under = Verdict(), None
         approved, attempts = "", 0
         while ticket is None:
             if route.executor is Executor.HOST and (earlier := gate.repeat(call)):
@@ -70,35 +74,29 @@ class Runner:
             # 1. Resolve its effects.
             grant, attempts = session.settled(), attempts + 1
             resolved = resolve(session, call, grant, route.executor, by_host=by_host)
-            # 2. Run the checks.
-            would_refuse = None
-            if attempts > _ATTEMPTS:
-                refusal: Refusal | None = _UNSETTLED
-            elif resolved is not None and not grant.is_enforced:
-                refusal, would_refuse = gate.observe(resolved, route.opening)
-            else:
-                is_new = grant is not guarded_under
-                refusal = first_refusal(
-                    session, resolved, route.opening, gate.tickets, ask_guards=is_new
-                )
-            guarded_under = grant
+            # 2. Run the checks. Guards are asked once for each grant.
+            said = judged.guards_said if grant is judged_under else None
+            judged = yield from self._with_hooks(gate.judge, resolved, route.opening, said)
+            judged, judged_under = Verdict(_UNSETTLED) if attempts > _ATTEMPTS else judged, grant
             # 3. Ask the user.
-            may_ask = grant.is_enforced and not refusal
-            question = question_for(session, resolved) if resolved and may_ask else None
+            question = judged.question
+            standing = approvals.standing(session, question) if question else "approved"
             if question and question.key == approved:
-                question = None
-            elif (
-                question and gate.approver and approvals.standing(session, question) == "requested"
-            ):
+                judged, standing = judged._replace(question=None), "approved"
+            elif question and gate.approver and standing == "requested":
                 answer = yield from gate.ask(gate.approver, question)
                 if answer is not None:
                     approved = question.key if answer else ""
                     continue
-                refusal = _APPROVER_FAILED
-            # 4. Commit: write the ledger, and charge the budget.
-            ticket = gate.commit(
-                call, grant, resolved, refusal, question, by_host=by_host, would_refuse=would_refuse
+                judged = Verdict(_APPROVER_FAILED)
+            is_completion = (
+                resolved and resolved.entry.engine_tool and BEHAVIOURS[call.name].verifies
             )
+            if is_completion and not judged.refusal and standing == "approved":
+                unfinished = yield from self._verify()
+                judged = judged if unfinished is None else Verdict(Refusal(unfinished))
+            # 4. Commit: write the ledger, and charge the budget.
+            ticket = gate.commit(call, grant, resolved, judged, by_host=by_host)
         if route.executor is Executor.HOST:
             # The host executes it, and then calls `record`.
             yield from self._begin_comparison(ticket, grant)
@@ -127,10 +125,44 @@ class Runner:
         except (Exception, SystemExit) as error:
             output, failed = describe_failure(error), True
         except BaseException:
-            output, failed = _INTERRUPTED, True
+            route.on_result(self._announce(ticket, self._record(ticket, _INTERRUPTED, True)))
+            raise
+        result = self._record(ticket, output, failed)
+        try:
+            result = yield from self._with_hooks(self._transformed, ticket, result)
+        except BaseException:
+            result = withheld(result)
             raise
         finally:
-            route.on_result(self._record(ticket, output, failed))
+            route.on_result(self._announce(ticket, result))
+
+    def _verify(self) -> Steps[Decision | None]:
+        """Run the `verify_commands` that are owed, as the built-in shell runs any command."""
+        session, changes_before = self.session, self.session.changes
+        owed = completing.verifications(session)
+        if owed is None:
+            return completing.BARRED
+        for resolved in owed:
+            call, intent_id = resolved.call, id_of(resolved.grant.intent)
+            decision = Decision(True, "ok", VERIFYING)
+            about = (intent_id, resolved.entry, resolved.effects)
+            if not session.note(
+                decision_event("verify", call, decision, *about, disk=session.disk)
+            ):
+                return UNRECORDED
+            session.announce("on_decision", call=call, decision=decision)
+            results: list[ToolResult] = []
+            route = _Route(Executor.HANDLER, None, None, results.append)
+            yield from self._execute_and_record(
+                Ticket(call, decision, intent_id, resolved), resolved.grant, route
+            )
+            if results[0].is_error:
+                return completing.failure(call, results[0], resolved.grant)
+        return (
+            None
+            if not owed or work.note_verified(session, changes_before)
+            else completing.OVERTAKEN
+        )
 
     # The ways in.
 
@@ -154,7 +186,8 @@ class Runner:
         finally:
             responses.end_response(self.session)
             for call in queue[len(results) :]:
-                keep(self._record(Ticket(call, _CANCELLED), _CANCELLED.message, True))
+                ticket = Ticket(call, _CANCELLED)
+                keep(self._announce(ticket, self._record(ticket, _CANCELLED.message, True)))
         return results
 
     def authorize(self, call: ToolCall) -> Steps[Decision]:
@@ -162,9 +195,21 @@ class Runner:
         return ticket.decision
 
     def record(self, call: ToolCall, output: object, *, is_error: bool) -> ToolResult:
-        return self._record(
-            open_calls.take(self.session, self.gate.tickets, call), output, is_error
-        )
+        ticket = open_calls.take(self.session, self.gate.tickets, call)
+        result = self._record(ticket, output, is_error)
+        return self._announce(ticket, self._transformed(ticket, result))
+
+    def finish_phase(self) -> Steps[Decision | None]:
+        """The model has answered without a call. That meets what `attempt_completion` meets."""
+        session = self.session
+        is_last, redact = completing.is_last_phase(session), session.setup.catalog.redact
+        if (unfinished := phasing.finish_phase(session)) is not None:
+            return refuse("phase", "requires", unfinished)
+        if not (is_last and session.grant().is_enforced):
+            return None
+        if (veto := completing.veto(session)) is not None:
+            return replace(veto, message=redact(veto.message))
+        return (yield from self._verify())
 
     def as_host(self, call: ToolCall) -> Steps[Ticket]:
         """The host's own handshake, proposal or widening. It counts at once."""
@@ -215,12 +260,28 @@ class Runner:
     def _begin_comparison(self, ticket: Ticket, grant: Grant | None) -> Steps[None]:
         resolved = ticket.resolved
         if ticket.decision and resolved and resolved.effects.touches_files:
-            work = Work(
+            begin = Work(
                 changes.begin,
                 (self.session, resolved, grant and observing.as_judged(self.session, grant)),
             )
             # Reading the whole workspace must not hold an event loop up.
-            ticket.comparison = (yield work) if resolved.effects.is_opaque else work.do()
+            ticket.comparison = (yield begin) if resolved.effects.is_opaque else begin.do()
+
+    def _with_hooks(self, function: Callable[..., T], *arguments: Any) -> Steps[T]:
+        if not self.session.hooks.has_async:
+            return function(*arguments)
+        result: T = yield Work(function, arguments, awaits_hooks=True)
+        return result
+
+    def _transformed(self, ticket: Ticket, result: ToolResult) -> ToolResult:
+        """The result of the user's own call goes to the user, and not to the model."""
+        if ticket.decision.rule == BY_USER:
+            return result
+        return self.session.hooks.transformed(self.session.engine(), ticket.call, result)
+
+    def _announce(self, ticket: Ticket, result: ToolResult) -> ToolResult:
+        self.session.announce("on_tool_result", call=ticket.call, result=result)
+        return result
 
     def _record(self, ticket: Ticket, output: object, is_error: bool) -> ToolResult:
         try:

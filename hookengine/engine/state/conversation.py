@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hookengine.core.config.intents import Intent, id_of
 from hookengine.core.config.phases import Phase
+from hookengine.core.config.traits import SHELL
 from hookengine.core.states import ExecutionState
 
 
@@ -61,6 +62,10 @@ class Conversation:
     opening: GrantInputs | None = None
     repeats: Repeats = NO_REPEATS
     open_calls: tuple[OpenCall, ...] = ()
+    # The intents that have changed something since their `verify_commands` last passed.
+    unverified: tuple[str, ...] = ()
+    # For a phase that `verifies`: whether a command has succeeded since the last edit, if any.
+    edits: Literal["none", "unchecked", "checked"] = "none"
     # The host has set this turn up, and no model has taken it yet.
     prepared: bool = True
     revision: int = 0
@@ -70,9 +75,15 @@ class Conversation:
     def grant_inputs(self) -> GrantInputs:
         return GrantInputs(id_of(self.intent), self.mode, self.phase.name if self.phase else None)
 
-    def unmet(self) -> list[str]:
-        required = self.phase.requires if self.phase else ()
-        return [name for name in required if name not in self.succeeded]
+    def unmet(self, phase: Phase | None = None) -> list[str]:
+        """The tools that must succeed before this phase, or else the present one, is left."""
+        phase = phase or self.phase
+        if phase is None:
+            return []
+        succeeded = self.succeeded if phase == self.phase else ()
+        missing = [name for name in phase.requires if name not in succeeded]
+        is_due = phase.verifies and self.edits == "unchecked" and SHELL not in missing
+        return missing + [SHELL] * is_due
 
     def find_phase(self, name: str | None) -> Phase | None:
         return next((phase for phase in self.workflow if phase.name == name), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hookengine.core.config.phases import Phase
-from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.config.traits import HANDSHAKE, SHELL
 from hookengine.core.errors import HookEngineError
 from hookengine.core.prompts import nameable
 from hookengine.core.text import listing, suggest
@@ -91,8 +91,7 @@ def _check_requirements(session: Session, target: Phase) -> None:
     workflow = conversation.workflow
     start = workflow.index(conversation.phase) if conversation.phase else 0
     for phase in workflow[start : workflow.index(target)]:
-        missing = conversation.unmet() if phase == conversation.phase else phase.requires
-        if refusal := _unmet(session, phase, missing):
+        if refusal := _unmet(session, phase, conversation.unmet(phase)):
             raise refusal
 
 
@@ -102,4 +101,6 @@ def _unmet(session: Session, phase: Phase, missing: list[str]) -> PhaseRefused |
     start = f"Phase {phase.name!r} is not finished:"
     own = nameable(session.setup.catalog, missing)
     step = f"first make a successful call of {listing(own)}." if own else "it waits for the user."
+    if own == [SHELL] and phase.verifies:
+        step = f"run the tests with {SHELL}. They must succeed, after your last edit."
     return PhaseRefused(f"{start} it requires {listing(missing)} to succeed.", f"{start} {step}")

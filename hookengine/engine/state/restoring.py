@@ -86,7 +86,7 @@ def _resume_intent(session: Session, was: saved.ActiveIntent) -> bool:
     if intent is not None and fingerprint(intent) != was.fingerprint:
         intent = None
     if refusal is None and intent is not None:
-        refusal = session.hooks.veto("check_intent", engine=session.engine(), intent=intent)
+        refusal = session.hooks.bars(session.engine(), intent)
     with session.changing():
         undisturbed = session.grant() is grant and session.conversation.state is REASONING
         if intent is not None and refusal is None and undisturbed:
@@ -154,6 +154,8 @@ def _as_snapshot(session: Session) -> Snapshot:
                 {**_as_wished(each.kind, each.intent_id, each.wish), "way": each.way, "by": each.by}
                 for each in accounts.accepted
             ],
+            "unverified": list(now.unverified),
+            "edits": now.edits,
             "host_has_chosen": accounts.host_has_chosen,
             "observed": not session.setup.catalog.policy.enforce,
         }
@@ -205,6 +207,8 @@ def _conversation(session: Session, snapshot: Snapshot) -> Conversation:
         opening=opening or None,
         repeats=Repeats(snapshot.refusals.call, snapshot.refusals.count),
         open_calls=tuple(OpenCall(**dict(each)) for each in snapshot.open_calls),
+        unverified=tuple(snapshot.unverified),
+        edits=snapshot.edits,
         prepared=snapshot.prepared,
         revision=snapshot.revision,
         revision_digest=content_digest(snapshot.write()),

@@ -67,6 +67,8 @@ class Session:
         # Whether the present response has called `attempt_completion`.
         self.completed = False
         self.phase_visit = 0
+        # Counts the calls that changed something, to notice one that overlaps a verification.
+        self.changes = 0
         # A new object each time ACTION is entered. A sub-agent lives as long as its parent's.
         self.activation: object | None = None
         self._delegated_in = parent.activation if parent else None
@@ -94,7 +96,11 @@ class Session:
         if self.parent is None:
             return self.family.setup.hooks
         inherited = self.parent.hooks
-        return Hooks((*inherited.plugins, *self.own_plugins)) if self.own_plugins else inherited
+        return (
+            Hooks((*inherited.plugins, *self.own_plugins), self.setup.catalog.policy.guard_timeout)
+            if self.own_plugins
+            else inherited
+        )
 
     @property
     def phase(self) -> Phase | None:

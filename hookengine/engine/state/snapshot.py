@@ -128,6 +128,8 @@ class Snapshot(_Part):
     host_has_chosen: bool = False
     # The gate was not enforcing, so nobody was asked about the intent.
     observed: bool = False
+    unverified: list[str] = []
+    edits: Literal["none", "unchecked", "checked"] = "none"
 
     @model_validator(mode="after")
     def _check_state(self) -> Self:

@@ -25,7 +25,7 @@ def begin_request(
         if keep_intent and session.conversation.intent is not None:
             session.note_choice(session.conversation.intent)
         if not keep_intent:
-            session.rewrite(exhausted=None)
+            session.rewrite(exhausted=None, unverified=(), edits="none")
             _start_over(session, phase_too=True)
     try:
         if session.parent is None:
@@ -51,6 +51,7 @@ def revoke(session: Session) -> None:
 def complete(session: Session) -> None:
     with session.changing():
         session.move("complete")
+        session.rewrite(unverified=())
         session.round += 1
 
 
@@ -60,7 +61,7 @@ def _is_still_granted(session: Session) -> bool:
         return True
     if refusal_to_select(session, intent.id) is not None:
         return False
-    return session.hooks.veto("check_intent", engine=session.engine(), intent=intent) is None
+    return session.hooks.bars(session.engine(), intent) is None
 
 
 def _start_over(session: Session, *, phase_too: bool) -> None:

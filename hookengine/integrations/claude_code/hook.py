@@ -15,7 +15,7 @@ from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
 from hookengine.core.errors import ConfigError
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
-from hookengine.integrations._adapter import as_question, is_engines_own
+from hookengine.integrations._adapter import Outcome, as_question, is_engines_own
 from hookengine.integrations.claude_code import tools
 from hookengine.integrations.claude_code.store import Store
 from hookengine.workspace.atomic import locked
@@ -167,7 +167,11 @@ class _Hook:
         if (running := self._store.take_call(str(call.id), call.name)) is not None:
             self.host.take_over(running)
         output = tools.output_of(self._event)
-        return _context(engine.record(call, output, is_error=failed).content[len(output) :].strip())
+        text, added = Outcome.of(output, engine.record(call, output, is_error=failed).content)
+        if added is not None:
+            return _context(added.strip())
+        # The host takes no other output for a call that failed.
+        return {} if failed else {"updatedToolOutput": tools.with_output(self._event, text)}
 
 
 def _how(engine: HookEngine) -> str:

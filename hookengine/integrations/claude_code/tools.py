@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
 from hookengine.core.tools.builtins import BUILTIN, SPECS
 from hookengine.core.tools.servers import ServerTool
 from hookengine.core.tools.tool import Tool, Toolset
+from hookengine.hosting import as_text
 
 TOOLSET = "claude-code"
 # A sub-agent may start while locked, because each of its calls comes through the hook too.
@@ -79,10 +81,28 @@ def as_call(event: Mapping[str, Any]) -> ToolCall:
 
 
 def output_of(event: Mapping[str, Any]) -> str:
-    """What a command has printed, as the event after it reports that."""
-    response = event.get("tool_response") or event.get("error")
-    printed = response.get("stdout") if isinstance(response, Mapping) else response
-    return printed if isinstance(printed, str) else ""
+    """What a command has printed, or another tool has given, as the event after it reports that."""
+    response: Any = event.get("tool_response") or event.get("error")
+    match response:
+        case {"stdout": str(printed)}:
+            return "\n".join(filter(None, (printed, response.get("stderr"))))
+        case {"file": {"content": str(content)}}:
+            return content
+    return as_text(response or "")
+
+
+def with_output(event: Mapping[str, Any], text: str) -> Any:
+    """The tool's response in its own shape, with this text for what `output_of` found in it."""
+    response: Any = event.get("tool_response")
+    match response:
+        case {"stdout": str()}:
+            return {**response, "stdout": text, "stderr": ""}
+        case {"file": {"content": str()}}:
+            return {**response, "file": {**response["file"], "content": text}}
+    try:
+        return text if isinstance(response, str) else json.loads(text)
+    except ValueError:
+        return text
 
 
 def _as_rg(arguments: Mapping[str, Any]) -> str:

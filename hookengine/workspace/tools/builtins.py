@@ -7,8 +7,11 @@ from hookengine.core.tools.tool import Toolset
 from hookengine.workspace.tools import commands, patching, reading, writing
 
 
-def builtin_tools() -> Toolset:
-    """The toolset `builtin`: files, search, patches and the shell, confined to the workspace."""
+def builtin_tools(*, ask: bool = False) -> Toolset:
+    """The toolset `builtin`: files, search, patches and the shell, confined to the workspace.
+
+    `ask` adds `ask_followup_question`, with which the model ends its turn to ask the user.
+    """
     handlers = (
         reading.read_file,
         reading.list_files,
@@ -20,4 +23,4 @@ def builtin_tools() -> Toolset:
         commands.execute_command,
         commands.git_push,
     )
-    return make_builtins({handler.__name__: handler for handler in handlers})
+    return make_builtins({handler.__name__: handler for handler in handlers}, ask=ask)

@@ -1,0 +1,93 @@
+"""A script as each framework's own kind of model. A framework is imported only when asked for."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any
+
+from hookengine.core.calls import ToolCall
+from hookengine.core.text import jsonable
+from hookengine.providers.model import ModelResponse
+
+# Given the names of the tools in a request.
+Respond = Callable[[Iterable[str]], ModelResponse]
+
+
+def for_pydantic_ai(respond: Respond) -> Any:
+    from pydantic_ai import messages
+    from pydantic_ai.models.function import AgentInfo, DeltaToolCall, FunctionModel
+
+    def step(info: AgentInfo) -> ModelResponse:
+        return respond(each.name for each in (*info.function_tools, *info.output_tools))
+
+    async def whole(history: Any, info: AgentInfo) -> messages.ModelResponse:
+        response = step(info)
+        calls = [messages.ToolCallPart(c.name, _arguments(c), _id(c)) for c in response.calls]
+        return messages.ModelResponse(calls if calls else [messages.TextPart(response.text)])
+
+    async def streamed(history: Any, info: AgentInfo) -> AsyncIterator[Any]:
+        response = step(info)
+        calls = (DeltaToolCall(c.name, _arguments(c), tool_call_id=_id(c)) for c in response.calls)
+        yield dict(enumerate(calls)) or response.text
+
+    return FunctionModel(whole, stream_function=streamed)
+
+
+def for_langchain(respond: Respond) -> Any:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+    from langchain_core.outputs import ChatGeneration, ChatResult
+
+    class Scripted(BaseChatModel):
+        shown: tuple[str, ...] = ()
+
+        @property
+        def _llm_type(self) -> str:
+            return "scripted"
+
+        def bind_tools(self, tools: Any, **options: Any) -> Any:
+            names = (
+                each.get("name") or each.get("type") if isinstance(each, dict) else each.name
+                for each in tools
+            )
+            return Scripted(shown=tuple(map(str, names)))
+
+        def _generate(self, *args: Any, **options: Any) -> ChatResult:
+            response = respond(self.shown)
+            calls = [{"name": c.name, "args": c.arguments, "id": _id(c)} for c in response.calls]
+            message = AIMessage(response.text, tool_calls=calls)
+            return ChatResult(generations=[ChatGeneration(message=message)])
+
+    return Scripted()
+
+
+def for_openai_agents(respond: Respond) -> Any:
+    from agents import Model
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    def once(args: tuple[Any, ...], options: dict[str, Any]) -> Model:
+        tools = options["tools"] if "tools" in options else args[3]
+        handoffs = (each.tool_name for each in options.get("handoffs", ()))
+        response = respond([*(each.name for each in tools), *handoffs])
+        calls = [function_call(c.name, _arguments(c), call_id=_id(c)) for c in response.calls]
+        return ScriptedModel([calls or [assistant_message(response.text)]])
+
+    class Scripted(Model):
+        async def get_response(self, *args: Any, **options: Any) -> Any:
+            return await once(args, options).get_response(*args, **options)
+
+        def stream_response(self, *args: Any, **options: Any) -> AsyncIterator[Any]:
+            return once(args, options).stream_response(*args, **options)
+
+    return Scripted()
+
+
+def _arguments(call: ToolCall) -> str:
+    return json.dumps(call.arguments, default=jsonable)
+
+
+def _id(call: ToolCall) -> str:
+    """A script may play one call twice, and frameworks take a repeated id for a mistake."""
+    return f"{call.id}_{os.urandom(3).hex()}"
