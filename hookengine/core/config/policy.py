@@ -166,6 +166,7 @@ _Workflow = Annotated[tuple[Phase, ...], BeforeValidator(read_workflow)]
 class Policy(Settings):
     """Takes the keys of `.orchestration/policy.yaml`."""
 
+    # Defaults are not validated, which spares a hook process four schemas.
     toolsets: ByName[ByName[Traits]] = Field(default_factory=dict)
     modes: ByName[Mode] = Field(default_factory=dict)
     workflows: ByName[_Workflow] = Field(default_factory=dict)
@@ -173,18 +174,20 @@ class Policy(Settings):
     plugins: Names = Field(default_factory=list)
     programs: ByName[Annotated[Program, _or_just("effect")]] = Field(default_factory=dict)
     sandbox: Annotated[Sandbox, _or_just("enabled")] = Field(
-        default_factory=lambda: Sandbox(enabled=False)
+        default_factory=lambda: Sandbox.model_construct(enabled=False)
     )
-    ledger: Annotated[LedgerSettings, _or_just("enabled")] = Field(default_factory=LedgerSettings)
+    ledger: Annotated[LedgerSettings, _or_just("enabled")] = Field(
+        default_factory=LedgerSettings.model_construct
+    )
     mcp: ByName[McpServer] = Field(default_factory=dict)
     scratch: Annotated[list[str], BeforeValidator(_read_scratch)] = Field(default_factory=list)
     unreadable: Annotated[list[str], BeforeValidator(_read_unreadable)] = Field(
         default_factory=list
     )
     hide_env: Annotated[list[str], BeforeValidator(_read_variables)] = Field(default_factory=list)
-    commands: CommandRules = Field(default_factory=CommandRules)
+    commands: CommandRules = Field(default_factory=CommandRules.model_construct)
     proposals: Annotated[Proposals, _or_just("enabled")] = Field(
-        default_factory=lambda: Proposals(enabled=False)
+        default_factory=lambda: Proposals.model_construct(enabled=False)
     )
     enforce: bool = True
     guard_timeout: Number = Field(default=30, gt=0, allow_inf_nan=False)

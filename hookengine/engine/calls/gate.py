@@ -69,12 +69,13 @@ class Gate:
 
     def question(self, call: ToolCall) -> ApprovalRequest | None:
         """What the user must answer before this call passes, now pending. For hosts that pause."""
-        session, hooks = self._session, self._session.hooks
-        resolved = resolve(session, call, session.settled(), Executor.HOST)
-        if resolved is None or self.approver is not None or not resolved.grant.is_enforced:
+        session, grant = self._session, self._session.settled()
+        entry = grant.catalog.entries.get(call.name)
+        if entry is None or self.approver is not None or not grant.is_enforced:
             return None
-        if not (resolved.entry.may_ask or resolved.grant.may_ask or hooks.has("check_tool_call")):
+        if not (entry.may_ask or grant.may_ask or session.hooks.has("check_tool_call")):
             return None
+        resolved = resolve(session, call, grant, Executor.HOST)
         forbid_re_entry(session.engine())
         question = self.judge(resolved, session.opening).question
         return None if question is None else approvals.request(session, question)
