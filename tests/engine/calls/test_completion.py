@@ -165,7 +165,8 @@ PASS, FAIL = python("open('src/log', 'a').write('.')"), python("exit(1)")
 @pytest.mark.parametrize(
     ("calls", "may_finish"),
     [
-        ([], True),
+        ([], False),
+        ([shell("ls")], True),
         ([shell("ls"), BAD], False),
         ([BAD, shell("ls")], False),
         ([BAD, shell("touch src/x")], False),
