@@ -9,6 +9,7 @@ os.environ.update(
     PYDANTIC_AI_NO_BANNER="1",
     OPENAI_AGENTS_DISABLE_TRACING="1",
     LANGSMITH_TRACING="false",
+    FASTMCP_CHECK_FOR_UPDATES="off",
     OTEL_SDK_DISABLED="true",
     # Tests talk to loopback only, and must not pick up the user's git settings.
     NO_PROXY="127.0.0.1,localhost",

@@ -34,6 +34,7 @@ EXAMPLES = {
     sorted(
         set(REPO.glob("examples/**/*.py"))
         - {*REPO.glob("examples/test_*"), *REPO.glob("examples/plugins/*")}
+        - {REPO / "examples/service.py"}  # It has a test of its own, under a server.
     ),
     ids=lambda path: path.name,
 )

@@ -27,7 +27,13 @@ from hookengine import (
 )
 from hookengine.engine.options import OptionsWithTools
 
-MODULES = ["hookengine", "hookengine.hosting", "hookengine.testing", "hookengine.providers"]
+MODULES = [
+    "hookengine",
+    "hookengine.events",
+    "hookengine.hosting",
+    "hookengine.testing",
+    "hookengine.providers",
+]
 
 
 @pytest.mark.parametrize("name", MODULES)

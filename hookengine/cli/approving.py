@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from typing import Any
 
+from hookengine.cli.edits import diff_lines, show_diff
 from hookengine.cli.screen import Screen
 from hookengine.core.approvals import ApprovalRequest, headline, in_words
 from hookengine.core.text import jsonable
 from hookengine.workspace.disk import Workspace
-
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def show_request(screen: Screen, request: ApprovalRequest, disk: Workspace) -> None:
@@ -27,8 +25,7 @@ def show_request(screen: Screen, request: ApprovalRequest, disk: Workspace) -> N
         screen.say(f"  {request.reason}", "yellow")
     for name, value in arguments.items():
         screen.say(f"  {name} = {json.dumps(value, ensure_ascii=False, default=jsonable)}")
-    for line in diff:
-        screen.say(f"  {line}", _DIFF_STYLES.get(line[:1], ""))
+    show_diff(screen, diff)
 
 
 def _take_diff(arguments: dict[str, Any], disk: Workspace) -> list[str]:
@@ -36,13 +33,18 @@ def _take_diff(arguments: dict[str, Any], disk: Workspace) -> list[str]:
     texts = {name for name, value in arguments.items() if isinstance(value, str)}
     if "patch" in texts:
         return str(arguments.pop("patch")).split("\n")
+    whole = _text_of(arguments["path"], disk) if "path" in texts else ""
     if {"old_string", "new_string"} <= texts:
         old, new = arguments.pop("old_string"), arguments.pop("new_string")
+        if old and old in whole:
+            old, new = whole, whole.replace(old, new, -1 if arguments.get("replace_all") else 1)
     elif {"path", "content"} <= texts:
-        file = disk.path / (disk.locate(arguments["path"]) or "")
-        old = file.read_text("utf-8", "replace") if file.is_file() else ""
-        new = arguments.pop("content")
+        old, new = whole, arguments.pop("content")
     else:
         return []
-    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="")
-    return list(lines)[2:] or ["(no line changes)"]
+    return diff_lines(old, new) or ["(no line changes)"]
+
+
+def _text_of(path: str, disk: Workspace) -> str:
+    file = disk.path / (disk.locate(path) or "")
+    return file.read_text("utf-8", "replace") if file.is_file() else ""

@@ -16,7 +16,7 @@ from hookengine.hosting import Host
 from hookengine.slash import parse_arguments
 from hookengine.task import Task
 
-_EXIT_CODES = {"completed": 0, "max_rounds": 3, "needs_user": 4}
+_EXIT_CODES = {"completed": 0, "max_rounds": 3, "needs_user": 4, "incomplete": 5}
 
 
 @click.command()
@@ -110,7 +110,8 @@ def run(
 ) -> None:
     """Run one task with no user present.
 
-    Exits with 3 at the round limit, and with 4 when it needs the user.
+    Exits with 3 at the round limit, with 4 when it needs the user, and with 5 when the model's
+    response was cut off, filtered or failed.
     """
     engine = options.open_engine(
         mode=mode,

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import click
-from rich.status import Status
-from rich.text import Text
 
 from hookengine.cli import options
 from hookengine.cli.approving import show_request
+from hookengine.cli.edits import Edits
 from hookengine.cli.saved_chat import resume_chat, save_chat
 from hookengine.cli.screen import NOT_ENFORCING, Narrator, Screen
+from hookengine.cli.speech import show_arriving, show_speech
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import printable, shorten
-from hookengine.engine.sync_async import awaited
 from hookengine.hookspecs import hookimpl
 from hookengine.hosting import Host
-from hookengine.providers.model import Model, ModelRequest, ModelResponse
+from hookengine.providers.loops import items_of, waited_for
+from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
 from hookengine.slash import SlashCommands
 from hookengine.task import Task
 from hookengine.workspace.disk import Workspace
@@ -28,6 +30,8 @@ from hookengine.workspace.layout import STATE, find_root
 from hookengine.workspace.tools.builtins import builtin_tools
 
 _NO_MODEL = "There is no model. Start with --model provider:name, or type /help."
+_STATUS = re.compile(r"\s*<gate_status>.*", re.DOTALL)
+_EXCHANGES = 3
 
 
 @click.command()
@@ -60,21 +64,36 @@ class Chat:
         self._model = model
         self._screen = Screen()
         self._root = find_root()
-        plugins = [Narrator(self._screen), self]
-        self._engine = options.open_engine(
-            tools=builtin_tools(ask=True), plugins=plugins, approver=self._approve, **engine
-        )
-        self._task = Task(self._engine, self)
-        self._commands = SlashCommands(self._engine)
-        self._commands.add("quit", self._quit, "leave")
+        self._settings = engine
         self._said = ""
         self._running = True
+        self._open()
+
+    def _open(self) -> None:
+        """Start a conversation."""
+        edits = Edits(self._screen, self._root)
+        self._engine = options.open_engine(
+            tools=builtin_tools(ask=True),
+            plugins=[edits, Narrator(self._screen), self],
+            approver=self._approve,
+            **self._settings,
+        )
+        self._edits, self._task, self._finished = edits, Task(self._engine, self), False
+        self._commands = SlashCommands(self._engine)
+        self._commands.add("diff", edits.show_all, "show what the model has changed")
+        self._commands.add("clear", self._clear, "start a new conversation")
+        self._commands.add("quit", self._quit, "leave")
 
     def resume(self, mode: str | None) -> None:
-        self._task.messages = resume_chat(self._root, self._engine)
+        self._task.messages, self._finished = resume_chat(self._root, self._engine)
         if mode is not None:
             self._engine.set_mode(mode)
         self._screen.say(f"Resumed conversation {self._engine.conversation_id}.", "dim")
+        for message in _last_exchanges(self._task.messages):
+            if message.role == "user":
+                self._screen.say(f"> {message.text}", "bold")
+            else:
+                show_speech(self._screen, message.text)
 
     def loop(self) -> None:
         hint = "/help lists the commands. Ctrl-C stops a turn; /quit leaves."
@@ -96,11 +115,9 @@ class Chat:
     def respond(self, request: ModelRequest) -> ModelResponse:
         if self._model is None:
             raise HookEngineError(_NO_MODEL)
-        with Status(Text(self._status(), "dim"), console=self._screen.console):
-            response = awaited(self._model.respond(request))
-        if response.text:
-            self._said = response.text
-            self._screen.say(response.text)
+        with closing(_pieces(self._model, request)) as pieces:
+            response = show_arriving(self._screen, pieces, self._status())
+        self._said = response.text or self._said
         return response
 
     @hookimpl
@@ -111,16 +128,27 @@ class Chat:
     def _handle(self, line: str) -> None:
         reply = self._commands.run(line)
         if reply is not None:
-            self._screen.say(reply.text.rstrip("\n"), "red" if reply.is_error else "")
+            if reply.text:
+                self._screen.say(reply.text.rstrip("\n"), "red" if reply.is_error else "")
         elif self._model is None:
             self._screen.say(_NO_MODEL, "yellow")
         else:
-            self._said = ""
-            result = self._task.run(line, keep_intent=True if self._engine.active_intent else None)
-            if result.output != self._said:
-                self._screen.say(result.output)
-            if result.reason:
-                self._screen.say(f"Stopped ({result.status}): {result.reason}", "yellow")
+            self._take_turn(line)
+
+    def _take_turn(self, prompt: str) -> None:
+        engine, workflow = self._engine, Host(self._engine).workflow
+        if self._finished and workflow and engine.current_phase == workflow[-1]:
+            engine.set_phase(workflow[0].name)
+        self._said, self._finished = "", False
+        result = self._task.run(prompt, keep_intent=True if engine.active_intent else None)
+        self._finished = result.status == "completed"
+        if result.output != self._said:
+            show_speech(self._screen, result.output)
+        if result.reason:
+            self._screen.say(f"Stopped ({result.status}): {result.reason}", "yellow")
+        if (usage := result.usage).input_tokens:
+            given = f"{usage.input_tokens:,} in ({usage.cached_tokens:,} cached)"
+            self._screen.say(f"tokens: {given}, {usage.output_tokens:,} out", "dim")
 
     def _status(self) -> str:
         engine = self._engine
@@ -145,10 +173,14 @@ class Chat:
             return
         from hookengine.cli.prompt import typed_lines
 
-        yield from typed_lines(self._commands, self._status, self._root / STATE / "history")
+        yield from typed_lines(
+            lambda text: self._commands.complete(text), self._status, self._root / STATE / "history"
+        )
 
     def _approve(self, request: ApprovalRequest) -> bool | str:
         show_request(self._screen, request, Workspace(self._root))
+        if request.call is not None and "command" not in request.call.arguments:
+            self._edits.approved = request.call
         try:
             answer = input("Approve? [y/N] or say why not: ").strip()
         except EOFError:
@@ -157,10 +189,34 @@ class Chat:
 
     def _save(self) -> None:
         try:
-            save_chat(self._root, self._engine, self._task.messages)
+            save_chat(self._root, self._engine, self._task.messages, finished=self._finished)
         except OSError as error:
             self._screen.say(f"Warning: this conversation cannot be saved: {error}", "yellow")
+
+    def _clear(self, rest: str) -> str:
+        self._settings["mode"] = self._engine.mode
+        self._open()
+        return "This is a new conversation."
 
     def _quit(self, rest: str) -> str:
         self._running = False
         return "Bye."
+
+
+def _pieces(model: Model, request: ModelRequest) -> Generator[str | ModelResponse, None, None]:
+    if hasattr(model, "stream"):
+        yield from items_of(model.stream(request))
+    else:
+        response = waited_for(model.respond(request))
+        yield from (response.text, response)
+
+
+def _last_exchanges(messages: Sequence[Message]) -> list[Message]:
+    """What the user and the model said, without the engine's status."""
+    said = [
+        Message(each.role, _STATUS.sub("", each.text) if each.role == "user" else each.text)
+        for each in messages
+    ]
+    said = [each for each in said if each.text.strip()]
+    prompts = [index for index, each in enumerate(said) if each.role == "user"]
+    return said[min(prompts[-_EXCHANGES:], default=0) :]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
@@ -10,25 +10,25 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
-from hookengine.slash import SlashCommands
+Complete = Callable[[str], Iterable[str]]
 
 
 class _SlashCompleter(Completer):
-    def __init__(self, commands: SlashCommands) -> None:
-        self._commands = commands
+    def __init__(self, complete: Complete) -> None:
+        self._complete = complete
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
         word = document.get_word_before_cursor(WORD=True)
-        for option in self._commands.complete(document.text_before_cursor):
+        for option in self._complete(document.text_before_cursor):
             yield Completion(option, -len(word))
 
 
-def typed_lines(commands: SlashCommands, status: Callable[[], str], history: Path) -> Iterator[str]:
+def typed_lines(complete: Complete, status: Callable[[], str], history: Path) -> Iterator[str]:
     history.parent.mkdir(parents=True, exist_ok=True)
     history.touch(mode=0o600)
     session: PromptSession[str] = PromptSession(
         history=FileHistory(history),
-        completer=_SlashCompleter(commands),
+        completer=_SlashCompleter(complete),
         complete_while_typing=False,
     )
     while True:

@@ -20,6 +20,7 @@ from hookengine.hookspecs import hookimpl
 
 Styled = tuple[str, str]
 
+_LAST_LINES = 10
 NOT_ENFORCING = (
     "The gate is not enforcing, because the policy says `enforce: false`. Calls run, and what "
     "would be refused is only recorded."
@@ -87,7 +88,7 @@ class Narrator:
     @hookimpl
     def on_tool_result(self, result: ToolResult) -> None:
         if result.decision and result.decision.rule != BY_USER and result.is_error:
-            self._screen.row(("failed", "yellow"), (shorten(result.content.strip(), 300), "dim"))
+            self._screen.row(("failed", "yellow"), (_end_of(result.content), "dim"))
         if result.outside_scope:
             changed = f"changed outside the scope: {listing(result.outside_scope)}"
             self._screen.row(("warning", "bold yellow"), (changed, "yellow"))
@@ -99,6 +100,13 @@ def print_json(data: object) -> None:
 
 def _text(*parts: Styled) -> Text:
     return Text.assemble(*((printable(text), style) for text, style in parts))
+
+
+def _end_of(output: str) -> str:
+    """That is where a command says why it failed."""
+    lines = output.strip().splitlines()
+    earlier = [f"({len(lines) - _LAST_LINES} earlier lines)"] * (len(lines) > _LAST_LINES)
+    return "\n".join([*earlier, *(shorten(each, 300) for each in lines[-_LAST_LINES:])])
 
 
 def _gist(call: ToolCall) -> str:

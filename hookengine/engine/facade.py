@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from hookengine.core import prompts
 from hookengine.core.approvals import ApprovalRequest, Approver
@@ -22,6 +22,7 @@ from hookengine.core.tools.catalog import Catalog, ToolsLike
 from hookengine.engine import shown
 from hookengine.engine.calls.executing import Execute
 from hookengine.engine.calls.runner import Runner
+from hookengine.engine.ledger_events import LedgerSink, checked_sink
 from hookengine.engine.options import OptionsWithTools
 from hookengine.engine.parts import Parts
 from hookengine.engine.plugins import Plugin
@@ -66,9 +67,11 @@ class HookEngine(Parts):
         allow_manual: Iterable[str] = (),
         conversation_id: str | None = None,
         context: Any = None,
+        ledger: LedgerSink | Literal[False] | None = None,
     ) -> None:
         disk = Workspace(workspace)
         sources = workspace.sources if isinstance(workspace, ProjectFolder) else Sources()
+        sources = sources._replace(sink=checked_sink(None if ledger is False else ledger))
         allowed = frozenset(as_names(listed(allow_manual)))
         policy = None if policy is None else Policy.model_validate(policy)
         setup = first_setup(tools, policy, index_intents(intents), plugins, allowed, disk, sources)
@@ -88,14 +91,14 @@ class HookEngine(Parts):
     def from_workspace(
         cls,
         path: str | os.PathLike[str] = ".",
-        *,
-        ledger: bool = True,
         **same: Unpack[OptionsWithTools],
     ) -> Self:
-        """Load `.orchestration/` in `path`, and keep a ledger there unless `ledger` is false.
+        """Load `.orchestration/` in `path`, and keep a ledger there.
 
         Takes the constructor's keywords. `intents=` and `policy=` stand in for their files.
+        `ledger=` is a store of your own, or False for none.
         """
+        ledger = same.get("ledger") is not False
         sources = Sources(
             same.get("policy") is None, "intents" not in same, keeps_files=True, ledger=ledger
         )
@@ -239,13 +242,15 @@ class HookEngine(Parts):
         *,
         execute: Execute | None = None,
         on_result: Callable[[ToolResult], object] | None = None,
+        parallel: bool = False,
     ) -> list[ToolResult]:
         """Authorize, execute and record one model response, and give a result for each call.
 
         `execute(call)` is the host's own dispatcher, used in place of handlers. `on_result` is
         given each result as it comes, so a host has them all even after a cancellation.
+        With `parallel`, neighbouring SAFE calls run at once. Results keep their order.
         """
-        return drive(self._runner.run(calls, execute, on_result))
+        return drive(self._runner.run(calls, execute, on_result, parallel=parallel))
 
     async def arun(
         self,
@@ -253,9 +258,10 @@ class HookEngine(Parts):
         *,
         execute: Execute | None = None,
         on_result: Callable[[ToolResult], object] | None = None,
+        parallel: bool = False,
     ) -> list[ToolResult]:
         """Like `run`. Handlers that are not async run in a thread."""
-        return await adrive(self._runner.run(calls, execute, on_result))
+        return await adrive(self._runner.run(calls, execute, on_result, parallel=parallel))
 
     def begin_round(self) -> Round:
         """Mark a model request. A handshake in the last response counts from here."""
@@ -273,7 +279,7 @@ class HookEngine(Parts):
 
     def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> ToolResult:
         """Report what came of an authorized call. Send the result's `content` to the model."""
-        return self._runner.record(call, output, is_error=is_error)
+        return drive(self._runner.record(call, output, is_error=is_error))
 
     def run_manual(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
         """The user's own call of any tool. Never pass it text that a model wrote."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from hookengine.core.approvals import ApprovalRequest
-from hookengine.core.calls import Code, Decision, ToolCall
+from hookengine.core.calls import Code, Decision, ToolCall, ToolResult
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.traits import PROPOSAL, WIDENING
@@ -28,7 +28,7 @@ from hookengine.engine.state import (
     selection,
     starting,
 )
-from hookengine.engine.sync_async import aside, drive
+from hookengine.engine.sync_async import adrive, aside, drive
 
 T = TypeVar("T")
 
@@ -146,6 +146,10 @@ class Host(Parts):
         self._only_on_parent("sibling")
         return Relative(self.engine, lambda engine, other: starting.sibling(engine, other, agent))
 
+    def share_budgets(self, other: HookEngine) -> None:
+        """Draw on the other engine's budgets from now on. For an agent that another has started."""
+        starting.share_budgets(self._session, self._session_of(other))
+
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         """Like the engine's, for an engine that no user can reach to `reload()`.
 
@@ -195,12 +199,17 @@ class Host(Parts):
     async def aside(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function that uses the engine's sync methods, from async code.
 
-        Async hooks are then awaited on this event loop, and `verify_commands` do not block it.
+        Async hooks are then awaited on this event loop, and neither a ledger store nor
+        `verify_commands` block it.
         """
         session = self._session
-        if session.hooks.has_async or session.conversation.unverified:
+        if session.may_wait or session.conversation.unverified:
             return await aside(function, *arguments)
         return function(*arguments)
+
+    async def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> ToolResult:
+        """The engine's `record`, for async code. Files are compared off the event loop."""
+        return await adrive(self._runner.record(call, output, is_error=is_error))
 
     @property
     def transforms_results(self) -> bool:

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
+import json
 import logging
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, cast
 
 from hookengine.core.calls import Decision, ToolCall
 from hookengine.core.effects import Effects
+from hookengine.core.errors import ConfigError
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import shorten
 from hookengine.core.tools.entries import Entry
 from hookengine.core.writes import Disk, Shape
 from hookengine.ledger.masking import command_entry, mask_arguments, mask_text
 from hookengine.ledger.reader import latest_records
-from hookengine.ledger.writer import append
+from hookengine.ledger.writer import append, stamped
 from hookengine.workspace.layout import FOLDER
 
 logger = logging.getLogger("hookengine")
@@ -24,6 +27,13 @@ logger = logging.getLogger("hookengine")
 Event = dict[str, Any]
 
 _MOST_LISTED = 100
+
+
+class LedgerSink(Protocol):
+    """A store of the host's own, for `ledger=`."""
+
+    def append(self, records: list[dict[str, Any]], /) -> object:
+        """Return once the records are stored, and raise otherwise. It must not call the engine."""
 
 
 class Ledger(NamedTuple):
@@ -34,28 +44,47 @@ class Ledger(NamedTuple):
     marks: Mapping[str, int | str | None]
     # The policy came from the folder. Making that anew would hide its loss from the next engine.
     needs_folder: bool
+    sink: LedgerSink | None
 
     def write(self, *events: Event) -> bool:
         """False if they could not be stored. Only the caller knows whether that matters."""
         marks = {key: value for key, value in self.marks.items() if value}
         marked = [each | marks for each in events]
         try:
+            if self.sink is not None:
+                _give_to(self.sink, stamped(self.conversation_id, marked))
+                return True
             if self.needs_folder and not (self.root / FOLDER).is_dir():
                 raise FileNotFoundError(f"{FOLDER}/ is gone")
             append(self.root, self.conversation_id, marked, fsync=self.fsync)
-        except OSError as error:
+        except Exception as error:  # A host's store may raise anything.
             logger.error("The ledger cannot be written: %s", error)
             return False
         return True
 
     def last_state(self) -> tuple[str, str | None] | None:
         """The state that this agent's records end in, with its intent if that is ACTION."""
-        for record in latest_records(self.root, self.conversation_id, containing=b'"target"'):
+        stored = latest_records(self.root, self.conversation_id, containing=b'"target"')
+        for record in stored if self.sink is None else ():
             is_own = all(record.get(key) == (value or None) for key, value in self.marks.items())
             if is_own and record.get("event") in ("transition", "restore"):
                 state = str(record.get("target"))
                 return state, record.get("intent") if state == ExecutionState.ACTION else None
         return None
+
+
+def checked_sink(sink: Any) -> LedgerSink | None:
+    method = getattr(sink, "append", None)
+    if sink is not None and (not callable(method) or inspect.iscoroutinefunction(method)):
+        raise ConfigError(
+            "ledger= needs an object with a method append(records), which is not async"
+        )
+    return cast("LedgerSink | None", sink)
+
+
+def _give_to(sink: LedgerSink, records: list[Event]) -> None:
+    if inspect.isawaitable(sink.append(json.loads(json.dumps(records)))):
+        raise TypeError("append gave an awaitable, so nothing is stored yet")
 
 
 def about(call: ToolCall, intent_id: str | None) -> Event:

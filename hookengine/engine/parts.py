@@ -22,6 +22,10 @@ class Parts:
     def _use_those_of(self, other: Parts) -> None:
         self._use(other._runner)
 
+    @staticmethod
+    def _session_of(other: Parts) -> Session:
+        return other._session
+
     def _start_beside(self, other: Parts, start: Callable[[Session], Session]) -> None:
         theirs = other._runner
         self._use(Runner(start(theirs.session), theirs.gate.approver, theirs.context))

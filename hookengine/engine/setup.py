@@ -15,6 +15,7 @@ from hookengine.core.text import listing
 from hookengine.core.tools.catalog import Catalog, ToolsLike, read_tools
 from hookengine.core.tools.patterns import idle_names
 from hookengine.core.tools.tool import Toolset
+from hookengine.engine.ledger_events import LedgerSink
 from hookengine.engine.plugins import NO_HOOKS, Hooks, Plugin
 from hookengine.workspace import trust
 from hookengine.workspace.config_files import parse_intents, parse_policy
@@ -50,6 +51,8 @@ class Sources(NamedTuple):
     intents: bool = False
     keeps_files: bool = False
     ledger: bool = False
+    # Takes the ledger's place.
+    sink: LedgerSink | None = None
 
 
 class ProjectFolder(os.PathLike[str]):

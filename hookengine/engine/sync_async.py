@@ -9,14 +9,17 @@ asyncio is imported only where it is used, because a hook process never needs it
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
+    from concurrent.futures import Executor
 
 T = TypeVar("T")
+
+_MOST_AT_ONCE = 32
 
 
 class Work(NamedTuple):
@@ -26,8 +29,8 @@ class Work(NamedTuple):
     arguments: tuple[Any, ...]
     # Tells a function that runs in a thread to stop.
     on_cancel: Callable[[], None] | None = None
-    # It calls async hooks, so from async code it runs through `aside`.
-    awaits_hooks: bool = False
+    # It is the engine's own, so from async code it runs `aside`, and is not left half done.
+    is_own: bool = False
 
     def do(self) -> Any:
         if self.on_cancel is not None and (home := _home.get()) is not None:
@@ -61,6 +64,14 @@ _home: ContextVar[_Home | None] = ContextVar("hookengine_home", default=None)
 Steps = Generator[Work, Any, T]
 
 
+def off_any_loop(function: Callable[[], T], may_block: bool) -> Steps[T]:
+    """One of the engine's own steps."""
+    if not may_block:
+        return function()
+    result: T = yield Work(function, (), is_own=True)
+    return result
+
+
 def drive(steps: Steps[T]) -> T:
     resume: Callable[[Any], Work] = steps.send
     value: Any = None
@@ -76,7 +87,7 @@ def drive(steps: Steps[T]) -> T:
             resume, value = steps.throw, _throwable(error)
 
 
-async def adrive(steps: Steps[T]) -> T:
+async def adrive(steps: Steps[T], pool: Executor | None = None) -> T:
     resume: Callable[[Any], Work] = steps.send
     value: Any = None
     while True:
@@ -86,13 +97,29 @@ async def adrive(steps: Steps[T]) -> T:
             result: T = end.value
             return result
         try:
-            if work.awaits_hooks:
-                value = await aside(work.function, *work.arguments)
+            if work.is_own:
+                value = await aside(work.function, *work.arguments, finishes=True)
             else:
-                value = await off_the_loop(work.function, *work.arguments, on_cancel=work.on_cancel)
+                value = await off_the_loop(
+                    work.function, *work.arguments, on_cancel=work.on_cancel, pool=pool
+                )
             resume = steps.send
         except BaseException as error:
             resume, value = steps.throw, _throwable(error)
+
+
+async def together(several: Sequence[Steps[Any]]) -> None:
+    """Drive them all at once. Each has ended when this does, even after a cancellation."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(_MOST_AT_ONCE)
+    try:
+        async with asyncio.TaskGroup() as group:
+            for steps in several:
+                group.create_task(adrive(steps, pool))
+    finally:
+        pool.shutdown(wait=False)
 
 
 def _throwable(error: BaseException) -> BaseException:
@@ -108,15 +135,18 @@ def awaited(value: T | Awaitable[T]) -> T:
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
+    home = _home.get()
+
     async def wait() -> Any:
         _home.set(None)
+        # On the loop and before the value starts, so that no cancellation can miss it.
+        if home is not None and (task := asyncio.current_task()) is not None:
+            home.when_cancelled(task.cancel)
         return await value
 
     result: T
-    if (home := _home.get()) is not None:
-        running = asyncio.run_coroutine_threadsafe(wait(), home.loop)
-        home.when_cancelled(running.cancel)
-        result = running.result()
+    if home is not None:
+        result = asyncio.run_coroutine_threadsafe(wait(), home.loop).result()
         return result
     try:
         asyncio.get_running_loop()
@@ -141,10 +171,11 @@ async def within(seconds: float, value: Awaitable[T]) -> T:
     return result
 
 
-async def aside(function: Callable[..., T], *args: Any) -> T:
+async def aside(function: Callable[..., T], *args: Any, finishes: bool = False) -> T:
     """Run a function in a thread, and whatever it has `awaited` on this loop.
 
     The thread is its own: with a pool, guards that wait for each other could wait for ever.
+    With `finishes`, a cancellation waits for the function to end.
     """
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
@@ -157,21 +188,25 @@ async def aside(function: Callable[..., T], *args: Any) -> T:
         result: T = await asyncio.shield(work)
     except asyncio.CancelledError:
         work.add_done_callback(lambda done: done.cancelled() or done.exception())
-        if home.cancel():
-            await asyncio.wait([work], timeout=1)
+        if home.cancel() or finishes:
+            await asyncio.wait([work], timeout=None if finishes else 1)
         raise
     return result
 
 
 async def off_the_loop(
-    function: Callable[..., Any], *args: Any, on_cancel: Callable[[], None] | None = None
+    function: Callable[..., Any],
+    *args: Any,
+    on_cancel: Callable[[], None] | None = None,
+    pool: Executor | None = None,
 ) -> Any:
     """Await an async function, or run a blocking one in a thread."""
     import asyncio
 
     if inspect.iscoroutinefunction(function):
         return await function(*args)
-    work = asyncio.ensure_future(asyncio.to_thread(_catching_exit, function, *args))
+    loop = asyncio.get_running_loop()
+    work = loop.run_in_executor(pool, copy_context().run, _catching_exit, function, *args)
     try:
         value = await asyncio.shield(work)
     except asyncio.CancelledError:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest, headline, in_words
@@ -23,6 +26,10 @@ OWN_TOOLS = [
     for each in engine_tools()
 ]
 Saved = Mapping[str, Any]
+IntentIds = Iterable[str] | Callable[[Any], Iterable[str]] | None
+# The keys of a snapshot that follow from each setting.
+_OF = {"mode": ["mode"], "workflow": ["workflow", "phase", "succeeded"]}
+_calling: ContextVar[Run] = ContextVar("hookengine_calling_run")
 
 
 @contextmanager
@@ -37,6 +44,16 @@ def extra(name: str) -> Iterator[None]:
 
 class MissingExtra(ConfigError, ImportError):
     pass
+
+
+def need_members(package: str, owner: object, *names: str) -> None:
+    """For members that a framework has not promised to keep."""
+    fields = getattr(owner, "__dataclass_fields__", ())
+    for name in (each for each in names if not hasattr(owner, each) and each not in fields):
+        raise ConfigError(
+            f"this version of {package} has no {name}, which the gate needs",
+            remedy=f"Upgrade hookengine, or install an earlier {package}.",
+        )
 
 
 def is_engines_own(engine: HookEngine, name: str) -> bool:
@@ -85,7 +102,7 @@ class Adapter:
         self,
         workspace: str | os.PathLike[str],
         delivery: str,
-        intent_ids: Iterable[str] | None,
+        intent_ids: IntentIds,
         engine: Mapping[str, Any],
     ) -> None:
         if delivery not in ("filter", "stable"):
@@ -93,54 +110,125 @@ class Adapter:
         if "tools" in engine:
             raise ConfigError("tools= is taken from the agent", remedy="Set traits in the policy.")
         self.stable = delivery == "stable"
-        self._workspace = os.path.abspath(workspace)
-        self._intent_ids = None if intent_ids is None else listed(intent_ids)
+        self.workspace = os.path.abspath(workspace)
         self._had_policy = False
         # A generator would be empty for the second run.
-        self._engine = {k: list(v) if isinstance(v, Iterator) else v for k, v in engine.items()}
+        given = {**engine, "intent_ids": intent_ids}
+        self._given = {k: list(v) if isinstance(v, Iterator) else v for k, v in given.items()}
 
-    def start(self, tools: Sequence[Toolset], saved: Saved | None = None) -> Run:
+    def start(
+        self,
+        tools: Sequence[Toolset],
+        context: object,
+        saved: Saved | None = None,
+        *,
+        resumes: bool = True,
+    ) -> Run:
         """Go on from `saved`, if there is such. Call `begin_request` next for a user's turn."""
-        keywords: dict[str, Any] = {**self._engine, "tools": tools}
-        policy = os.path.join(self._workspace, POLICY)
-        has_files = os.path.isdir(os.path.join(self._workspace, FOLDER))
+        run = self._new_run(tools, self._settings(context))
+        if saved is not None:
+            run.restore(saved, resumes=resumes)
+        if (caller := calling_run()) is not None and caller.adapter.workspace == self.workspace:
+            run.work_for(caller)
+        return run
+
+    def take_over(self, other: Run, tools: Sequence[Toolset], context: object) -> Run:
+        """Go on with another agent's turn. What this agent does not set stays as it was."""
+        own = self._settings(context)
+        if other.adapter.workspace != self.workspace:
+            run = self._new_run(tools, own)
+            run.begin_request()
+            return run
+        plugins = {id(p): p for each in (other.settings, own) for p in each.get("plugins", ())}
+        limit = _both(other.host.intent_ids, own["intent_ids"])
+        run = self._new_run(
+            tools, other.settings | own | {"plugins": list(plugins.values()), "intent_ids": limit}
+        )
+        saved = other.save()
+        snapshot = saved["snapshot"]
+        snapshot |= {"intent_ids": limit, "opening": None, "open_calls": []}
+        if other is calling_run():
+            intent = snapshot["intent"]
+            snapshot["intent_ids"] = [intent["id"]] if intent else limit
+            # The caller goes on too, and an approved call may run only once.
+            kept = [key for key in snapshot["granted"] if intent and key == intent["fingerprint"]]
+            snapshot |= {"granted": kept, "pending": {}}
+        run.restore(saved, resumes=False)
+        run.host.share_budgets(other.engine)
+        run.write_prompt()
+        return run
+
+    def _settings(self, context: object) -> dict[str, Any]:
+        settings: dict[str, Any] = dict(self._given)
+        for name in ("intents", "intent_ids", "context"):
+            if _takes_a_context(settings.get(name)):
+                settings[name] = _called(name, settings[name], context)
+        if settings["intent_ids"] is not None:
+            settings["intent_ids"] = listed(settings["intent_ids"])
+        return settings
+
+    def _new_run(self, tools: Sequence[Toolset], settings: dict[str, Any]) -> Run:
+        keywords = {**settings, "tools": tools}
+        del keywords["intent_ids"]
+        policy = os.path.join(self.workspace, POLICY)
+        has_files = os.path.isdir(os.path.join(self.workspace, FOLDER))
         if self._had_policy and not os.path.lexists(policy):
             raise policy_is_gone(policy)
         self._had_policy = keywords.get("policy") is None and os.path.lexists(policy)
         if has_files or "intents" not in keywords:
-            engine = HookEngine.from_workspace(self._workspace, **keywords)
+            engine = HookEngine.from_workspace(self.workspace, **keywords)
         else:
-            engine = HookEngine(workspace=self._workspace, **keywords)
-        run = Run(engine, self.stable, self._intent_ids, _signature(tools))
-        if saved is not None:
-            run.restore(saved)
-        return run
+            engine = HookEngine(workspace=self.workspace, **keywords)
+        return Run(engine, self, settings, _signature(tools))
 
 
 class Run:
     def __init__(
-        self, engine: HookEngine, stable: bool, intent_ids: list[str] | None, tools: str
+        self, engine: HookEngine, adapter: Adapter, settings: dict[str, Any], tools: str
     ) -> None:
-        self.engine = engine
+        self.engine, self.adapter, self.settings = engine, adapter, settings
         self.host = Host(engine)
         # For the system prompt. It is fixed for the turn, because some models reject a change.
         self.prompt = ""
-        self._stable = stable
-        self._intent_ids = intent_ids
+        self._intent_ids: list[str] | None = settings["intent_ids"]
         self._tools = tools
         self._phase = engine.current_phase
+        self._set_up = {"mode": settings.get("mode"), "workflow": digest(settings.get("workflow"))}
 
     def begin_request(self) -> None:
         self.engine.begin_request(intent_ids=self._intent_ids)
+        self.write_prompt()
+
+    def write_prompt(self) -> None:
         self.prompt = f"{self.engine.instructions()}\n\n{self.engine.status()}"
         self._phase = self.engine.current_phase
 
-    def save(self) -> dict[str, Any]:
-        return {"snapshot": self.engine.snapshot(), "prompt": self.prompt}
+    def work_for(self, caller: Run) -> None:
+        """This agent runs inside one of the caller's calls, so the caller's limits hold here."""
+        self.host.share_budgets(caller.engine)
+        known = {each.id for each in self.engine.intents}
+        if known.isdisjoint(each.id for each in caller.engine.intents):
+            return
+        active, limit = caller.engine.active_intent, caller.host.intent_ids
+        if active is not None and self._intent_ids is None:
+            limit = frozenset([active.id])
+        self._intent_ids = _both(None if limit is None else limit & known, self._intent_ids)
 
-    def restore(self, saved: Saved) -> None:
-        self.host.restore(saved.get("snapshot", {}))
+    def save(self) -> dict[str, Any]:
+        return {"snapshot": self.engine.snapshot(), "prompt": self.prompt, "set_up": self._set_up}
+
+    def restore(self, saved: Saved, *, resumes: bool) -> None:
+        """Unless it resumes, what an agent with another mode or workflow saved takes this one's."""
+        snapshot, theirs = saved.get("snapshot", {}), saved.get("set_up", self._set_up)
+        if not resumes and theirs != self._set_up:
+            own = self.engine.snapshot()
+            keys = [
+                key for name in theirs if theirs[name] != self._set_up[name] for key in _OF[name]
+            ]
+            snapshot = {**snapshot, **{key: own[key] for key in keys}}
+        self.host.restore(snapshot)
         self.prompt, self._phase = saved["prompt"], self.engine.current_phase
+        self._set_up = theirs if resumes else self._set_up
 
     def use_tools(self, tools: Sequence[Toolset]) -> None:
         """A framework's tools may differ from step to step."""
@@ -150,7 +238,7 @@ class Run:
 
     def to_send(self) -> frozenset[str]:
         """The names for the outgoing request."""
-        return self.host.names_to_send(stable=self._stable)
+        return self.host.names_to_send(stable=self.adapter.stable)
 
     def own_result(self, call: ToolCall, decision: Decision) -> str | None:
         """The text for a call that the framework must not run: a refusal, or the engine's own."""
@@ -160,19 +248,76 @@ class Run:
 
     def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
         given = as_text(output)
-        text = self.engine.record(call, given, is_error=is_error).content
+        return self._outcome(given, self.engine.record(call, given, is_error=is_error).content)
+
+    async def arecord(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
+        given = as_text(output)
+        result = await self.host.record(call, given, is_error=is_error)
+        return self._outcome(given, result.content)
+
+    def _outcome(self, given: str, text: str) -> Outcome:
         if self.engine.current_phase != self._phase:
             self._phase = self.engine.current_phase
             text += f"\n\n{self.engine.status()}"
         return Outcome.of(given, text)
 
     @contextmanager
-    def recording_failure(self, call: ToolCall) -> Iterator[None]:
+    def calling(self) -> Iterator[None]:
+        """Around a tool, so that an agent which it starts finds this run."""
+        token = _calling.set(self)
         try:
             yield
+        finally:
+            _calling.reset(token)
+
+    @contextmanager
+    def running(self, call: ToolCall) -> Iterator[None]:
+        """Like `calling`, and an exception is recorded as the call's result."""
+        try:
+            with self.calling():
+                yield
         except BaseException as error:
             self.record(call, repr(error), is_error=True)
             raise
+
+    @asynccontextmanager
+    async def arunning(self, call: ToolCall) -> AsyncIterator[None]:
+        try:
+            with self.calling():
+                yield
+        except BaseException as error:
+            await self.arecord(call, repr(error), is_error=True)
+            raise
+
+
+def calling_run() -> Run | None:
+    """The run of the agent whose tool is running this code, if there is one."""
+    return _calling.get(None)
+
+
+def _takes_a_context(value: Any) -> bool:
+    if not (inspect.isfunction(value) or inspect.ismethod(value) or isinstance(value, partial)):
+        return False
+    try:
+        inspect.signature(value).bind(None)
+    except TypeError:
+        return False
+    return True
+
+
+def _called(name: str, function: Callable[[Any], Any], context: object) -> Any:
+    if inspect.iscoroutinefunction(function):
+        raise ConfigError(f"{name}= cannot be an async function")
+    value = function(context)
+    if value is None and name != "context":
+        # A lookup that misses its tenant must not lift the limit.
+        raise ConfigError(f"the function given as {name}= returned None", remedy="Return a list.")
+    return list(value) if isinstance(value, Iterator) else value
+
+
+def _both(first: Iterable[str] | None, second: Iterable[str] | None) -> list[str] | None:
+    limits = [set(each) for each in (first, second) if each is not None]
+    return sorted(set.intersection(*limits)) if limits else None
 
 
 def _signature(toolsets: Sequence[Toolset]) -> str:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Unpack
 
 from hookengine.core.calls import Decision, ToolCall
+from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.tools.tool import Tool, Toolset, as_tools
-from hookengine.hosting import EngineOptions
+from hookengine.engine.options import AdapterOptions
+from hookengine.engine.sync_async import aside
+from hookengine.hosting import server_tool
+from hookengine.integrations import _deepagents
 from hookengine.integrations._adapter import (
     OWN_TOOLS,
     Adapter,
+    IntentIds,
     Run,
+    calling_run,
     describe,
     extra,
 )
@@ -35,6 +41,8 @@ _MOST_LIVE = 10_000
 
 Saved = dict[str, Any]
 Outcome = ToolMessage | Command[Any]
+# A tool may also return a list of outcomes, which LangChain's own types leave out.
+Outcomes = Any
 
 
 def _latest(old: Saved, new: Saved) -> Saved:
@@ -67,8 +75,8 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         workspace: str | os.PathLike[str] = ".",
         *,
         delivery: str = "filter",
-        intent_ids: Iterable[str] | None = None,
-        **engine: Unpack[EngineOptions],
+        intent_ids: IntentIds = None,
+        **engine: Unpack[AdapterOptions],
     ) -> None:
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
         # By the model step that they last took, so that parallel calls find one engine.
@@ -80,6 +88,10 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
             for name, description, schema in OWN_TOOLS
         ]
 
+    def subagents(self, *specs: Mapping[str, Any]) -> list[Any]:
+        """For `create_deep_agent(subagents=)`: these and the default sub-agent, with this gate."""
+        return _deepagents.with_middleware(specs, self)
+
     def before_agent(self, state: GateState, runtime: Any) -> dict[str, Any]:
         return {"hookengine_new_turn": True}
 
@@ -90,16 +102,16 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         run = self._run_for(request)
-        return self._after_model(run, handler(self._before_model(run, request)))
+        return self._after_model(run, request, handler(self._before_model(run, request)))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        run = self._run_for(request)
-        request = await run.host.aside(self._before_model, run, request)
-        return await run.host.aside(self._after_model, run, await handler(request))
+        run = await aside(self._run_for, request)
+        response = await handler(await run.host.aside(self._before_model, run, request))
+        return await run.host.aside(self._after_model, run, request, response)
 
     def after_model(self, state: GateState, runtime: Any) -> dict[str, Any]:
         """Ask before any call has run, so that a pause cannot lose what a sibling has spent."""
@@ -109,40 +121,50 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Outcome]
-    ) -> Outcome:
+    ) -> Outcomes:
         run, call = self._before_tool(request)
-        outcome: Outcome | None = _own_message(run, call, run.engine.authorize(call))
+        outcome: Outcomes = _own_message(run, request, call, run.engine.authorize(call))
         if outcome is None:
-            with run.recording_failure(call):
+            with run.running(call):
                 outcome = handler(request)
-            _record(run, call, outcome)
+            message = _answer_in(outcome, call)
+            _amend(message, *run.record(call, message.content, is_error=message.status == "error"))
         return _with_state(outcome, run, request)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Outcome]]
-    ) -> Outcome:
-        run, call = self._before_tool(request)
+    ) -> Outcomes:
+        run, call = await aside(self._before_tool, request)
         decision = await run.engine.aauthorize(call)
-        outcome: Outcome | None = await run.host.aside(_own_message, run, call, decision)
+        outcome: Outcomes = await run.host.aside(_own_message, run, request, call, decision)
         if outcome is None:
-            with run.recording_failure(call):
+            async with run.arunning(call):
                 outcome = await handler(request)
-            await run.host.aside(_record, run, call, outcome)
+            message = _answer_in(outcome, call)
+            failed = message.status == "error"
+            _amend(message, *await run.arecord(call, message.content, is_error=failed))
         return _with_state(outcome, run, request)
 
     def _run_for(self, request: ModelRequest[Any]) -> Run:
         state: Any = request.state
         saved, tools = state.get("hookengine") or None, _toolsets(request.tools)
-        run = self._live.pop(saved["step"], None) if saved else None
-        if run is None or saved is None or run.save()["snapshot"] != saved["snapshot"]:
-            run = self._adapter.start(tools, saved)
+        if saved is None or state.get("hookengine_new_turn"):
+            return self._new_turn(tools, request.runtime, saved)
+        run = self._live.pop(saved["step"], None)
+        if run is None or run.save()["snapshot"] != saved["snapshot"]:
+            run = self._adapter.start(tools, request.runtime, saved)
         run.use_tools(tools)
         return run
 
+    def _new_turn(self, tools: list[Toolset], runtime: Any, saved: Saved | None) -> Run:
+        """A sub-agent with this same gate works under its caller's intent."""
+        if (caller := calling_run()) is not None and caller.adapter is self._adapter:
+            return self._adapter.take_over(caller, tools, runtime)
+        run = self._adapter.start(tools, runtime, saved, resumes=False)
+        run.begin_request()
+        return run
+
     def _before_model(self, run: Run, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        state: Any = request.state
-        if not state.get("hookengine") or state.get("hookengine_new_turn"):
-            run.begin_request()
         run.engine.begin_round()
         send = run.to_send()
         shown = [each for each in request.tools if send.issuperset(_names(each))]
@@ -153,10 +175,15 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
             system = SystemMessage([*earlier, {"type": "text", "text": run.prompt}])
         return request.override(tools=shown, system_message=system)
 
-    def _after_model(self, run: Run, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+    def _after_model(
+        self, run: Run, request: ModelRequest[Any], response: ModelResponse[Any]
+    ) -> ExtendedModelResponse[Any]:
+        tools = {each.name: each for each in request.tools if isinstance(each, BaseTool)}
         messages = (each for each in response.result if isinstance(each, AIMessage))
         requests = (
-            run.host.question(_call(each)) for message in messages for each in message.tool_calls
+            run.host.question(_call(each, tools.get(each["name"]), run))
+            for message in messages
+            for each in message.tool_calls
         )
         questions = {each.id: describe(each) for each in requests if each is not None}
         step = os.urandom(8).hex()
@@ -177,22 +204,23 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         with self._lock:
             run = self._live.get(step)
             if run is None:
-                run = self._adapter.start(_toolsets(request.runtime.tools), saved)
+                run = self._adapter.start(_toolsets(request.runtime.tools), request.runtime, saved)
                 if saved:
                     self._live[step] = run
         for request_id, answer in request.state.get("hookengine_answers", {}).items():
             run.host.answer(
                 request_id, answer is True, reason=None if answer is True else answer or None
             )
-        return run, _call(request.tool_call)
+        return run, _call(request.tool_call, request.tool, run)
 
 
 def _as_answer(resumed: object) -> bool | str:
     return resumed if isinstance(resumed, str) else resumed is True
 
 
-def _call(asked: Any) -> ToolCall:
-    return ToolCall(asked["name"], asked["args"], asked["id"])
+def _call(asked: Any, tool: BaseTool | None, run: Run) -> ToolCall:
+    arguments = _deepagents.with_real_paths(tool, asked["args"], run.adapter.workspace)
+    return ToolCall(asked["name"], arguments, asked["id"])
 
 
 def _names(tool: BaseTool | dict[str, Any]) -> list[str]:
@@ -205,39 +233,54 @@ def _toolsets(tools: Sequence[BaseTool | dict[str, Any]]) -> list[Toolset]:
         if not isinstance(each, BaseTool):
             members.append(each)
         elif not isinstance(each, _EnginesTool):
-            schema = convert_to_openai_function(each).get("parameters")
-            members.append(Tool(each.name, each.description, schema))
+            members.append(_as_tool(each))
     return [Toolset("custom", members)]
 
 
-def _own_message(run: Run, call: ToolCall, decision: Decision) -> ToolMessage | None:
+def _as_tool(tool: BaseTool) -> Tool:
+    about = (tool.name, tool.description, convert_to_openai_function(tool).get("parameters"))
+    module = getattr(getattr(tool, "coroutine", None), "__module__", None) or ""
+    if "mcp" in (tool.metadata or {}) or module.startswith(("langchain.mcp", "langchain_mcp")):
+        return server_tool(*about)
+    return _deepagents.known_tool(tool, *about) or Tool(*about)
+
+
+def _own_message(
+    run: Run, request: ToolCallRequest, call: ToolCall, decision: Decision
+) -> ToolMessage | None:
     text = run.own_result(call, decision)
     if text is None:
         return None
+    # LangChain ends the run on any message in the name of a `return_direct` tool.
+    name = HANDSHAKE if request.tool is not None and request.tool.return_direct else call.name
     return ToolMessage(
-        text, tool_call_id=call.id, name=call.name, status="success" if decision else "error"
+        text, tool_call_id=call.id, name=name, status="success" if decision else "error"
     )
 
 
-def _record(run: Run, call: ToolCall, outcome: Outcome) -> None:
-    update = outcome.update if isinstance(outcome, Command) else {"messages": [outcome]}
-    messages = update.get("messages", ()) if isinstance(update, dict) else ()
-    message = next((each for each in messages if isinstance(each, ToolMessage)), None)
-    if message is None:
-        run.record(call, "")
-        return
-    content = message.content
-    text, added = run.record(call, content, is_error=message.status == "error")
-    if added is None or isinstance(content, str):
+def _answer_in(outcome: Outcomes, call: ToolCall) -> ToolMessage:
+    """The message that answers the call, or an empty one that goes nowhere."""
+    for each in outcome if isinstance(outcome, list) else [outcome]:
+        update = each.update if isinstance(each, Command) else [each]
+        messages = update.get("messages", ()) if isinstance(update, dict) else update
+        for message in messages if isinstance(messages, list | tuple) else [messages]:
+            if isinstance(message, ToolMessage) and message.tool_call_id == call.id:
+                return message
+    return ToolMessage("", tool_call_id=call.id)
+
+
+def _amend(message: ToolMessage, text: str, added: str | None) -> None:
+    if added is None or isinstance(message.content, str):
         message.content = text
     elif added:
-        message.content = [*content, added]
+        message.content = [*message.content, added]
 
 
-def _with_state(outcome: Outcome, run: Run, request: ToolCallRequest) -> Outcome:
-    state = {
-        "hookengine": {**run.save(), "step": request.state.get("hookengine", {}).get("step", "")}
-    }
+def _with_state(outcome: Outcomes, run: Run, request: ToolCallRequest) -> Outcomes:
+    step = request.state.get("hookengine", {}).get("step", "")
+    state = {"hookengine": {**run.save(), "step": step}}
+    if isinstance(outcome, list):
+        return [*outcome, Command(update=state)]
     if isinstance(outcome, ToolMessage):
         return Command(update={"messages": [outcome], **state})
     if outcome.graph is None and isinstance(outcome.update, dict | None):

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import inspect
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, ClassVar, Unpack
 
-from hookengine.core.calls import ToolCall
 from hookengine.core.config.traits import HANDSHAKE
-from hookengine.core.errors import HookEngineError
-from hookengine.core.tools.tool import Tool, Toolset
-from hookengine.hosting import EngineOptions, hosted_tool, server_tool
+from hookengine.core.errors import ConfigError, HookEngineError
+from hookengine.core.tools.tool import Toolset
+from hookengine.engine.options import AdapterOptions
+from hookengine.engine.sync_async import aside
 from hookengine.integrations._adapter import (
     OWN_TOOLS,
     Adapter,
+    IntentIds,
     Run,
     extra,
     is_engines_own,
@@ -26,14 +27,24 @@ from hookengine.integrations._adapter import (
 with extra("openai-agents"):
     import agents
     from agents import Agent, FunctionTool, Model, RunContextWrapper, RunState
+    from agents.sandbox import SandboxAgent
+    from agents.tool_context import ToolContext
+
+    from hookengine.integrations._agents_tools import (
+        MID_STEP,
+        StopRule,
+        check_sdk,
+        checked,
+        name_of,
+        notice_errors,
+        toolsets,
+    )
 
 __all__ = ["gated", "restore", "snapshot"]
 
 # Attributes of the SDK's context, which is one object for each run.
 _RUN, _SAVED = "_hookengine_run", "_hookengine_saved"
-_MAY_RUN = ("ok", "approval_required")
-# How the SDK words a tool's exception, which it has caught before the gate sees the result.
-_FAILURE = "An error occurred while running the tool"
+_HANDED_TO, _INPUT = "_hookengine_handed_to", "_hookengine_input"
 
 
 def gated(
@@ -41,18 +52,32 @@ def gated(
     workspace: str | os.PathLike[str] = ".",
     *,
     delivery: str = "filter",
-    intent_ids: Iterable[str] | None = None,
-    **engine: Unpack[EngineOptions],
+    intent_ids: IntentIds = None,
+    **engine: Unpack[AdapterOptions],
 ) -> Agent[Any]:
     """A copy of the agent with its tools and MCP servers gated. Keywords go to the engine.
 
     Set the model on the agent: one in `RunConfig` would be sent the hidden tools too.
     """
-    settings = {
-        each.name: getattr(agent, each.name) for each in dataclasses.fields(agent) if each.init
-    }
-    adapter = Adapter(workspace, delivery, intent_ids, engine)
-    return _GatedAgent(**{**settings, "model": _Hiding(agent.model)}, adapter=adapter)
+    check_sdk()
+    if isinstance(agent, SandboxAgent):
+        raise ConfigError(
+            "a SandboxAgent cannot be gated: the SDK adds its shell and file tools past the gate",
+            remedy="Use an Agent with function tools.",
+        )
+    if isinstance(agent, _Gated):
+        raise ConfigError(f"the agent {agent.name!r} is gated already")
+    # On the class, so that `clone` keeps it.
+    members = {"_adapter": Adapter(workspace, delivery, intent_ids, engine)}
+    made = copy.copy(agent)
+    made.__class__ = type(type(agent).__name__, (_Gated, type(agent)), members)
+    # The SDK would drop the defaults that it chose for a model's name, once the model is wrapped.
+    made.model_settings = copy.copy(agent.model_settings)
+    for name in ("model", "hooks", "tool_use_behavior"):
+        setattr(made, name, getattr(agent, name))
+    for each in (*agent.handoffs, *agent.tools):
+        _warn_if_ungated(_agent_behind(each))
+    return made
 
 
 def snapshot(result: agents.RunResult | agents.RunResultStreaming) -> dict[str, Any]:
@@ -72,13 +97,26 @@ def restore(target: RunState[Any] | RunContextWrapper[Any], saved: Mapping[str, 
     setattr(context, _SAVED, (saved, resumes))
 
 
-@dataclasses.dataclass
-class _GatedAgent(Agent[Any]):
-    adapter: Adapter = dataclasses.field(kw_only=True)
+class _Gated(Agent[Any]):
+    """Goes before the agent's own class."""
+
+    _adapter: ClassVar[Adapter]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A clone, or an assignment, keeps the gate around what it replaces."""
+        if name == "model" and not isinstance(value, _Hiding):
+            value = _Hiding(value)
+        elif name == "hooks" and not isinstance(value, _Hooks):
+            value = _Hooks(value)
+        elif name == "tool_use_behavior" and value != "run_llm_again":
+            value = value if isinstance(value, StopRule) else StopRule(value)
+        super().__setattr__(name, value)
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[agents.Tool]:
+        for server in self.mcp_servers:
+            notice_errors(server)
         tools = await super().get_all_tools(run_context)
-        run = await self._run(run_context, _toolsets(tools))
+        run = await self._gate_for(run_context, toolsets(tools))
         send = await run.host.aside(run.to_send)
         own = [
             _EnginesTool(name, text, dict(schema), _unreached, strict_json_schema=name == HANDSHAKE)
@@ -87,9 +125,9 @@ class _GatedAgent(Agent[Any]):
         ]
         own[0].run = run
         return [
-            _checked(each, run) if isinstance(each, FunctionTool) else each
+            checked(each, run) if isinstance(each, FunctionTool) else each
             for each in (*tools, *own)
-            if isinstance(each, FunctionTool) or _name(each) in send
+            if isinstance(each, FunctionTool) or name_of(each) in send
         ]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str:
@@ -97,20 +135,58 @@ class _GatedAgent(Agent[Any]):
         if getattr(run_context, _RUN, None) is None:
             await self.get_all_tools(run_context)
         run: Run = getattr(run_context, _RUN)
+        vars(run_context).update({MID_STEP: False, _INPUT: run_context.turn_input})
         await run.host.aside(run.engine.begin_round)
         return f"{await super().get_system_prompt(run_context) or ''}\n\n{run.prompt}".lstrip()
 
-    async def _run(self, context: RunContextWrapper[Any], tools: list[Toolset]) -> Run:
+    async def _gate_for(self, context: RunContextWrapper[Any], tools: list[Toolset]) -> Run:
         run: Run | None = getattr(context, _RUN, None)
-        if run is not None:
-            run.use_tools(tools)
-            return run
-        saved, resumes = getattr(context, _SAVED, (None, False))
-        run = self.adapter.start(tools, saved)
-        if not resumes:
-            await run.host.aside(run.begin_request)
+        was_handed = vars(context).pop(_HANDED_TO, None) is self
+        has_started = isinstance(self.hooks, _Hooks) and self.hooks.has_just_started(context)
+        # A resumed run starts too, but only after it has fetched the tools for its waiting calls.
+        same_input = getattr(context, _INPUT, context.turn_input) == context.turn_input
+        was_resumed = getattr(context, MID_STEP, False) and same_input
+        setattr(context, MID_STEP, not has_started)
+        if run is None or (has_started and not was_handed and not was_resumed):
+            saved, resumes = (run.save(), False) if run else getattr(context, _SAVED, (None, False))
+            run = await aside(partial(self._adapter.start, tools, context, saved, resumes=resumes))
+            if not resumes:
+                await run.host.aside(run.begin_request)
+        elif run.adapter is not self._adapter:
+            run = await aside(self._adapter.take_over, run, tools, context)
+        run.use_tools(tools)
         setattr(context, _RUN, run)
         return run
+
+
+class _Hooks(agents.AgentHooks[Any]):
+    """The agent's own hooks. It also tells a new run on an old context from a handoff."""
+
+    def __init__(self, own: Any) -> None:
+        self._own = own or agents.AgentHooks()
+        # `on_start` gets a context of its own, which shares the run's `usage`.
+        self._starting: set[int] = set()
+        for name in dir(agents.AgentHooks):
+            if name.startswith("on_") and name not in vars(_Hooks):
+                setattr(self, name, getattr(self._own, name))
+
+    def __getattr__(self, name: str) -> Any:
+        return object.__getattribute__(self, "_own").__getattribute__(name)
+
+    async def on_start(self, context: Any, agent: Any) -> None:
+        await self._own.on_start(context, agent)
+        self._starting.add(id(context.usage))
+
+    async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
+        _warn_if_ungated(agent)
+        setattr(context, _HANDED_TO, agent)
+        await self._own.on_handoff(context, agent=agent, source=source)
+
+    def has_just_started(self, context: RunContextWrapper[Any]) -> bool:
+        started = id(context.usage) in self._starting
+        self._starting.discard(id(context.usage))
+        # Agents that run as tools share one `usage`, but never an old context.
+        return started and not isinstance(context, ToolContext)
 
 
 class _EnginesTool(FunctionTool):
@@ -149,77 +225,26 @@ class _Hiding(Model):
         request = {**dict(zip(names, args, strict=False)), **kwargs}
         run = next(each.run for each in request["tools"] if isinstance(each, _EnginesTool))
         send = await run.host.aside(run.to_send)
-        return {**request, "tools": [each for each in request["tools"] if _name(each) in send]}
-
-
-def _checked(tool: FunctionTool, run: Run) -> FunctionTool:
-    name = _name(tool)
-
-    async def needs_approval(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
-        call = ToolCall(name, arguments, call_id)
-        if await run.host.aside(run.host.question, call) is not None:
-            return True
-        own = tool.needs_approval
-        if not own or (await run.host.aside(run.engine.check, call)).code not in _MAY_RUN:
-            return False  # Nobody is asked about a call that will be refused.
-        answer: Any = own(context, arguments, call_id) if callable(own) else own
-        return bool(await answer if inspect.isawaitable(answer) else answer)
-
-    async def invoke(context: Any, arguments: str) -> Any:
-        call = ToolCall(name, arguments, context.tool_call_id)
-        if context.is_tool_approved(name, call.id) and (
-            request := await run.host.aside(run.host.question, call)
-        ):
-            run.host.answer(request.id, True)
-        text = await run.host.aside(run.own_result, call, await run.engine.aauthorize(call))
-        if text is not None:
-            return text
-        with run.recording_failure(call):
-            output = await tool.on_invoke_tool(context, arguments)
-        failed = isinstance(output, str) and output.startswith(_FAILURE)
-        text, added = await run.host.aside(partial(run.record, is_error=failed), call, output)
-        return output if added == "" else text
-
-    checked = copy.copy(tool)
-    checked.on_invoke_tool, checked.needs_approval = invoke, needs_approval
-    return checked
+        return {**request, "tools": [each for each in request["tools"] if name_of(each) in send]}
 
 
 async def _unreached(context: Any, arguments: str) -> None:
     """The engine answers its own tools before this would be called."""
 
 
-def _name(tool: Any) -> str:
-    if isinstance(tool, FunctionTool):
-        return tool.qualified_name
-    return str(
-        getattr(tool, "tool_config", {}).get("server_label")
-        if tool.name == "hosted_mcp"
-        else tool.name
-    )
+def _agent_behind(target: object) -> object:
+    """The agent that a handoff or a tool starts, if it is known."""
+    if isinstance(target, Agent):
+        return target
+    reference = getattr(target, "_agent_ref", None)
+    return reference() if reference else getattr(target, "_agent_instance", None)
 
 
-def _as_accepted(schema: dict[str, Any]) -> dict[str, Any]:
-    """A strict schema calls every argument required, but the function still has its defaults."""
-    properties = schema.get("properties", {})
-    required = [
-        name for name in schema.get("required", ()) if "default" not in properties.get(name, {})
-    ]
-    return {**schema, "required": required}
-
-
-def _toolsets(tools: Sequence[agents.Tool]) -> list[Toolset]:
-    groups: dict[str, list[Tool]] = {"custom": []}
-    for each in tools:
-        if not isinstance(each, FunctionTool):
-            groups["custom"].append(hosted_tool(_name(each)))
-            continue
-        about = (_name(each), each.description, _as_accepted(each.params_json_schema))
-        # The SDK has no public way to tell which MCP server a tool comes from.
-        server = getattr(each._tool_origin, "mcp_server_name", None)  # noqa: SLF001
-        if server is None:
-            groups["custom"].append(Tool(*about))
-        else:
-            hint = getattr(each.mcp_annotations, "read_only_hint", None)
-            groups.setdefault(server, []).append(server_tool(*about, read_only_hint=hint))
-    return [Toolset(name, members) for name, members in groups.items()]
+def _warn_if_ungated(agent: object) -> None:
+    if not isinstance(agent, Agent) or isinstance(agent, _Gated):
+        return
+    if agent.tools or agent.mcp_servers:
+        warnings.warn(
+            f"A gated agent can start {agent.name!r}, whose tools have no gate. Use gated().",
+            stacklevel=3,
+        )

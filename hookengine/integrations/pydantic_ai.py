@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -15,13 +15,18 @@ from hookengine.core.calls import ToolCall, ToolResult
 from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.text import jsonable
 from hookengine.core.tools.tool import Tool, Toolset
-from hookengine.hosting import EngineOptions, hosted_tool, server_tool
+from hookengine.engine.options import AdapterOptions
+from hookengine.engine.sync_async import aside
+from hookengine.hosting import hosted_tool, server_tool
+from hookengine.integrations import _saved_history
 from hookengine.integrations._adapter import (
     OWN_TOOLS,
     Adapter,
+    IntentIds,
     Run,
     describe,
     extra,
+    need_members,
 )
 
 with extra("pydantic-ai"):
@@ -36,6 +41,8 @@ with extra("pydantic-ai"):
 __all__ = ["HookEngineCapability"]
 
 _KEY = "hookengine"
+# The framework's own tools that only find other tools.
+_FINDERS = ("tool-search", "capability-load")
 Context = ai.RunContext[Any]
 
 
@@ -51,14 +58,16 @@ class HookEngineCapability(AbstractCapability[Any]):
         workspace: str | os.PathLike[str] = ".",
         *,
         delivery: str = "filter",
-        intent_ids: Iterable[str] | None = None,
-        **engine: Unpack[EngineOptions],
+        intent_ids: IntentIds = None,
+        **engine: Unpack[AdapterOptions],
     ) -> None:
+        _check_framework()
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
         self._run: Run | None = None
         self._functions: list[Toolset] = []
         self._others: list[Tool] = []
         self._handshake: ToolsetTool[Any] | None = None
+        self._output: tuple[ToolCall, Any] | None = None
 
     async def run_manual(
         self,
@@ -83,7 +92,7 @@ class HookEngineCapability(AbstractCapability[Any]):
             toolsets = _toolsets(toolset, tools)
             for each in (tool for members in toolsets for tool in members):
                 each.handler = call
-            engine = self._adapter.start(toolsets).engine
+            engine = self._adapter.start(toolsets, ctx).engine
             return await asyncio.to_thread(engine.run_manual, name, arguments)
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -109,13 +118,15 @@ class HookEngineCapability(AbstractCapability[Any]):
         self, ctx: Context, request_context: ModelRequestContext
     ) -> ModelRequestContext:
         asked = request_context.model_request_parameters
-        self._others = [hosted_tool(each.unique_id) for each in asked.native_tools]
+        self._others = [_native_tool(each) for each in asked.native_tools]
         self._others += [
             _output_tool(each) for each in asked.output_tools if _is_function(ctx, each.name)
         ]
         run = await self._current(ctx)
         await run.host.aside(run.engine.begin_round)
         send, gated = await run.host.aside(run.to_send), {each.name for each in self._others}
+        for finder in (each for each in _finders(ctx).values() if hasattr(each, "corpus")):
+            finder.corpus[:] = [each for each in finder.corpus if each.name in send]
         parameters = replace(
             asked,
             function_tools=[each for each in asked.function_tools if each.name in send],
@@ -134,7 +145,7 @@ class HookEngineCapability(AbstractCapability[Any]):
             if registered is not None and self._handshake and call.tool_name not in registered:
                 stand_in = replace(self._handshake.tool_def, name=call.tool_name)
                 registered[call.tool_name] = replace(self._handshake, tool_def=stand_in)
-        self._save(response)
+        self._save(ctx, response)
         return response
 
     async def before_tool_validate(
@@ -165,12 +176,13 @@ class HookEngineCapability(AbstractCapability[Any]):
         if (reply := await self._authorize(ctx, asked)) is not None:
             return reply
         try:
-            output = await handler(args)
+            with run.calling():
+                output = await handler(args)
         except BaseException as error:
             await self._record_failure(run, asked, error)
             raise
         else:
-            text, added = await run.host.aside(run.record, asked, _all_of(output))
+            text, added = await run.arecord(asked, _all_of(output))
         finally:
             self._save_in_history(ctx)
         if not isinstance(output, ai.ToolReturn):
@@ -184,9 +196,9 @@ class HookEngineCapability(AbstractCapability[Any]):
         """The text of these errors reaches the model, so plugins see it too."""
         cause = error if isinstance(error, ai.ModelRetry | ai.ToolFailed) else error.__cause__
         if not isinstance(cause, ai.ModelRetry | ai.ToolFailed):
-            run.record(call, repr(error), is_error=True)
+            await run.arecord(call, repr(error), is_error=True)
             return
-        text, _ = await run.host.aside(partial(run.record, is_error=True), call, cause.message)
+        text, _ = await run.arecord(call, cause.message, is_error=True)
         if text != cause.message:
             raise (ai.ModelRetry if isinstance(cause, ai.ModelRetry) else ai.ToolFailed)(
                 text
@@ -204,14 +216,24 @@ class HookEngineCapability(AbstractCapability[Any]):
             plain = jsonable(output)
             call = ToolCallPart(name, plain if isinstance(plain, dict) else {"text": plain})
         run, asked = await self._current(ctx), _as_run(call, {})
+        if ctx.partial_output:
+            # Half an answer may be shown, but nothing is changed on the strength of it.
+            entry = run.engine.tools.entries.get(asked.name)
+            decision = await run.host.aside(run.engine.check, asked)
+            if decision and entry is not None and entry.safe:
+                return await handler(output)
+            raise ai.ModelRetry("The output is not whole yet.")
+        if self._output is not None and self._output[0] == asked:
+            return self._output[1]  # A streamed run asks for its output more than once.
         try:
             await self._authorize(ctx, asked)
         except ai.ToolFailed as refusal:
             raise ai.ModelRetry(refusal.message) from None
         try:
-            with run.recording_failure(asked):
+            async with run.arunning(asked):
                 result = await handler(output)
-            await run.host.aside(run.record, asked, result)
+            await run.arecord(asked, result)
+            self._output = asked, result
         finally:
             self._save_in_history(ctx)
         return result
@@ -226,15 +248,19 @@ class HookEngineCapability(AbstractCapability[Any]):
         return text
 
     async def _current(self, ctx: Context) -> Run:
-        tools = [*self._functions, Toolset("custom", self._others)]
+        known = {each.name for toolset in self._functions for each in toolset}
+        finders = [Tool(name, classification="SAFE") for name in _finders(ctx) if name not in known]
+        tools = [*self._functions, Toolset("custom", [*self._others, *finders])]
         if self._run is not None:
             self._run.use_tools(tools)
             return self._run
-        notes = (each.metadata or {} for each in ctx.messages if isinstance(each, ModelResponse))
-        saved = [each[_KEY] for each in notes if _KEY in each]
-        self._run = self._adapter.start(tools, saved[-1] if saved else None)
-        if not saved or _has_new_prompt(ctx):
-            await self._run.host.aside(self._run.begin_request)
+        saved = _saved_history.latest(_notes(ctx))
+        resumes = saved is not None and not _has_new_prompt(ctx)
+        run = await aside(partial(self._adapter.start, tools, ctx, saved, resumes=resumes))
+        if not resumes:
+            await run.host.aside(run.begin_request)
+        # Parallel calls of a resumed run may each have come this far.
+        self._run = self._run or run
         return self._run
 
     def _save_in_history(self, ctx: Context) -> None:
@@ -242,11 +268,12 @@ class HookEngineCapability(AbstractCapability[Any]):
             (each for each in reversed(ctx.messages) if isinstance(each, ModelResponse)), None
         )
         if latest is not None:
-            self._save(latest)
+            self._save(ctx, latest)
 
-    def _save(self, response: ModelResponse) -> None:
+    def _save(self, ctx: Context, response: ModelResponse) -> None:
         if self._run is not None:
-            response.metadata = {**(response.metadata or {}), _KEY: self._run.save()}
+            note = _saved_history.next_note(_notes(ctx, but=response), self._run.save())
+            response.metadata = {**(response.metadata or {}), _KEY: note}
 
 
 @dataclass
@@ -261,6 +288,31 @@ class _Reporting(WrapperToolset[Any]):
         # Whether these are sent depends on the policy. An agent's own tool of such a name stays.
         others = await _engines_toolset(OWN_TOOLS[1:]).get_tools(ctx)
         return tools | {name: tool for name, tool in others.items() if name not in tools}
+
+
+def _check_framework() -> None:
+    need_members("pydantic-ai", ai.RunContext, "tool_manager")
+    search = getattr(ai.toolsets, "_tool_search", None)
+    need_members("pydantic-ai", getattr(search, "_SearchTool", None), "corpus")
+    processor = getattr(getattr(ai, "_output", None), "ObjectOutputProcessor", None)
+    need_members("pydantic-ai", processor, "_function_schema")
+
+
+def _notes(ctx: Context, but: ModelResponse | None = None) -> list[Mapping[str, Any]]:
+    responses = (each for each in ctx.messages if isinstance(each, ModelResponse))
+    notes = (each.metadata or {} for each in responses if each is not but)
+    return [each[_KEY] for each in notes if _KEY in each]
+
+
+def _finders(ctx: Context) -> dict[str, Any]:
+    tools = (ctx.tool_manager and ctx.tool_manager.tools) or {}
+    return {name: each for name, each in tools.items() if each.tool_def.tool_kind in _FINDERS}
+
+
+def _native_tool(native: Any) -> Tool:
+    """The provider's tool search finds only what the request declares."""
+    name = native.unique_id
+    return Tool(name, classification="SAFE") if native.kind == "tool_search" else hosted_tool(name)
 
 
 def _engines_toolset(tools: list[tuple[str, str, dict[str, Any]]]) -> AbstractToolset[Any]:

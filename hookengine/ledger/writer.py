@@ -23,9 +23,7 @@ def append(
         size = file.seek(0, os.SEEK_END)
         previous, fragments, ends_cleanly = _read_end(file, size)
         lines = [] if ends_cleanly else [b"\n"]
-        at = datetime.now(UTC).isoformat(timespec="milliseconds")
-        for event in events:
-            record = {"v": VERSION, "at": at, "conversation": conversation_id, **event}
+        for record in stamped(conversation_id, events):
             if fragments:
                 record["torn"], fragments = hashlib.sha256(fragments).hexdigest(), b""
             lines.append(seal({**record, "prev": previous}))
@@ -36,6 +34,11 @@ def append(
             os.fsync(file.fileno())
             if size == 0 and os.name == "posix":
                 _sync_folder(path.parent)
+
+
+def stamped(conversation_id: str, events: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    at = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return [{"v": VERSION, "at": at, "conversation": conversation_id, **each} for each in events]
 
 
 def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:

@@ -2,7 +2,7 @@
 
 from hookengine.providers.anthropic import Anthropic
 from hookengine.providers.gemini import Gemini
-from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
+from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse, Usage
 from hookengine.providers.openai import OpenAIChat, OpenAIResponses
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "ModelResponse",
     "OpenAIChat",
     "OpenAIResponses",
+    "Usage",
 ]

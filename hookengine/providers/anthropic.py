@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from datetime import datetime
 from typing import Any
 
 from hookengine.core.calls import ToolCall, ToolResult
@@ -13,10 +15,13 @@ from hookengine.core.text import jsonable
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.wire import ANTHROPIC, assemble
 from hookengine.engine.facade import HookEngine
-from hookengine.providers.base import Json, Provider, as_json, require
-from hookengine.providers.model import Message, ModelRequest, ModelResponse
+from hookengine.providers.base import Json, Provider, as_json, joined_turns, made_invalid, require
+from hookengine.providers.model import Message, ModelRequest, ModelResponse, Usage
+from hookengine.providers.streams import MessagesEvents
 
 _TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
+_CONTAINER = "anthropic-container"
+_LONGEST_WAIT = 3_600
 _VERSION = re.compile(r"claude-(fable|mythos|opus|sonnet|haiku)-(\d+)(?:[-.](\d{1,2})(?!\d))?")
 # From these versions on, thinking blocks are tied to the tool list.
 _REJECTS_CHANGED_TOOLS = {"fable": (5, 1), "mythos": (5, 2)}
@@ -27,6 +32,7 @@ class Anthropic(Provider):
 
     _name, _shape = "anthropic", ANTHROPIC
     _deliveries = ("filter", "append", "stable")
+    _gathering = MessagesEvents
 
     def tool_params(self, engine: HookEngine, messages: Sequence[Mapping[str, Any]] = ()) -> Json:
         """`messages` matters only under `append`, with a DESTRUCTIVE provider-hosted tool."""
@@ -61,14 +67,9 @@ class Anthropic(Provider):
 
     def calls(self, response: Any) -> list[ToolCall]:
         data = as_json(response)
-        blocks = data["content"]
-        cut_short = blocks[-1] if blocks and data.get("stop_reason") == "max_tokens" else None
-        return [
-            # What came of a call that was cut short may look whole, so it is made invalid.
-            ToolCall(block["name"], "{" if block is cut_short else block.get("input"), block["id"])
-            for block in blocks
-            if block["type"] == "tool_use"
-        ]
+        blocks = (each for each in data["content"] if each["type"] == "tool_use")
+        calls = [ToolCall(each["name"], each.get("input"), each["id"]) for each in blocks]
+        return made_invalid(calls, _why_incomplete(data))
 
     def result_messages(
         self, calls: Sequence[ToolCall], results: Sequence[ToolResult]
@@ -114,10 +115,11 @@ class Anthropic(Provider):
         return require("anthropic", "anthropic").Anthropic(base_url=self._base_url)
 
     def _body(self, request: ModelRequest) -> Json:
-        messages = self._history(request.messages)
+        messages = joined_turns(self._history(request.messages), "assistant", "content")
         if messages[-1]["role"] == "user":
             messages += self.tool_changes(request.engine, messages)
-        body = {"model": self.model, "max_tokens": 8192, "system": request.instructions}
+        body = {"model": self.model, "max_tokens": 8192, "system": self._system_prompt(request)}
+        body |= _container(request.messages)
         body |= {
             **self._options,
             **self.tool_params(request.engine, messages),
@@ -128,28 +130,76 @@ class Anthropic(Provider):
         return body
 
     def _send(self, client: Any, body: Json) -> Any:
-        return client.messages.create(**body)
+        try:
+            return client.messages.create(**body)
+        except ValueError as error:
+            if "Streaming is required" not in str(error):
+                raise
+            # The SDK refuses a large `max_tokens` unless it is told how long to wait.
+            return client.messages.create(**body, timeout=_LONGEST_WAIT)
+
+    def _system_prompt(self, request: ModelRequest) -> str | list[Json]:
+        if self._system and not isinstance(self._system[0], str):
+            return [*self._system[0], {"type": "text", "text": request.instructions}]
+        return self._instructions(request)
 
     def _read(self, response: Any, body: Json) -> ModelResponse:
         data = as_json(response)
+        # The API sends blank text blocks, and rejects them when they come back.
+        content = [
+            each for each in data["content"] if each["type"] != "text" or each["text"].strip()
+        ]
         text = "".join(block["text"] for block in data["content"] if block["type"] == "text")
         # A change of tools joins the history only with the answer to it, so that after an
         # error none is left stranded before a user's message.
         change = [each for each in body["messages"][-1:] if each["role"] == "system"]
-        turn = [*change, {"role": "assistant", "content": data["content"]}]
+        native: Json = {
+            self._name: [*change, {"role": "assistant", "content": content}] if content else []
+        }
+        native |= {_CONTAINER: data["container"]} if data.get("container") else {}
         paused = data.get("stop_reason") == "pause_turn"
         return ModelResponse(
-            text, self.calls(data), {self._name: turn if data["content"] else []}, paused
+            text, self.calls(data), native, paused, _usage(data), _why_incomplete(data)
         )
 
     def _said(self, message: Message) -> list[Json]:
-        blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text else []
+        blocks: list[Json] = (
+            [{"type": "text", "text": message.text}] if message.text.strip() else []
+        )
         for call in message.calls:
             arguments = jsonable(call.arguments)
             blocks.append(
                 {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
             )
-        return [{"role": message.role, "content": blocks}]
+        return [{"role": message.role, "content": blocks}] if blocks else []
+
+
+def _why_incomplete(data: Json) -> str:
+    reason = data.get("stop_reason")
+    return (
+        ""
+        if reason in (None, "end_turn", "stop_sequence", "tool_use", "pause_turn")
+        else str(reason)
+    )
+
+
+def _usage(data: Json) -> Usage:
+    usage = data.get("usage") or {}
+    fresh, stored, cached, output = (
+        usage.get(f"{name}_tokens") or 0
+        for name in ("input", "cache_creation_input", "cache_read_input", "output")
+    )
+    return Usage(fresh + stored + cached, output, cached)
+
+
+def _container(messages: Sequence[Message]) -> Json:
+    """Code that the provider runs goes on in the container that it began in, while that lasts."""
+    for message in reversed(messages):
+        if container := (message.native or {}).get(_CONTAINER):
+            ends = container.get("expires_at")
+            is_over = ends and datetime.fromisoformat(ends).timestamp() <= time.time()
+            return {} if is_over else {"container": container["id"]}
+    return {}
 
 
 def _up_front(engine: HookEngine, entry: Entry) -> bool:

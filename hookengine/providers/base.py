@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import aclosing, closing
 from copy import deepcopy
 from types import ModuleType
 from typing import Any, ClassVar
@@ -13,12 +14,17 @@ from typing import Any, ClassVar
 from hookengine.core.calls import ToolCall, ToolResult
 from hookengine.core.errors import ConfigError
 from hookengine.core.tools.entries import Entry
-from hookengine.core.tools.wire import Definition, Wire, assemble, define
+from hookengine.core.tools.wire import GEMINI, Definition, Wire, assemble, define
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.sync_async import aside
+from hookengine.providers.loops import aitems_of, items_of
 from hookengine.providers.model import Message, ModelRequest, ModelResponse
 
 Json = dict[str, Any]
+
+ENDED_EARLY = "the stream ended early"
+# Most providers reject these at the top of a schema. The gate still checks them.
+_COMBINING = ("anyOf", "oneOf", "allOf")
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -33,7 +39,11 @@ def as_json(response: Any) -> Json:
     """An SDK's object as the provider sent it."""
     if isinstance(response, Mapping):
         return deepcopy(dict(response))
-    dumped: Json = response.model_dump(mode="json", exclude_unset=True, warnings=False)
+    # Gemini's aliases are its camel case. The others' are the real names, such as `async`.
+    aliases = not type(response).__module__.startswith("google.")
+    dumped: Json = response.model_dump(
+        mode="json", exclude_unset=True, by_alias=aliases, warnings=False
+    )
     return dumped
 
 
@@ -42,16 +52,38 @@ def result_text(result: ToolResult) -> str:
     return f"Error: {result.content}" if result.is_error else result.content
 
 
+def made_invalid(calls: list[ToolCall], incomplete: str) -> list[ToolCall]:
+    """What came of a broken response may look whole. So its calls are answered, and never run."""
+    problem = f"the response was not complete ({incomplete})"
+    return [type(each)(each.name, None, each.id, problem) if incomplete else each for each in calls]
+
+
+class Gathering(ABC):
+    """Puts a streamed response together again."""
+
+    @abstractmethod
+    def add(self, chunk: Json) -> str:
+        """Returns the text that the chunk adds."""
+
+    @abstractmethod
+    def whole(self) -> Json:
+        """The response. If the stream has ended early, its stop reason says so."""
+
+
 class Provider(ABC):
     """A model for `Task`, and three helpers for a host with its own loop.
 
     `client` is the SDK's sync or async client; without it one is made from the environment.
-    Further keywords go into every request. Retries are left to the SDK.
+    `system` adds to the instructions. Further keywords go into every request.
+    Retries are left to the SDK.
     """
 
     _name: ClassVar[str]
     _shape: ClassVar[str]
     _valid_name: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
+    # The API's own names for `system`.
+    _system_keys: ClassVar[tuple[str, ...]] = ()
+    _gathering: ClassVar[type[Gathering]]
     _deliveries: ClassVar[tuple[str, ...]] = ("filter", "stable")
 
     def __init__(
@@ -72,6 +104,9 @@ class Provider(ABC):
             raise ConfigError("tools= would pass by the gate", remedy="Give them to the engine.")
         self._client = client
         self._base_url = base_url
+        self._system = [
+            options.pop(key) for key in ("system", *self._system_keys) if options.get(key)
+        ]
         self._options = options
 
     @abstractmethod
@@ -105,6 +140,29 @@ class Provider(ABC):
         answer = await aside(self.respond, request)
         response: ModelResponse = await answer if hasattr(answer, "__await__") else answer
         return response
+
+    def stream(self, request: ModelRequest) -> Iterator[str | ModelResponse]:
+        """Pieces of text as they arrive, and last the whole response."""
+        body, gathering = self._body(request), self._gathering()
+        with closing(items_of(self._open_stream(self.connect(), body))) as chunks:
+            yield from filter(None, (gathering.add(as_json(each)) for each in chunks))
+        yield self._read(gathering.whole(), body)
+
+    async def astream(self, request: ModelRequest) -> AsyncIterator[str | ModelResponse]:
+        """Like `stream`. A client that is not async is read in a thread."""
+        body, gathering = await aside(self._body, request), self._gathering()
+        stream = await aside(lambda: self._open_stream(self.connect(), body))
+        async with aclosing(aitems_of(stream)) as chunks:
+            async for chunk in chunks:
+                if text := gathering.add(as_json(chunk)):
+                    yield text
+        yield self._read(gathering.whole(), body)
+
+    def _instructions(self, request: ModelRequest) -> str:
+        return "\n\n".join([*map(str, self._system), request.instructions])
+
+    def _open_stream(self, client: Any, body: Json) -> Any:
+        return self._send(client, {**body, "stream": True})
 
     def _default_delivery(self) -> str:
         return "filter"
@@ -171,4 +229,29 @@ class Provider(ABC):
         tool = entry.tool
         if tool.internals.wire is not None and tool.internals.wire.shape == self._shape:
             return tool.internals.wire
-        return Wire(self._shape, define(tool.name, tool.description, tool.parameters, self._shape))
+        schema = tool.parameters if self._shape == GEMINI else _flattened(tool.parameters)
+        return Wire(self._shape, define(tool.name, tool.description, schema, self._shape))
+
+
+def _flattened(schema: Json | None) -> Json | None:
+    if schema is None or not any(key in schema for key in _COMBINING):
+        return schema
+    branches = (
+        each for key in _COMBINING for each in schema.get(key, ()) if isinstance(each, dict)
+    )
+    properties = {
+        name: value for each in branches for name, value in each.get("properties", {}).items()
+    }
+    rest = {key: value for key, value in schema.items() if key not in _COMBINING}
+    return {**rest, "type": "object", "properties": properties | schema.get("properties", {})}
+
+
+def joined_turns(history: list[Json], role: str, key: str) -> list[Json]:
+    """A call that is sent again after its approval follows the model's own last turn."""
+    joined: list[Json] = []
+    for message in history:
+        if joined and message.get("role") == role == joined[-1].get("role"):
+            joined[-1] = {**joined[-1], key: [*joined[-1].get(key, ()), *message.get(key, ())]}
+        else:
+            joined.append(message)
+    return joined

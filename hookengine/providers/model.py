@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Literal, Protocol
 
 from hookengine.core.calls import ToolCall, ToolResult
@@ -34,6 +34,18 @@ class ModelRequest:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """Tokens. Those that were read from the prompt cache are a part of the input."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True)
 class ModelResponse:
     """What the model said, and the calls that it made."""
 
@@ -42,10 +54,17 @@ class ModelResponse:
     native: dict[str, Any] | None = None
     # The provider paused in mid-turn, and wants to be asked again.
     paused: bool = False
+    usage: Usage = Usage()
+    # Why it was cut off, filtered or failed. None of its calls then run.
+    incomplete: str = ""
 
 
 class Model(Protocol):
-    """`respond` may be async. `Task.arun` prefers an `arespond` method where there is one."""
+    """`respond` may be async. `Task.arun` prefers an `arespond` method where there is one.
+
+    A model that can stream also has `stream(request)`, which gives a sync or an async iterator:
+    pieces of text, and last the whole response. `Task.astream` prefers an `astream` method.
+    """
 
     def respond(self, request: ModelRequest) -> ModelResponse | Awaitable[ModelResponse]:
         """Answer one request."""

@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from fake_api import FakeApi
+from fake_api import FakeApi, Held
 from helpers import (
     INTENTS,
     POLICY,
@@ -17,6 +17,7 @@ from helpers import (
     commit_all,
     git,
     propose,
+    python,
     read,
     select,
     widen,
@@ -184,3 +185,45 @@ def test_a_project_without_intents_gets_its_fix_by_a_proposal_and_a_widening(roo
         root / "docs/guide.md"
     ).read_text() == "a = 2\na is 2\n"
     assert not (root / INTENTS).exists()
+
+
+def test_words_are_shown_as_markdown_while_they_arrive(project):
+    release = threading.Event()
+    text = "**Bold** <tag> &#13; [here](http://a.example)\n\n- one\n- two"
+    with FakeApi(Held(text, release)) as api, console(project, api) as child:
+        child.send("hi\r")
+        child.expect_exact("\x1b[1mBold\x1b[0m <tag> &#13; ")
+        child.expect_exact("http://a.example")
+        release.set()
+        child.expect_exact("tokens: 10 in (4 cached), 3 out")
+        child.expect(r"\x1b\[\?2004h")
+
+
+def chat(project, api, lines, *args):
+    model = ["--model", "openai:m", "--base-url", api.url]
+    return cli(project, "chat", *model, *args, stdin=lines).stdout
+
+
+def test_edits_and_failures_are_shown_and_clear_starts_anew(project):
+    write_files(project, {"src/a.py": "one\ntwo\nthree\n"})
+    script = [
+        select(),
+        write("src/a.py", "one\n2\nthree\n"),
+        python("print(*range(99), sep='\\n'); exit(1)"),
+    ]
+    with FakeApi(*script, "done", "hello") as api:
+        shown = chat(project, api, "go\n/diff\n/clear\n/diff\nhi\n")
+    assert shown.count("   one\n  -two\n  +2\n   three\n") == 2
+    assert ("98" in shown, " 50" in shown, "Nothing has changed." in shown) == (True, False, True)
+    assert [each["role"] for each in api.bodies[-1]["messages"]] == ["system", "user"]
+    assert "write_to_file" not in json.dumps(api.bodies[-1]["tools"])
+
+
+def test_resume_shows_the_last_exchanges_and_a_finished_workflow_starts_over(project):
+    write_files(project, {POLICY: "workflows: {w: [{name: plan}, {name: build}]}"})
+    with FakeApi(select(), "planned", "built", "planned again", "built again") as api:
+        chat(project, api, "first\n", "--workflow", "w")
+        shown = chat(project, api, "second\n", "--resume")
+    assert "> first\nplanned\nbuilt\n" in shown
+    assert "<phase>plan" in api.bodies[3]["messages"][-1]["content"]
+    assert "<active_intent>A" in api.bodies[3]["messages"][-1]["content"]

@@ -243,4 +243,4 @@ def test_bad_json_and_missing_ids_from_a_local_server_are_answered(root):
 def test_a_call_cut_short_by_the_token_limit_does_not_run(root):
     body = messages(None, [write("src/a.py", "half")]) | {"stop_reason": "max_tokens"}
     result, _ = converse(active(root), Anthropic, [body, "ok"])
-    assert codes(result.results) == ["invalid_arguments"]
+    assert (result.status, result.results) == ("incomplete", [])

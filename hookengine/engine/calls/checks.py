@@ -86,6 +86,20 @@ def verdict(
 ) -> Verdict:
     """`guards_said` is from an earlier verdict under this grant, so they are not asked again."""
     refusal = _first_refusal(session, resolved, opening, tickets, ask_guards=guards_said is None)
+    return _verdict_after(session, resolved, refusal, guards_said)
+
+
+def guards_verdict(session: Session, resolved: ResolvedCall) -> Verdict:
+    """For a call that has passed all the other checks."""
+    return _verdict_after(session, resolved, _veto(session, resolved), None)
+
+
+def _verdict_after(
+    session: Session,
+    resolved: ResolvedCall | None,
+    refusal: Refusal | None,
+    guards_said: str | None,
+) -> Verdict:
     if refusal is not None and refusal.decision.code == "approval_required":
         guards_said, refusal = refusal.decision.message, None
     if refusal is not None or resolved is None:

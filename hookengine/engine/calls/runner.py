@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
 from hookengine.core.approvals import Approver
 from hookengine.core.calls import BY_USER, VERIFYING, Decision, ToolCall, ToolResult, refuse
@@ -13,23 +14,20 @@ from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import quoted, suggest
-from hookengine.engine.calls import changes, completing, observing, open_calls
-from hookengine.engine.calls.checks import Refusal, Verdict
+from hookengine.engine.calls import changes, completing, open_calls
+from hookengine.engine.calls.carrying import Carrier, OnResult
+from hookengine.engine.calls.checks import Refusal, Verdict, guards_verdict
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
-from hookengine.engine.calls.executing import Execute, call_context, describe_failure, execute
+from hookengine.engine.calls.executing import Execute
 from hookengine.engine.calls.gate import UNRECORDED, Gate
 from hookengine.engine.calls.resolving import ResolvedCall, resolve
-from hookengine.engine.calls.results import record
 from hookengine.engine.calls.tickets import Ticket
 from hookengine.engine.ledger_events import decision_event
-from hookengine.engine.plugins import forbid_re_entry, withheld
+from hookengine.engine.plugins import forbid_re_entry
 from hookengine.engine.state import approvals, phasing, responses, work
 from hookengine.engine.state.session import Session
-from hookengine.engine.sync_async import Steps, Work
+from hookengine.engine.sync_async import Steps, Work, off_any_loop, together
 from hookengine.workspace import transaction
-
-T = TypeVar("T")
-OnResult = Callable[[ToolResult], object]
 
 _ATTEMPTS = 20
 _UNSETTLED = Refusal(
@@ -38,8 +36,6 @@ _UNSETTLED = Refusal(
 _APPROVER_FAILED = Refusal(
     refuse("rejected", "approver", "Asking for approval failed. Tell the user.")
 )
-_CANCELLED = refuse("rejected", "cancelled", "Cancelled: this call did not run.")
-_INTERRUPTED = "Cancelled while it ran. It may have done part of its work."
 
 
 class _Route(NamedTuple):
@@ -50,6 +46,8 @@ class _Route(NamedTuple):
     opening: Grant | None
     dispatcher: Execute | None = None
     on_result: OnResult = lambda result: None
+    # Where its execution waits, to run together with others.
+    batch: list[Steps[ToolResult]] | None = None
 
 
 class Runner:
@@ -57,6 +55,7 @@ class Runner:
         self.session = session
         self.gate = Gate(session, approver)
         self.context = context
+        self._carrier = Carrier(session, self.gate.tickets, context)
 
     def _handle(self, call: ToolCall, route: _Route) -> Steps[Ticket]:
         """Resolve, check, ask, commit, execute, record.
@@ -71,12 +70,10 @@ class Runner:
         while ticket is None:
             if route.executor is Executor.HOST and (earlier := gate.repeat(call)):
                 return earlier
-            # 1. Resolve its effects.
+            # 1. Resolve its effects. 2. Run the checks. Guards are asked once for each grant.
             grant, attempts = session.settled(), attempts + 1
-            resolved = resolve(session, call, grant, route.executor, by_host=by_host)
-            # 2. Run the checks. Guards are asked once for each grant.
             said = judged.guards_said if grant is judged_under else None
-            judged = yield from self._with_hooks(gate.judge, resolved, route.opening, said)
+            resolved, judged = yield from self._examine(call, grant, route, said)
             judged, judged_under = Verdict(_UNSETTLED) if attempts > _ATTEMPTS else judged, grant
             # 3. Ask the user.
             question = judged.question
@@ -89,52 +86,44 @@ class Runner:
                     approved = question.key if answer else ""
                     continue
                 judged = Verdict(_APPROVER_FAILED)
-            is_completion = (
-                resolved and resolved.entry.engine_tool and BEHAVIOURS[call.name].verifies
-            )
-            if is_completion and not judged.refusal and standing == "approved":
+            verifies = resolved and resolved.entry.engine_tool and BEHAVIOURS[call.name].verifies
+            if verifies and not judged.refusal and standing == "approved":
                 unfinished = yield from self._verify()
                 judged = judged if unfinished is None else Verdict(Refusal(unfinished))
             # 4. Commit: write the ledger, and charge the budget.
-            ticket = gate.commit(call, grant, resolved, judged, by_host=by_host)
+            commit = partial(gate.commit, call, grant, resolved, judged, by_host=by_host)
+            ticket = yield from off_any_loop(commit, session.may_wait)
         if route.executor is Executor.HOST:
             # The host executes it, and then calls `record`.
-            yield from self._begin_comparison(ticket, grant)
+            yield from self._carrier.begin_comparison(ticket, grant)
             open_calls.keep(session, ticket)
         elif not by_host:
             # 5. Execute. 6. Record.
-            yield from self._execute_and_record(ticket, grant, route)
+            steps = self._carrier.carry_out(ticket, grant, route.dispatcher, route.on_result)
+            if route.batch is None:
+                yield from steps
+            else:
+                route.batch.append(steps)
         return ticket
 
-    def _execute_and_record(
-        self, ticket: Ticket, grant: Grant | None, route: _Route
-    ) -> Steps[None]:
-        """Whatever happens, the call gets exactly one result. `grant` is None for the user's."""
-        decision, resolved = ticket.decision, ticket.resolved
-        output: object = decision.reply if decision else decision.message
-        failed = not decision
-        try:
-            if (
-                decision
-                and resolved
-                and (decision.reply is None or not resolved.entry.is_engines_alone)
-            ):
-                yield from self._begin_comparison(ticket, grant)
-                context = call_context(self.session, resolved, grant, self.context)
-                output = yield from execute(resolved, context, route.dispatcher)
-        except (Exception, SystemExit) as error:
-            output, failed = describe_failure(error), True
-        except BaseException:
-            route.on_result(self._announce(ticket, self._record(ticket, _INTERRUPTED, True)))
-            raise
-        result = self._record(ticket, output, failed)
-        try:
-            result = yield from self._with_hooks(self._transformed, ticket, result)
-        except BaseException:
-            result = withheld(result)
-            raise
-        finally:
-            route.on_result(self._announce(ticket, result))
+    def _examine(
+        self, call: ToolCall, grant: Grant, route: _Route, guards_said: str | None
+    ) -> Steps[tuple[ResolvedCall | None, Verdict]]:
+        """What looks at the disk keeps off an event loop. Guards stay on it, where they can."""
+        session, entry = self.session, grant.catalog.entries.get(call.name)
+        at_once = session.may_wait or not grant.is_enforced or guards_said is not None
+
+        def examine() -> tuple[ResolvedCall | None, Verdict]:
+            resolved = resolve(session, call, grant, route.executor, by_host=route.opening is None)
+            return resolved, self.gate.judge(
+                resolved, route.opening, guards_said if at_once else ""
+            )
+
+        is_slow = session.may_wait or (entry is not None and entry.has_effects)
+        resolved, judged = yield from off_any_loop(examine, is_slow)
+        if resolved and session.hooks.plugins and not (at_once or judged.refusal):
+            judged = guards_verdict(session, resolved)
+        return resolved, judged
 
     def _verify(self) -> Steps[Decision | None]:
         """Run the `verify_commands` that are owed, as the built-in shell runs any command."""
@@ -143,61 +132,73 @@ class Runner:
         if owed is None:
             return completing.BARRED
         for resolved in owed:
-            call, intent_id = resolved.call, id_of(resolved.grant.intent)
-            decision = Decision(True, "ok", VERIFYING)
-            about = (intent_id, resolved.entry, resolved.effects)
-            if not session.note(
-                decision_event("verify", call, decision, *about, disk=session.disk)
-            ):
+            call, grant, decision = resolved.call, resolved.grant, Decision(True, "ok", VERIFYING)
+            about = (id_of(grant.intent), resolved.entry, resolved.effects)
+            event = decision_event("verify", call, decision, *about, disk=session.disk)
+            if not session.note(event):
                 return UNRECORDED
             session.announce("on_decision", call=call, decision=decision)
-            results: list[ToolResult] = []
-            route = _Route(Executor.HANDLER, None, None, results.append)
-            yield from self._execute_and_record(
-                Ticket(call, decision, intent_id, resolved), resolved.grant, route
-            )
-            if results[0].is_error:
-                return completing.failure(call, results[0], resolved.grant)
-        return (
-            None
-            if not owed or work.note_verified(session, changes_before)
-            else completing.OVERTAKEN
-        )
+            ticket = Ticket(call, decision, id_of(grant.intent), resolved)
+            result = yield from self._carrier.carry_out(ticket, grant)
+            if result.is_error:
+                return completing.failure(call, result, grant)
+        is_settled = not owed or work.note_verified(session, changes_before)
+        return None if is_settled else completing.OVERTAKEN
 
     # The ways in.
 
     def run(
-        self, calls: Iterable[ToolCall], dispatcher: Execute | None, on_result: OnResult | None
+        self,
+        calls: Iterable[ToolCall],
+        dispatcher: Execute | None,
+        on_result: OnResult | None,
+        *,
+        parallel: bool,
     ) -> Steps[list[ToolResult]]:
         """One whole response. After a cancellation, the remaining calls are recorded as errors."""
         queue = list(calls)
+        arrived: dict[int, ToolResult] = {}
         results: list[ToolResult] = []
 
-        def keep(result: ToolResult) -> None:
-            results.append(result)
-            if on_result is not None:
-                on_result(result)
+        def keep(place: int, result: ToolResult) -> None:
+            arrived[place] = result
+            while len(results) in arrived:
+                results.append(arrived[len(results)])
+                if on_result is not None:
+                    on_result(results[-1])
 
         executor = Executor.HANDLER if dispatcher is None else Executor.DISPATCHER
-        route = _Route(executor, self._open_response(), dispatcher, keep)
+        opening = yield from off_any_loop(self._open_response, self.session.may_wait)
+        batch: list[Steps[ToolResult]] = []
         try:
-            for call in queue:
-                yield from self._handle(call, route)
+            for place, call in enumerate(queue):
+                joins = parallel and self._only_reads(call)
+                if batch and not joins:
+                    yield Work(together, (batch,))
+                    batch = []
+                route = _Route(executor, opening, dispatcher, partial(keep, place))
+                yield from self._handle(call, route._replace(batch=batch if joins else None))
+            if batch:
+                yield Work(together, (batch,))
         finally:
             responses.end_response(self.session)
-            for call in queue[len(results) :]:
-                ticket = Ticket(call, _CANCELLED)
-                keep(self._announce(ticket, self._record(ticket, _CANCELLED.message, True)))
+            for place in [each for each in range(len(queue)) if each not in arrived]:
+                keep(place, self._carrier.cancel(queue[place]))
         return results
+
+    def _only_reads(self, call: ToolCall) -> bool:
+        resolved = resolve(self.session, call, self.session.grant(), Executor.HANDLER)
+        if resolved is None or resolved.entry.engine_tool is not None:
+            return False
+        return resolved.effects.safe and not resolved.effects.writes
 
     def authorize(self, call: ToolCall) -> Steps[Decision]:
         ticket = yield from self._handle(call, _Route(Executor.HOST, self._open_response()))
         return ticket.decision
 
-    def record(self, call: ToolCall, output: object, *, is_error: bool) -> ToolResult:
+    def record(self, call: ToolCall, output: object, *, is_error: bool) -> Steps[ToolResult]:
         ticket = open_calls.take(self.session, self.gate.tickets, call)
-        result = self._record(ticket, output, is_error)
-        return self._announce(ticket, self._transformed(ticket, result))
+        return self._carrier.record(ticket, output, failed=is_error)
 
     def finish_phase(self) -> Steps[Decision | None]:
         """The model has answered without a call. That meets what `attempt_completion` meets."""
@@ -231,12 +232,8 @@ class Runner:
                     "ledger", BY_USER, "The ledger cannot be written, so it did not run."
                 )
             session.announce("on_decision", call=call, decision=decision)
-        results: list[ToolResult] = []
         ticket = Ticket(call, decision, resolved=resolved, phase_visit=session.root.phase_visit)
-        yield from self._execute_and_record(
-            ticket, None, _Route(Executor.HANDLER, None, None, results.append)
-        )
-        return results[0]
+        return (yield from self._carrier.carry_out(ticket, None))
 
     def tidy_up(self) -> None:
         """Before a new turn: no result will come for the calls of the last one."""
@@ -256,38 +253,6 @@ class Runner:
     def _recover_patches(self) -> None:
         sandboxed = self.session.setup.catalog.policy.sandbox.enabled
         transaction.recover(self.session.disk, sandboxed=sandboxed)
-
-    def _begin_comparison(self, ticket: Ticket, grant: Grant | None) -> Steps[None]:
-        resolved = ticket.resolved
-        if ticket.decision and resolved and resolved.effects.touches_files:
-            begin = Work(
-                changes.begin,
-                (self.session, resolved, grant and observing.as_judged(self.session, grant)),
-            )
-            # Reading the whole workspace must not hold an event loop up.
-            ticket.comparison = (yield begin) if resolved.effects.is_opaque else begin.do()
-
-    def _with_hooks(self, function: Callable[..., T], *arguments: Any) -> Steps[T]:
-        if not self.session.hooks.has_async:
-            return function(*arguments)
-        result: T = yield Work(function, arguments, awaits_hooks=True)
-        return result
-
-    def _transformed(self, ticket: Ticket, result: ToolResult) -> ToolResult:
-        """The result of the user's own call goes to the user, and not to the model."""
-        if ticket.decision.rule == BY_USER:
-            return result
-        return self.session.hooks.transformed(self.session.engine(), ticket.call, result)
-
-    def _announce(self, ticket: Ticket, result: ToolResult) -> ToolResult:
-        self.session.announce("on_tool_result", call=ticket.call, result=result)
-        return result
-
-    def _record(self, ticket: Ticket, output: object, is_error: bool) -> ToolResult:
-        try:
-            return record(self.session, ticket, output, is_error=is_error)
-        finally:
-            self.gate.tickets.remove(ticket)
 
 
 def _decide_for_the_user(

@@ -63,6 +63,13 @@ class Family:
     def add_independent(self, session: Session) -> None:
         self._independent = [weakref.ref(each) for each in (*self.independent(), session)]
 
+    @property
+    def lock(self) -> threading.RLock:
+        return self._lock
+
+    def use_lock_of(self, other: Family) -> None:
+        self._lock = other.lock
+
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Hold the lock. Observers hear of the changes afterwards, outside it."""

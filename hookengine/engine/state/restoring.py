@@ -104,7 +104,9 @@ def _note_restore(session: Session, snapshot: Snapshot, *, kept: bool) -> None:
     if ledger is None:
         return
     # A sub-agent starts in ACTION with no record of that.
-    unrecorded = (now.state, id_of(now.intent)) if session.parent else (REQUEST, None)
+    # Nor can a host's own store be asked what it has.
+    is_unknown = session.parent is not None or ledger.sink is not None
+    unrecorded = (now.state, id_of(now.intent)) if is_unknown else (REQUEST, None)
     source, intent_before = ledger.last_state() or unrecorded
     if not kept or (source, intent_before) != (now.state, id_of(now.intent)):
         intent_id = snapshot.intent and snapshot.intent.id

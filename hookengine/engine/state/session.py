@@ -109,12 +109,23 @@ class Session:
     @property
     def ledger(self) -> Ledger | None:
         settings = self.setup.catalog.policy.ledger
-        if not (self.family.sources.ledger and settings.enabled):
+        sources = self.family.sources
+        if sources.sink is None and not (sources.ledger and settings.enabled):
             return None
         marks = {"depth": len(self.conversation.delegations), "agent": self.root.agent}
         return Ledger(
-            self.disk.path, self.conversation.id, settings.fsync, marks, self.setup.has_folder
+            self.disk.path,
+            self.conversation.id,
+            settings.fsync,
+            marks,
+            self.setup.has_folder,
+            sources.sink,
         )
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether any step may wait for a hook or a store, and so must keep off an event loop."""
+        return self.hooks.has_async or self.family.sources.sink is not None
 
     def note(self, *events: Event) -> bool:
         """Write to the ledger. False if that failed."""

@@ -77,3 +77,11 @@ def sibling(engine: object, other: Session, agent: str | None) -> Session:
         )
         baselines = other.baselines if agent is None else Baselines(parent=other.baselines)
         return Session(engine, other.family, conversation, baselines, is_sibling=True, agent=agent)
+
+
+def share_budgets(session: Session, other: Session) -> None:
+    """Its tools and its rules stay its own, which a sub-agent's and a sibling's are not."""
+    session.family.use_lock_of(other.family)
+    with session.changing():
+        other.accounts.merge(session.accounts.spent, {})
+        session.accounts.spent, session.accounts.clock = other.accounts.spent, other.accounts.clock

@@ -1,0 +1,23 @@
+"""What `Task.stream` and `Task.astream` yield. The last item is always the `TaskResult`."""
+
+from hookengine.task.events import (
+    ApprovalEvent,
+    CallEvent,
+    DecisionEvent,
+    Event,
+    PhaseEvent,
+    ResultEvent,
+    TaskResult,
+    TextEvent,
+)
+
+__all__ = [
+    "ApprovalEvent",
+    "CallEvent",
+    "DecisionEvent",
+    "Event",
+    "PhaseEvent",
+    "ResultEvent",
+    "TaskResult",
+    "TextEvent",
+]

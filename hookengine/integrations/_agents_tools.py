@@ -1,0 +1,174 @@
+"""The OpenAI Agents SDK's tools: as the gate sees them, and with the gate around them."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import agents
+from agents import FunctionTool, RunContextWrapper, ToolGuardrailFunctionOutput
+
+from hookengine.core.calls import ToolCall
+from hookengine.core.tools.tool import Tool, Toolset
+from hookengine.hosting import hosted_tool, server_tool
+from hookengine.integrations._adapter import Run, need_members
+
+_MAY_RUN = ("ok", "approval_required")
+# An attribute of a call's context. The SDK has made a failure into text before the gate sees it.
+_FAILED = "_hookengine_failed"
+# An attribute of a run's context: the tools have been fetched, and the model is yet to be asked.
+MID_STEP = "_hookengine_mid_step"
+
+
+class _Rewritten(str):
+    """Text in place of a tool's output, so that its output schema does not apply."""
+
+
+class _GateText(_Rewritten):
+    """A refusal or the engine's own reply, which is never a run's final output."""
+
+
+@cache
+def check_sdk() -> None:
+    probe = agents.function_tool(lambda: None, name_override="probe")
+    need_members("openai-agents", probe, "_tool_origin", "_agent_instance")
+    need_members("openai-agents", probe.on_invoke_tool, "_on_handled_error")
+    need_members("openai-agents", agents.Handoff, "_agent_ref")
+    need_members("openai-agents", agents.RunState, "_context")
+
+
+def checked(tool: FunctionTool, run: Run) -> FunctionTool:
+    name, inner = name_of(tool), _noticing_failure(tool)
+
+    async def needs_approval(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
+        call = ToolCall(name, arguments, call_id)
+        if await run.host.aside(run.host.question, call) is not None:
+            return True
+        own = tool.needs_approval
+        if not own or (await run.host.aside(run.engine.check, call)).code not in _MAY_RUN:
+            return False  # Nobody is asked about a call that will be refused.
+        return bool(await _settled(own(context, arguments, call_id) if callable(own) else own))
+
+    async def invoke(context: Any, arguments: str) -> Any:
+        call = ToolCall(name, arguments, context.tool_call_id)
+        if context.is_tool_approved(name, call.id) and (
+            request := await run.host.aside(run.host.question, call)
+        ):
+            run.host.answer(request.id, True)
+        text = await run.host.aside(run.own_result, call, await run.engine.aauthorize(call))
+        if text is not None:
+            return _GateText(text)
+        async with run.arunning(call):
+            output = await inner.on_invoke_tool(context, arguments)
+        text, added = await run.arecord(call, output, is_error=hasattr(context, _FAILED))
+        return output if added == "" else _Rewritten(text)
+
+    outer = copy.copy(tool)
+    outer.on_invoke_tool, outer.needs_approval = invoke, needs_approval
+    if tool.output_json_schema is not None:
+        outer.tool_output_guardrails = [*(tool.tool_output_guardrails or ()), _past_the_schema]
+    return outer
+
+
+@agents.tool_output_guardrail
+def _past_the_schema(data: Any) -> ToolGuardrailFunctionOutput:
+    if isinstance(data.output, _Rewritten):
+        return ToolGuardrailFunctionOutput.reject_content(data.output)
+    return ToolGuardrailFunctionOutput.allow()
+
+
+def _noticing_failure(tool: FunctionTool) -> FunctionTool:
+    """A copy gets an invoker of its own, so the agent's own tool is left as it is."""
+    copied = copy.copy(tool)
+    invoker: Any = copied.on_invoke_tool
+    report = getattr(invoker, "_on_handled_error", None)
+    if report is not None and invoker is not tool.on_invoke_tool:
+
+        def notice(tool: Any, error: Any, arguments: Any, context: Any) -> None:
+            setattr(context, _FAILED, True)
+            report(tool, error, arguments, context)
+
+        invoker._on_handled_error = notice  # noqa: SLF001
+    return copied
+
+
+class _ErrorNotice:
+    def __init__(self, own: Any) -> None:
+        self._own = own
+
+    def __call__(self, result: Any) -> Any:
+        if result.is_error:
+            setattr(result.run_context, _FAILED, True)
+        return self._own and self._own(result)
+
+
+def notice_errors(server: Any) -> None:
+    """Only a server's data extractor is told of an MCP result's `isError`."""
+    own = getattr(server, "custom_data_extractor", None)
+    if not isinstance(own, _ErrorNotice):
+        server.custom_data_extractor = _ErrorNotice(own)
+
+
+class StopRule:
+    """An agent's `tool_use_behavior`, for the results of its own tools alone."""
+
+    def __init__(self, own: Any) -> None:
+        self._own = own
+
+    async def __call__(self, context: Any, results: list[agents.FunctionToolResult]) -> Any:
+        verdict = await self._verdict(context, results)
+        if getattr(verdict, "is_final_output", False):
+            setattr(context, MID_STEP, False)
+        return verdict
+
+    async def _verdict(self, context: Any, results: list[agents.FunctionToolResult]) -> Any:
+        real = [each for each in results if not isinstance(each.output, _GateText)]
+        if real and callable(self._own):
+            return await _settled(self._own(context, real))
+        if isinstance(self._own, dict):
+            names = self._own.get("stop_at_tool_names", ())
+            real = [r for r in real if r.tool.name in names or r.tool.qualified_name in names]
+        return agents.ToolsToFinalOutputResult(bool(real), real[0].output if real else None)
+
+
+async def _settled(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def name_of(tool: Any) -> str:
+    if isinstance(tool, FunctionTool):
+        return tool.qualified_name
+    is_mcp = tool.name == "hosted_mcp"
+    return str(getattr(tool, "tool_config", {}).get("server_label") if is_mcp else tool.name)
+
+
+def toolsets(tools: Sequence[agents.Tool]) -> list[Toolset]:
+    groups: dict[str, list[Tool]] = {"custom": []}
+    for each in tools:
+        if not isinstance(each, FunctionTool):
+            groups["custom"].append(hosted_tool(name_of(each)))
+            continue
+        about = (name_of(each), each.description, _as_accepted(each.params_json_schema))
+        # The SDK has no public way to tell which MCP server a tool comes from.
+        server = getattr(each._tool_origin, "mcp_server_name", None)  # noqa: SLF001
+        if server is None:
+            groups["custom"].append(Tool(*about))
+        else:
+            hint = getattr(each.mcp_annotations, "read_only_hint", None)
+            groups.setdefault(server, []).append(server_tool(*about, read_only_hint=hint))
+    return [Toolset(name, members) for name, members in groups.items()]
+
+
+def _as_accepted(schema: dict[str, Any]) -> dict[str, Any]:
+    """A strict schema calls every argument required, and drops a default of None."""
+
+    def has_default(name: str) -> bool:
+        about = schema.get("properties", {}).get(name)
+        return isinstance(about, dict) and (
+            "default" in about or {"type": "null"} in about.get("anyOf", ())
+        )
+
+    return {**schema, "required": [n for n in schema.get("required", ()) if not has_default(n)]}

@@ -1,0 +1,86 @@
+"""Using a sync model from async code, and an async one from sync code."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Generator
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from hookengine.engine.sync_async import aside, awaited
+
+T = TypeVar("T")
+
+_END: Any = object()
+
+
+def waited_for(value: T | Awaitable[T]) -> T:
+    """An async client keeps its connections open, so it needs the same loop each time."""
+    if not inspect.isawaitable(value):
+        return value
+    loop, thread = _lasting_loop(os.getpid())
+    if threading.current_thread() is thread:
+        return awaited(value)
+
+    async def wait() -> Any:
+        return await value
+
+    running = asyncio.run_coroutine_threadsafe(wait(), loop)
+    try:
+        result: T = running.result()
+    finally:
+        running.cancel()
+    return result
+
+
+def items_of(stream: Any) -> Generator[Any, None, None]:
+    """`stream` is sync or async, and may have to be awaited first. It is closed at the end."""
+    stream = waited_for(stream)
+    try:
+        if hasattr(stream, "__aiter__"):
+            iterator = aiter(stream)
+            while (item := waited_for(anext(iterator, _END))) is not _END:
+                yield item
+        else:
+            yield from stream
+    finally:
+        with suppress(RuntimeError):  # An interrupted async generator may still be running.
+            waited_for(_close(stream))
+
+
+async def aitems_of(stream: Any) -> AsyncGenerator[Any, None]:
+    stream = await stream if inspect.isawaitable(stream) else stream
+    try:
+        if hasattr(stream, "__aiter__"):
+            async for item in stream:
+                yield item
+        elif isinstance(stream, list):
+            for item in stream:
+                yield item
+        else:
+            iterator = iter(stream)
+            while (item := await aside(next, iterator, _END)) is not _END:
+                yield item
+    finally:
+        with suppress(ValueError):  # After a cancellation, its thread may still be reading.
+            closing = _close(stream)
+            if inspect.isawaitable(closing):
+                await closing
+
+
+def _close(stream: Any) -> Any:
+    close = getattr(stream, "aclose", None) or getattr(stream, "close", None)
+    return close and close()
+
+
+@cache
+def _lasting_loop(process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    """One for each process, since a fork takes no thread along."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="hookengine-models", daemon=True)
+    thread.start()
+    return loop, thread

@@ -1,0 +1,319 @@
+"""`Task`: lets a model work through an engine, from sync or async code, streamed or not."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import aclosing, closing
+from functools import partial
+from typing import Any
+
+from hookengine.core.calls import ToolCall, ToolResult
+from hookengine.core.errors import ConfigError, HookEngineError
+from hookengine.engine.facade import HookEngine
+from hookengine.engine.sync_async import off_the_loop
+from hookengine.hosting import Host
+from hookengine.providers.loops import aitems_of, items_of, waited_for
+from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
+from hookengine.task import history
+from hookengine.task.events import (
+    CallEvent,
+    DecisionEvent,
+    Event,
+    ResultEvent,
+    TaskResult,
+    TextEvent,
+)
+from hookengine.task.turn import Memory, Turn
+
+_VERSION = 1
+_NO_RESPONSE = ModelResponse(incomplete="the stream gave no response")
+# Sets a turn up, and gives the response that it starts with, if any.
+_Start = Callable[[], tuple[Turn, ModelResponse | None]]
+
+
+class Task:
+    """Lets a model work through an engine. Each `run` is one user turn of one conversation.
+
+    `max_rounds` bounds the model requests of a turn. `instructions` join the system prompt.
+    `execute` and `parallel` are as in `HookEngine.run`. An error from the model is raised, and
+    leaves `messages` valid, so the next `run` goes on from there.
+    """
+
+    def __init__(
+        self,
+        engine: HookEngine,
+        model: Model,
+        *,
+        max_rounds: int = 50,
+        instructions: str = "",
+        execute: Callable[[ToolCall], Any] | None = None,
+        parallel: bool = False,
+    ) -> None:
+        if max_rounds < 1:
+            raise ConfigError("max_rounds must be at least 1")
+        self.engine = engine
+        self.model = model
+        self.max_rounds = max_rounds
+        self._instructions = instructions
+        self._running: dict[str, Any] = {"execute": execute, "parallel": parallel}
+        self._host = Host(engine)
+        self._memory = Memory()
+
+    @property
+    def messages(self) -> list[Message]:
+        """The history."""
+        return self._memory.messages
+
+    @messages.setter
+    def messages(self, messages: list[Message]) -> None:
+        self._memory.messages = messages
+
+    @property
+    def round(self) -> int:
+        """The model requests made so far in the present phase."""
+        return self._memory.round
+
+    @round.setter
+    def round(self, number: int) -> None:
+        self._memory.round = number
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        keep_intent: bool | None = None,
+        intent_ids: Iterable[str] | None = None,
+    ) -> TaskResult:
+        """`keep_intent` and `intent_ids` go to `begin_request`.
+
+        By default the turn starts locked, unless the host has just set it up itself (with a
+        handshake or `begin_request`), or the last one stopped for the user or on an error.
+        """
+        return _last(self._events(partial(self._begin, prompt, keep_intent, intent_ids), False))
+
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        keep_intent: bool | None = None,
+        intent_ids: Iterable[str] | None = None,
+    ) -> TaskResult:
+        """Like `run`, for async code."""
+        return await _alast(
+            self._aevents(partial(self._begin, prompt, keep_intent, intent_ids), False)
+        )
+
+    def stream(
+        self,
+        prompt: str,
+        *,
+        keep_intent: bool | None = None,
+        intent_ids: Iterable[str] | None = None,
+    ) -> Generator[Event, None, None]:
+        """Like `run`, but it yields `hookengine.events` as it goes, and last the `TaskResult`."""
+        return self._events(partial(self._begin, prompt, keep_intent, intent_ids), True)
+
+    def astream(
+        self,
+        prompt: str,
+        *,
+        keep_intent: bool | None = None,
+        intent_ids: Iterable[str] | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """Like `stream`, for async code. Closing it cancels the call that is running."""
+        return self._aevents(partial(self._begin, prompt, keep_intent, intent_ids), True)
+
+    def resume(self) -> TaskResult:
+        """Go on with a turn that stopped, with no new message from the user.
+
+        Each call whose approval has been answered meanwhile runs first, or is refused.
+        """
+        return _last(self._events(self._go_on, False))
+
+    async def aresume(self) -> TaskResult:
+        """Like `resume`, for async code."""
+        return await _alast(self._aevents(self._go_on, False))
+
+    def snapshot(self) -> dict[str, Any]:
+        """The history and the engine's snapshot, as JSON data."""
+        memory = self._memory
+        return {
+            "version": _VERSION,
+            "engine": self.engine.snapshot(),
+            "messages": history.as_data(history.answered(memory.messages)),
+            "waiting": history.as_data(memory.waiting),
+            "round": memory.round,
+            "told": memory.told,
+            "interrupted": memory.interrupted,
+        }
+
+    def restore(self, snapshot: Mapping[str, Any]) -> None:
+        """Go on from `snapshot()`, which is trusted input.
+
+        A damaged or newer one raises `ConfigError`, and leaves the engine locked.
+        """
+        try:
+            if snapshot["version"] != _VERSION:
+                raise ValueError(f"its version is {snapshot['version']!r}; upgrade hookengine")
+            messages = list(map(history.read_message, snapshot["messages"]))
+            waiting = list(map(history.read_call, snapshot["waiting"]))
+            state = (int(snapshot["round"]), str(snapshot["told"]), bool(snapshot["interrupted"]))
+            of_engine = snapshot["engine"]
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            self.engine.revoke()
+            raise ConfigError(f"the task's snapshot cannot be read: {error!r}") from None
+        self.engine.restore(of_engine)
+        self._memory = Memory(messages, *state, waiting)
+
+    def _turn(self) -> Turn:
+        instructions = f"{self._instructions}\n\n{self.engine.instructions()}".lstrip()
+        return Turn(self._host, self._memory, instructions, self.max_rounds)
+
+    def _begin(
+        self, prompt: str, keep_intent: bool | None, intent_ids: Iterable[str] | None
+    ) -> tuple[Turn, None]:
+        memory = self._memory
+        goes_on = self._host.is_prepared or memory.interrupted
+        if intent_ids is None and (goes_on or keep_intent):
+            intent_ids = self._host.intent_ids
+        keep_intent = goes_on if keep_intent is None else keep_intent
+        self.engine.begin_request(prompt, intent_ids=intent_ids, keep_intent=keep_intent)
+        memory.round, memory.told, memory.waiting = 0, "", []
+        turn = self._turn()
+        turn.say(prompt)
+        return turn, None
+
+    def _go_on(self) -> tuple[Turn, ModelResponse | None]:
+        if not (self._memory.waiting or (self.messages and self.messages[-1].role != "assistant")):
+            raise HookEngineError(
+                "There is nothing to resume: no call waits, and the model has answered."
+            )
+        turn = self._turn()
+        return turn, turn.answered_calls()
+
+    def _events(self, start: _Start, streams: bool) -> Generator[Event, None, None]:
+        turn, response = start()
+        while True:
+            try:
+                if response is None:
+                    step = turn.next_step()
+                    yield from turn.news()
+                    if isinstance(step, TaskResult):
+                        break
+                    response = _NO_RESPONSE
+                    with closing(items_of(self._answer(step, streams))) as items:
+                        for item in items:
+                            if isinstance(item, str):
+                                yield TextEvent(item)
+                            else:
+                                response = item
+                yield from map(CallEvent, () if response.incomplete else response.calls)
+            except BaseException:
+                self._host.end_response()
+                raise
+            calls, response = turn.hear(response), None
+            results: list[ToolResult] = []
+            try:
+                self.engine.run(calls, on_result=results.append, **self._running)
+            finally:
+                turn.keep(calls, results)
+            for call, result in zip(calls, results, strict=True):
+                yield from _reports(call, result)
+        yield step
+
+    async def _aevents(self, start: _Start, streams: bool) -> AsyncGenerator[Event, None]:
+        turn, response = await self._host.aside(start)
+        while True:
+            try:
+                if response is None:
+                    step = await self._host.aside(turn.next_step)
+                    for event in turn.news():
+                        yield event
+                    if isinstance(step, TaskResult):
+                        break
+                    response = _NO_RESPONSE
+                    async with aclosing(aitems_of(await self._aanswer(step, streams))) as items:
+                        async for item in items:
+                            if isinstance(item, str):
+                                yield TextEvent(item)
+                            else:
+                                response = item
+                for call in () if response.incomplete else response.calls:
+                    yield CallEvent(call)
+            except BaseException:
+                self._host.end_response()
+                raise
+            calls, response = turn.hear(response), None
+            async with aclosing(self._arun_calls(turn, calls, live=streams)) as reports:
+                async for event in reports:
+                    yield event
+        yield step
+
+    async def _arun_calls(
+        self, turn: Turn, calls: Sequence[ToolCall], *, live: bool
+    ) -> AsyncGenerator[Event, None]:
+        """`live` reports each result as it comes, which takes an asyncio task of its own."""
+        results: list[ToolResult] = []
+        arriving: asyncio.Queue[ToolResult | None] = asyncio.Queue()
+
+        def keep(result: ToolResult) -> None:
+            results.append(result)
+            arriving.put_nowait(result)
+
+        work = self.engine.arun(calls, on_result=keep, **self._running)
+        running = asyncio.ensure_future(work) if live else None
+        try:
+            if running is not None:
+                running.add_done_callback(lambda _: arriving.put_nowait(None))
+                for call in calls:
+                    if (result := await arriving.get()) is None:
+                        break
+                    for event in _reports(call, result):
+                        yield event
+            await (running or work)
+        finally:
+            try:
+                if running is not None and running.cancel():
+                    await asyncio.wait([running])
+            finally:
+                turn.keep(calls, results)
+
+    def _answer(self, request: ModelRequest, streams: bool) -> Any:
+        """Pieces of text, and then the response."""
+        if streams and hasattr(self.model, "stream"):
+            return self.model.stream(request)
+        return _at_once(waited_for(self.model.respond(request)))
+
+    async def _aanswer(self, request: ModelRequest, streams: bool) -> Any:
+        for method in ("astream", "stream") if streams else ():
+            if hasattr(self.model, method):
+                return getattr(self.model, method)(request)
+        respond = getattr(self.model, "arespond", None) or self.model.respond
+        return _at_once(await off_the_loop(respond, request))
+
+
+def _at_once(response: ModelResponse) -> list[str | ModelResponse]:
+    return [response.text, response] if response.text else [response]
+
+
+def _reports(call: ToolCall, result: ToolResult) -> Iterator[Event]:
+    yield DecisionEvent(call, result.decision)
+    yield ResultEvent(call, result)
+
+
+def _last(events: Iterable[Event]) -> TaskResult:
+    (result,) = (each for each in events if isinstance(each, TaskResult))
+    return result
+
+
+async def _alast(events: AsyncGenerator[Event, None]) -> TaskResult:
+    return _last([each async for each in events if isinstance(each, TaskResult)])
