@@ -33,12 +33,13 @@ def _take_diff(arguments: dict[str, Any], disk: Workspace) -> list[str]:
     texts = {name for name, value in arguments.items() if isinstance(value, str)}
     if "patch" in texts:
         return str(arguments.pop("patch")).split("\n")
-    whole = _text_of(arguments["path"], disk) if "path" in texts else ""
+    path = next((arguments[name] for name in ("path", "file_path") if name in texts), None)
+    whole = "" if path is None else _text_of(path, disk)
     if {"old_string", "new_string"} <= texts:
         old, new = arguments.pop("old_string"), arguments.pop("new_string")
         if old and old in whole:
             old, new = whole, whole.replace(old, new, -1 if arguments.get("replace_all") else 1)
-    elif {"path", "content"} <= texts:
+    elif path is not None and "content" in texts:
         old, new = whole, arguments.pop("content")
     else:
         return []

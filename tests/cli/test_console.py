@@ -227,3 +227,13 @@ def test_resume_shows_the_last_exchanges_and_a_finished_workflow_starts_over(pro
     assert "> first\nplanned\nbuilt\n" in shown
     assert "<phase>plan" in api.bodies[3]["messages"][-1]["content"]
     assert "<active_intent>A" in api.bodies[3]["messages"][-1]["content"]
+
+
+def test_an_edit_that_asks_is_shown_once_and_with_the_lines_around_it(project):
+    policy = "toolsets: {builtin: {edit_file: {approval: true}}}"
+    write_files(project, {"src/a.py": "one\ntwo = 2\nthree\n", POLICY: policy})
+    edit = ToolCall("edit_file", {"file_path": "src/a.py", "old_string": "2", "new_string": "3"})
+    with FakeApi(select(), edit, "done") as api:
+        shown = chat(project, api, "go\ny\n")
+    assert shown.count("   one\n  -two = 2\n  +two = 3\n   three\n") == 1
+    assert "two = 3" in (project / "src/a.py").read_text()

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from helpers import INTENTS, POLICY, codes, plugin, select, write_files
 
-from hookengine import ConfigError, Intent, ToolCall
+from hookengine import ConfigError, Intent, Policy, ToolCall
 from hookengine.testing import ScriptedModel
 
 ai = pytest.importorskip("pydantic_ai")
@@ -112,6 +112,15 @@ class TestOpenAIAgents:
         second = gated(saves.agent("b", save(), "ok"), project, **target)
         run(gated(saves.agent("a", select(), HANDOFF, handoffs=[second]), project, **source))
         assert saves == saved
+
+    @pytest.mark.parametrize(
+        "source", [{"policy": Policy()}, {"headless": True, "allow_manual": ["save"]}]
+    )
+    def test_a_handoff_lifts_nothing_in_the_targets_policy(self, project, saves, source):
+        write_files(project, {POLICY: "toolsets: {custom: {save: {mode: manual}}}"})
+        second = gated(saves.agent("b", select(), save(), "ok"), project)
+        run(gated(saves.agent("a", HANDOFF, handoffs=[second]), project, **source))
+        assert saves == []
 
     def test_a_handoff_keeps_what_was_spent(self, project, saves):
         write_files(project, {INTENTS: ONE_CALL})
