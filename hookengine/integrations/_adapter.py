@@ -144,9 +144,9 @@ class Adapter:
         # Neither the other's opt-ins nor its policy may stand in for this agent's own limits.
         has_policy = os.path.lexists(os.path.join(self.workspace, POLICY))
         not_handed_on = ("allow_manual", "policy") if has_policy else ("allow_manual",)
-        kept = {key: value for key, value in other.settings.items() if key not in not_handed_on}
+        base = {key: value for key, value in other.settings.items() if key not in not_handed_on}
         run = self._new_run(
-            tools, kept | own | {"plugins": list(plugins.values()), "intent_ids": limit}
+            tools, base | own | {"plugins": list(plugins.values()), "intent_ids": limit}
         )
         saved = other.save()
         snapshot = saved["snapshot"]
