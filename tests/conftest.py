@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from helpers import write_files
@@ -35,6 +36,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_resident_process():
+    """The hooks' resident process exits when its folder goes."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_RUNTIME_DIR"] = folder
+        yield
 
 
 @pytest.fixture

@@ -61,6 +61,7 @@ for command in (
     hosts.mcp,
     hosts.hook,
     hosts.install,
+    hosts.approve,
     hosts.select,
 ):
     app.add_command(command)

@@ -1,15 +1,26 @@
-"""Commands for other hosts: the MCP proxy, and Claude Code's hook."""
+"""Commands for other hosts: the MCP proxy, and the hooks of coding agents."""
 
 from __future__ import annotations
+
+import sys
 
 import click
 
 from hookengine.cli import options
 from hookengine.cli.screen import Screen
 from hookengine.core.errors import HookEngineError
-from hookengine.workspace.layout import find_root
+from hookengine.core.tools.catalog import CODING_AGENTS
+from hookengine.integrations._adapter import as_question
+from hookengine.integrations.coding_agents import client
+from hookengine.integrations.coding_agents.conversation import Conversation, remember_policy
+from hookengine.integrations.coding_agents.known import AGENTS
+from hookengine.integrations.coding_agents.settings import install_hooks
+from hookengine.workspace.config_files import parse_intents
+from hookengine.workspace.layout import INTENTS
+from hookengine.workspace.worktrees import checkout_at, find_home
+from hookengine.workspace.yaml_file import read_bytes
 
-_HOST = click.argument("host", type=click.Choice(["claude-code"]))
+_HOST = click.argument("host", type=click.Choice(CODING_AGENTS))
 _FOLDER = click.Path(exists=True, file_okay=False)
 
 
@@ -30,44 +41,78 @@ def mcp(
     """
     from hookengine.integrations.mcp import serve
 
-    serve(list(command), find_root(workspace), name=name, preset=preset, mode=mode)
+    checkout = checkout_at(find_home(workspace), workspace)
+    serve(list(command), checkout, name=name, preset=preset, mode=mode)
 
 
 @click.command()
 @_HOST
 def hook(host: str) -> None:
     """Answer one hook event, read from standard input."""
-    from hookengine.integrations.claude_code.hook import main
-
-    raise click.exceptions.Exit(main())
+    raise click.exceptions.Exit(client.main(host))
 
 
 @click.command()
 @_HOST
 @click.option("--undo", is_flag=True, help="Take the hooks out again.")
-@click.option("--local", is_flag=True, help="Use settings.local.json, which git does not share.")
+@click.option(
+    "--local", is_flag=True, help="For Claude Code: leave the shared settings.json alone."
+)
 def install(host: str, undo: bool, local: bool) -> None:
-    """Merge the hooks into .claude/settings.json."""
-    from hookengine.integrations.claude_code.settings import install_hooks
-
-    path, changed = install_hooks(find_root(), undo=undo, local=local)
+    """Merge the hooks into a coding agent's settings for this project."""
+    kind, home, screen = AGENTS[host], find_home(), Screen()
+    if local and len(kind.settings_files) == 1:
+        raise click.UsageError(f"{host} has no local settings, so --local does not apply.")
+    files = [home / name for name in kind.settings_files[local:]]
     done = "Removed the hooks from" if undo else "Installed the hooks in"
-    Screen().say(f"{done if changed else 'Nothing to change in'} {path}")
+    for path, changed in install_hooks(kind, files, undo=undo).items():
+        screen.say(f"{done if changed else 'Nothing to change in'} {path}")
+    if not undo:
+        remember_policy(home)
+        if kind.advice:
+            screen.say(kind.advice, "yellow")
+
+
+@click.command()
+@click.argument("request_id", metavar="[ID]", required=False)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask for a confirmation.")
+def approve(request_id: str | None, yes: bool) -> None:
+    """Approve what a coding agent could not ask you about. Without ID, list what waits."""
+    home, screen = find_home(), Screen()
+    waiting = {
+        request.id: (conversation, request)
+        for kind in AGENTS.values()
+        for conversation in Conversation.all_waiting(kind, home)
+        for request in conversation.pending()
+    }
+    if request_id is None:
+        listed = (f"{name}\n{as_question(request)}" for name, (_, request) in waiting.items())
+        return screen.say("\n\n".join(listed) or "Nothing waits for approval.")
+    if request_id not in waiting:
+        raise HookEngineError(f"No approval {request_id!r} is pending.")
+    conversation, request = waiting[request_id]
+    # It may have been the model that passed the id on, with its own account of the request.
+    screen.say(as_question(request))
+    if sys.stdin.isatty() and not yes:
+        click.confirm("Approve?", abort=True)
+    conversation.approve(request_id)
+    return screen.say("Approved. Tell the agent to go on.", "green")
 
 
 @click.command()
 @click.argument("intent_id")
 def select(intent_id: str) -> None:
-    """The handshake, for a model in Claude Code. The hook sees this command and performs it."""
+    """The handshake, for a coding agent. The hook sees this command and performs it."""
     # A proposal lives in the conversation, which only the hook knows.
-    is_known = intent_id in [each.id for each in options.preview_engine().intents]
-    if not (is_known or intent_id.startswith("proposal-")):
-        raise HookEngineError(f"There is no intent {intent_id!r}.")
+    if not intent_id.startswith("proposal-"):
+        file = find_home() / INTENTS
+        if not (file.exists() and intent_id in parse_intents(read_bytes(file), file)):
+            raise HookEngineError(f"There is no intent {intent_id!r}.")
     Screen().say(f"Asked for {intent_id}. The hook's <intent_context> confirms it.")
 
 
 @click.command(hidden=True)
 @click.argument("arguments")
 def ask(arguments: str) -> None:
-    """`propose` and `widen`, for a model in Claude Code. The hook sees them and performs them."""
+    """`propose` and `widen`, for a coding agent. The hook sees them and performs them."""
     Screen().say("Asked. The hook's <intent_context> confirms it.")

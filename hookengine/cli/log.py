@@ -17,7 +17,8 @@ from hookengine.core.errors import HookEngineError
 from hookengine.core.text import printable, shorten
 from hookengine.ledger.reader import Record, ledger_files, read_records, verify, would_refuse
 from hookengine.workspace.disk import Workspace
-from hookengine.workspace.layout import LEDGER, find_root
+from hookengine.workspace.layout import LEDGER
+from hookengine.workspace.worktrees import checkout_at, find_home
 
 _EVENTS = (
     "transition phase mode decision result change approval proposal widening manual opt_in reload "
@@ -50,7 +51,7 @@ def log(
     **fields: str | None,
 ) -> None:
     """Print the ledger, oldest first."""
-    root = find_root()
+    root = find_home()
     files = ledger_files(root, conversation)
     if conversation is not None and not files:
         raise HookEngineError(f"There is no ledger of conversation {conversation!r}.")
@@ -81,8 +82,8 @@ def log(
 @options.as_json
 def blame(path: str, as_json: bool) -> None:
     """Show which intent changed a file or a folder."""
-    root = find_root()
-    name = Workspace(root).locate(os.path.abspath(path))
+    root = find_home()
+    name = Workspace(checkout_at(root, path)).locate(os.path.abspath(path))
     if name is None:
         raise click.UsageError(f"{path!r} is outside the workspace.")
     found = False
@@ -141,4 +142,12 @@ def _summary(record: Record) -> str:
 
 def _change(record: Record) -> str:
     before, after = ((record[key] or "absent")[:8] for key in ("before", "after"))
-    return f"{record['path']} {before} -> {after}" + " OUTSIDE SCOPE" * (not record["in_scope"])
+    parts = (
+        f"{record['path']} {before} -> {after}",
+        "OUTSIDE SCOPE" * (not record["in_scope"]),
+        f"in the worktree {os.path.basename(str(record['worktree']))}"
+        if "worktree" in record
+        else "",
+        "(while it ran in the background)" * ("background" in record),
+    )
+    return " ".join(filter(None, parts))

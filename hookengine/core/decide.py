@@ -34,7 +34,7 @@ def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decis
         return refusal
     if effects.landings:
         refusal = protected(grant, effects.landings, disk)
-        if refusal is None:
+        if refusal is None and not entry.tool.internals.keeps_notes:
             refusal = out_of_scope(grant, grant.scopes, effects.landings, disk)
         if refusal is not None:
             return _with_the_guess(refusal, entry, effects)
@@ -44,6 +44,10 @@ def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decis
 
         if (refusal := objection_to_command(grant, effects.shell, disk)) is not None:
             return refusal
+    if (objects := entry.tool.internals.objection) is not None and (
+        refusal := objects(effects, disk)
+    ) is not None:
+        return refusal
     if entry.rule_sets or grant.has_rules:
         for source, problem in _broken_rules(grant, entry, effects, asking=False):
             return refuse("argument", source, f"{problem} Change it, or ask the user.")

@@ -118,7 +118,9 @@ def read_paths(entry: Entry, effects: Effects) -> Iterator[str]:
 
 def _keeping_rule(grant: Grant, write: Write, disk: Disk, kind: str) -> str | None:
     """The rule that names this path outside the workspace, or something in it."""
-    is_within_reach = grant.catalog.policy.scratch or not grant.is_enforced
+    is_within_reach = (
+        grant.catalog.policy.scratch or grant.catalog.keeps_notes or not grant.is_enforced
+    )
     real = disk.real_path(write.path) if is_within_reach else None
     if real is None:
         return None

@@ -115,7 +115,10 @@ def _with_files(
     copied: list[str] = []
     if entry.patch and (patch := _text(arguments, entry.patch)) is not None:
         patched, copied = _patch_writes(
-            patch, disk, is_ours=entry.is_builtin and executor is Executor.HANDLER
+            patch,
+            _base(entry, arguments),
+            disk,
+            is_ours=entry.is_builtin and executor is Executor.HANDLER,
         )
         writes += patched
     shell = _analyze_command(entry, arguments, policy, disk) if entry.command else None
@@ -212,7 +215,7 @@ def _declared_writes(entry: Entry, arguments: Mapping[str, Any], paths: list[str
     if "" in paths:
         raise ValueError("a path is empty")
     edits = not _OF_AN_EDIT.isdisjoint(arguments)
-    base = entry.base and _checked(_text(arguments, entry.base) or "")
+    base = entry.base and _base(entry, arguments)
     if len(paths) == 1 and not base:
         return [Write(paths[0], entry.write_kind, None, False, edits)]
     paths = [os.path.join(base or "", path) for path in paths]
@@ -224,22 +227,31 @@ def _declared_writes(entry: Entry, arguments: Mapping[str, Any], paths: list[str
     return [*writes, Write(base, Kind.FOLDER)] if base else writes
 
 
-def _patch_writes(text: str, disk: Disk, *, is_ours: bool) -> tuple[list[Write], list[str]]:
+def _base(entry: Entry, arguments: Mapping[str, Any]) -> str:
+    return _checked(_text(arguments, entry.base) or "") if entry.base else ""
+
+
+def _patch_writes(
+    text: str, base: str, disk: Disk, *, is_ours: bool
+) -> tuple[list[Write], list[str]]:
     """What the patch writes, and the files that it copies."""
     from hookengine.core.patches.model import PatchError
     from hookengine.core.patches.reading import other_readings, parse_patch
 
+    def placed(name: str) -> str:
+        return _checked(os.path.join(base, name))
+
     def exists(name: str) -> bool:
-        return disk.exists(_checked(name))
+        return disk.exists(placed(name))
 
     try:
         patches = parse_patch(text, exists)
     except PatchError as error:
         raise ValueError(f"the patch cannot be read: {error}") from None
     writes = (
-        Write(_checked(name), Kind.ENTRY, edits=None not in (patch.old, patch.new))
+        Write(placed(name), Kind.ENTRY, edits=None not in (patch.old, patch.new))
         for patch in patches
         for name in (*patch.written, *(() if is_ours else other_readings(patch, exists)))
     )
     copied = (name for each in patches if each.copy for name in (each.old, *each.spelled) if name)
-    return list(dict.fromkeys(writes)), list(map(_checked, copied))
+    return list(dict.fromkeys(writes)), list(map(placed, copied))

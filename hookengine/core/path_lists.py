@@ -24,6 +24,8 @@ class Unreadable:
 
     def __init__(self, patterns: Sequence[str], disk: Disk) -> None:
         self._disk = disk
+        roots = sorted((disk.root, *disk.other_checkouts), key=len, reverse=True)
+        self._roots = [each.replace("\\", "/").rstrip("/") for each in roots]
         patterns = [_FROM_HOME.sub(r"\1~", each) for each in patterns]
         names = [each for each in patterns if not re.search(r"[/\\].", each)]
         paths = [each for each in patterns if each not in names]
@@ -58,9 +60,11 @@ class Unreadable:
 
     def covers_real(self, real: str) -> bool:
         """For an absolute path with no link in it."""
-        real, root = real.replace("\\", "/"), self._disk.root.replace("\\", "/").rstrip("/")
-        if f"{real}/".startswith(f"{root}/"):
-            return self.inside.covers(real[len(root) + 1 :])
+        real = real.replace("\\", "/")
+        for root in self._roots:
+            if f"{real}/".startswith(f"{root}/"):
+                is_kept = root != self._disk.root and self.absolute.covers(real.lstrip("/"))
+                return is_kept or self.inside.covers(real[len(root) + 1 :])
         return self._outside.covers(real.lstrip("/"))
 
     def frees_all_in(self, real: str) -> bool:

@@ -78,6 +78,8 @@ class Disk(Protocol):
     """The workspace as it is now. The core decides; this only reports."""
 
     root: str
+    # The roots of the project's other worktrees, where the same files are unreadable.
+    other_checkouts: tuple[str, ...]
 
     def landings(self, write: Write) -> Iterable[Landing]: ...
 

@@ -42,6 +42,7 @@ from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import adrive, drive
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import FOLDER
+from hookengine.workspace.worktrees import Checkout
 
 
 class HookEngine(Parts):
@@ -69,7 +70,7 @@ class HookEngine(Parts):
         context: Any = None,
         ledger: LedgerSink | Literal[False] | None = None,
     ) -> None:
-        disk = Workspace(workspace)
+        disk = Workspace(workspace.path if isinstance(workspace, ProjectFolder) else workspace)
         sources = workspace.sources if isinstance(workspace, ProjectFolder) else Sources()
         sources = sources._replace(sink=checked_sink(None if ledger is False else ledger))
         allowed = frozenset(as_names(listed(allow_manual)))
@@ -102,7 +103,8 @@ class HookEngine(Parts):
         sources = Sources(
             same.get("policy") is None, "intents" not in same, keeps_files=True, ledger=ledger
         )
-        if sources.intents and not os.path.isdir(os.path.join(path, FOLDER)):
+        home = path.home if isinstance(path, Checkout) else path
+        if sources.intents and not os.path.isdir(os.path.join(home, FOLDER)):
             remedy = "Run `hookengine init` there."
             raise ConfigError(f"there is no {FOLDER}/ in {os.path.abspath(path)}", remedy=remedy)
         engine = cls(workspace=ProjectFolder(path, sources), **same)

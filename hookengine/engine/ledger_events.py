@@ -66,7 +66,7 @@ class Ledger(NamedTuple):
         """The state that this agent's records end in, with its intent if that is ACTION."""
         stored = latest_records(self.root, self.conversation_id, containing=b'"target"')
         for record in stored if self.sink is None else ():
-            is_own = all(record.get(key) == (value or None) for key, value in self.marks.items())
+            is_own = all(record.get(key) == (self.marks[key] or None) for key in ("depth", "agent"))
             if is_own and record.get("event") in ("transition", "restore"):
                 state = str(record.get("target"))
                 return state, record.get("intent") if state == ExecutionState.ACTION else None

@@ -59,11 +59,11 @@ class ProjectFolder(os.PathLike[str]):
     """A workspace whose `.orchestration/` is to be used."""
 
     def __init__(self, path: str | os.PathLike[str], sources: Sources) -> None:
-        self._path = os.fspath(path)
+        self.path = path
         self.sources = sources
 
     def __fspath__(self) -> str:
-        return self._path
+        return os.fspath(self.path)
 
 
 def first_setup(
@@ -98,15 +98,15 @@ def read_files(
 
     Only when `reloading` may a policy that was there be gone.
     """
-    has_folder = (disk.path / FOLDER).is_dir()
+    has_folder = (disk.home / FOLDER).is_dir()
     if setup.has_folder and not has_folder and (sources.intents or not reloading):
-        raise ConfigError("this folder is gone", file=disk.path / FOLDER, remedy="Put it back.")
+        raise ConfigError("this folder is gone", file=disk.home / FOLDER, remedy="Put it back.")
     setup = setup._replace(problem=None, has_folder=has_folder)
-    last_trusted = trust.last_trusted_policy(disk.path)
+    last_trusted = trust.last_trusted_policy(disk.home)
     if last_trusted is not None:
         setup = setup._replace(trusted=False)
     if sources.policy and (setup.trusted or setup.policy_source is None):
-        path = disk.path / POLICY
+        path = disk.home / POLICY
         source = _read_optional(disk, POLICY) if last_trusted is None else last_trusted
         if setup.policy_source and not (source or reloading or os.path.lexists(path)):
             raise policy_is_gone(path)
@@ -114,7 +114,7 @@ def read_files(
             setup = with_policy(setup, parse_policy(source, path), disk, allow)
             setup = setup._replace(policy_source=source)
     if sources.intents and setup.trusted:
-        intents = parse_intents(_read_optional(disk, INTENTS), disk.path / INTENTS)
+        intents = parse_intents(_read_optional(disk, INTENTS), disk.home / INTENTS)
         setup = setup._replace(intents=intents)
     return setup
 
@@ -184,12 +184,12 @@ def _with_plugins(
 
 
 def _load(name: str, disk: Workspace) -> tuple[Plugin, list[str]]:
-    source, files = load_plugin(name, disk.path)
+    source, files = load_plugin(name, disk.home)
     return Plugin(source), files
 
 
 def _read_optional(disk: Workspace, name: str) -> bytes:
-    path = disk.path / name
+    path = disk.home / name
     if os.path.lexists(path):
         return read_bytes(path)
     if path.with_suffix(".yml").exists():

@@ -8,6 +8,7 @@ from hookengine.core.calls import Decision, ToolCall
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
 
+HANDLE = "intent_handle"
 _MOST_HANDLES = 1_000
 
 

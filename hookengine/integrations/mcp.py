@@ -6,11 +6,11 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall, with_arguments
@@ -28,18 +28,36 @@ from hookengine.integrations._adapter import (
     extra,
     is_engines_own,
 )
-from hookengine.integrations._handles import Handles
+from hookengine.integrations._handles import HANDLE, Handles
+from hookengine.workspace.worktrees import Checkout
 
 with extra("mcp"):
     from mcp import Client, StdioServerParameters, types
-    from mcp.server.lowlevel import Server
+    from mcp.server.lowlevel import NotificationOptions, Server
     from mcp.server.stdio import stdio_server
+    from mcp.server.subscriptions import (
+        InMemorySubscriptionBus,
+        ListenHandler,
+        PromptsListChanged,
+        ResourcesListChanged,
+        ToolsListChanged,
+    )
+
+    from hookengine.integrations._mcp_relay import (
+        Exchange,
+        Input,
+        Relay,
+        can_ask,
+        is_modern,
+        meta_of,
+    )
 
 __all__: list[str] = []
 
 logger = logging.getLogger("hookengine")
 
-HANDLE = "intent_handle"
+# Beside the handle, for a client that shows its model the structured content alone.
+_CONTEXT = "intent_context"
 _PAGE = 100
 _HANDLE_SCHEMA = {"type": "string", "description": f"From {HANDSHAKE}."}
 _HOW = f"Pass the {HANDLE} that {HANDSHAKE} returns with each call that changes anything."
@@ -47,28 +65,20 @@ _PACKAGES = {"server-filesystem": "filesystem", "mcp-server-git": "git", "mcp_se
 _NOTHING_TO_FILL_IN: dict[str, Any] = {"type": "object", "properties": {}}
 
 
+_AsToolset = Callable[[list[types.Tool]], Toolset]
+_CHANGES: dict[type[Any], Any] = {
+    types.ToolListChangedNotification: ToolsListChanged(),
+    types.PromptListChangedNotification: PromptsListChanged(),
+    types.ResourceListChangedNotification: ResourcesListChanged(),
+}
+
+
 def serve(
-    command: list[str], root: Path, *, name: str | None, preset: str | None, mode: str
+    command: list[str], root: Checkout, *, name: str | None, preset: str | None, mode: str
 ) -> None:
-    failure = asyncio.run(_serve(command, root, name, preset, mode))
-    if failure is not None:
-        raise failure
-
-
-async def _serve(
-    command: list[str], root: Path, name: str | None, preset: str | None, mode: str
-) -> HookEngineError | None:
-    """An error is returned, because the SDK's task groups would wrap a raised one."""
     guessed = next((kind for part, kind in _PACKAGES.items() if part in " ".join(command)), None)
-    server = StdioServerParameters(
-        command=command[0], args=command[1:], env=dict(os.environ), cwd=root
-    )
-    async with AsyncExitStack() as stack:
-        try:
-            upstream = await stack.enter_async_context(Client(server, validate_tool_results=False))
-            listed = await _all_tools(upstream)
-        except Exception as error:
-            return ConfigError(f"the server {command[0]!r} did not start: {error!r}")
+
+    def as_toolset(listed: list[types.Tool]) -> Toolset:
         tools = [
             ServerTool(
                 each.name,
@@ -80,15 +90,64 @@ async def _serve(
             )
             for each in listed
         ]
+        return Toolset(name or preset or guessed or "mcp", tools)
+
+    failure = asyncio.run(_serve(command, root, as_toolset, mode))
+    if failure is not None:
+        raise failure
+
+
+async def _serve(
+    command: list[str], root: Checkout, as_toolset: _AsToolset, mode: str
+) -> HookEngineError | None:
+    """An error is returned, because the SDK's task groups would wrap a raised one."""
+    server = StdioServerParameters(
+        command=command[0], args=command[1:], env=dict(os.environ), cwd=root.path
+    )
+    given, relay = Input(), Relay()
+    changes: asyncio.Queue[Any] = asyncio.Queue()
+
+    async def note(message: object) -> None:
+        if type(message) in _CHANGES:
+            changes.put_nowait(_CHANGES[type(message)])
+
+    client = Client(
+        server,
+        validate_tool_results=False,
+        cache=None,
+        message_handler=note,
+        elicitation_callback=None if given.elicitation is None else relay.elicit,
+        elicitation_capabilities=given.elicitation,
+    )
+    async with AsyncExitStack() as stack:
         try:
-            toolset = Toolset(name or preset or guessed or "mcp", tools)
-            engine = HookEngine.from_workspace(root, tools=[toolset], mode=mode)
+            upstream = await stack.enter_async_context(client)
+            listed = await _all_tools(upstream)
+        except Exception as error:
+            return ConfigError(f"the server {command[0]!r} did not start: {error!r}")
+        try:
+            engine = HookEngine.from_workspace(root, tools=[as_toolset(listed)], mode=mode)
         except HookEngineError as error:
             return error
-        proxy = _Proxy(upstream, listed, engine, root).server()
-        async with stdio_server() as (reading, writing):
-            await proxy.run(reading, writing, proxy.create_initialization_options())
+        proxy = _Proxy(upstream, relay, listed, engine, root.path, as_toolset)
+        for work in (_listen(upstream, changes), proxy.follow(changes)):
+            stack.callback(asyncio.ensure_future(work).cancel)
+        served, announced = proxy.server(), NotificationOptions(True, True, True)
+        async with stdio_server(cast("Any", given)) as (reading, writing):
+            await served.run(reading, writing, served.create_initialization_options(announced))
     return None
+
+
+async def _listen(upstream: Client, changes: asyncio.Queue[Any]) -> None:
+    """Under the newer revision a server tells of changes only those who ask."""
+    if not is_modern(upstream.protocol_version):
+        return
+    with suppress(Exception):  # It has none to tell of, or it has crashed.
+        async with upstream.listen(
+            tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True
+        ) as events:
+            async for event in events:
+                changes.put_nowait(event)
 
 
 async def _all_tools(upstream: Client) -> list[types.Tool]:
@@ -111,13 +170,24 @@ async def _all_tools(upstream: Client) -> list[types.Tool]:
 
 class _Proxy:
     def __init__(
-        self, upstream: Client, listed: list[types.Tool], engine: HookEngine, root: Path
+        self,
+        upstream: Client,
+        relay: Relay,
+        listed: list[types.Tool],
+        engine: HookEngine,
+        root: Path,
+        as_toolset: _AsToolset,
     ) -> None:
-        self._upstream = upstream
-        self._root = root
+        self._as_toolset = as_toolset
+        self._upstream, self._relay, self._root = upstream, relay, root
         self._handles = Handles(engine)
         self._instructions = f"{engine.instructions()}\n{_HOW}"
-        # Fixed from here on: no call may change the list.
+        self._bus = InMemorySubscriptionBus()
+        self._offer(listed)
+
+    def _offer(self, listed: list[types.Tool]) -> None:
+        """Only the server changes the list. The newer revision lets no handshake do so."""
+        engine, self._listed = self._handles.locked, listed
         possible = grant_for(engine.tools, engine.mode, None, None, unlocked=True).view.names
         self._tools = [
             each if engine.tools.entries[each.name].safe else _with_handle(each)
@@ -134,46 +204,69 @@ class _Proxy:
                 self._tools.append(own if engine.tools.entries[name].unlocks else _with_handle(own))
 
     def server(self) -> Server[Any]:
-        upstream, offers = self._upstream, self._upstream.server_capabilities
-        passed_on: dict[str, Any] = {}
-        if offers.resources is not None:
-            passed_on["on_list_resources"] = lambda _, p: upstream.list_resources(
-                cursor=p and p.cursor
-            )
-            passed_on["on_list_resource_templates"] = lambda _, p: upstream.list_resource_templates(
-                cursor=p and p.cursor
-            )
-            passed_on["on_read_resource"] = lambda _, p: upstream.read_resource(p.uri)
-        if offers.prompts is not None:
-            passed_on["on_list_prompts"] = lambda _, p: upstream.list_prompts(cursor=p and p.cursor)
-            passed_on["on_get_prompt"] = lambda _, p: upstream.get_prompt(p.name, p.arguments)
-        theirs = self._handles.locked.tools.redact(upstream.instructions or "")
+        theirs = self._handles.locked.tools.redact(self._upstream.instructions or "")
         return Server(
             "hookengine",
             instructions=f"{theirs}\n\n{self._instructions}".lstrip(),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
-            **passed_on,
+            on_subscriptions_listen=ListenHandler(self._bus),
+            **self._relay.handlers(self._upstream),
         )
 
+    async def follow(self, changes: asyncio.Queue[Any]) -> None:
+        """Tell the client of each list that has changed."""
+        while True:
+            change = await changes.get()
+            try:
+                if isinstance(change, ToolsListChanged):
+                    await self._list_again()
+                else:
+                    await self._announce(change)
+            except Exception as error:
+                logger.warning("A change of the server's was not passed on: %r", error)
+
+    async def _list_again(self) -> None:
+        listed = await _all_tools(self._upstream)
+        if listed != self._listed:
+            Host(self._handles.locked).set_tools([self._as_toolset(listed)])
+            self._offer(listed)
+            await self._announce(ToolsListChanged())
+
+    async def _announce(self, change: Any) -> None:
+        await self._bus.publish(change)
+        ctx = self._relay.latest
+        for notification, meaning in _CHANGES.items():
+            if meaning == change and ctx is not None and not is_modern(ctx.protocol_version):
+                await ctx.session.send_notification(notification())
+
     async def _list_tools(self, ctx: Any, params: Any) -> types.ListToolsResult:
-        cursor = params.cursor if params else None
+        self._relay.latest, cursor = ctx, params.cursor if params else None
+        if not cursor:
+            with suppress(Exception):  # If the server has crashed, its calls will say so.
+                await self._list_again()
         start = int(cursor) if cursor and cursor.isdecimal() else 0
         following = str(start + _PAGE) if start + _PAGE < len(self._tools) else None
         return types.ListToolsResult(
             tools=self._tools[start : start + _PAGE], next_cursor=following
         )
 
-    async def _call_tool(
-        self, ctx: Any, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    async def _call_tool(self, ctx: Any, params: types.CallToolRequestParams) -> Any:
+        if (resumed := self._relay.resume(ctx, params)) is not None:
+            return await resumed
+        if params.name not in self._handles.locked.tools.entries:
+            with suppress(Exception):  # The server may have added it without a word.
+                await self._list_again()
         arguments = dict(params.arguments or {})
         handle = arguments.pop(HANDLE, None)
+        # A client may pass on the whole of the handshake's structured content.
+        if str(arguments.get(_CONTEXT)).startswith(f"<{_CONTEXT}>"):
+            del arguments[_CONTEXT]
         call = ToolCall(params.name, arguments)
         engine = self._handles.engine_for(call, handle)
         call = self._anchored(engine, call)
         host = Host(engine)
-        request = await host.aside(host.question, call) if _can_ask(ctx) else None
+        request = await host.aside(host.question, call) if can_ask(ctx) else None
         if request is not None and (asking := await _ask(ctx, params, engine, request)) is not None:
             return asking
         decision = await engine.aauthorize(call)
@@ -182,15 +275,24 @@ class _Proxy:
             text = (
                 await host.aside(partial(engine.record, is_error=not decision), call, text)
             ).content
+            structured = None
             if (issued := self._handles.issue(engine, call, decision)) is not None:
+                structured = {HANDLE: issued, _CONTEXT: text}
                 text += f"\n<{HANDLE}>{issued}</{HANDLE}>"
             elif decision.code == "handshake_required":
                 text += f" {_HOW}"
             result = _text(text, is_error=not decision)
-            return result.model_copy(update={"structured_content": issued and {HANDLE: issued}})
-        result = _text("Cancelled.", is_error=True)
+            return result.model_copy(update={"structured_content": structured})
+        return await self._relay.carry(ctx, partial(self._forward, host, call, meta_of(ctx)))
+
+    async def _forward(
+        self, host: Host, call: ToolCall, meta: Any, exchange: Exchange
+    ) -> types.CallToolResult:
+        engine, result = host.engine, _text("Cancelled.", is_error=True)
         try:
-            result = await self._upstream.call_tool(call.name, call.arguments)
+            result = await self._upstream.call_tool(
+                call.name, call.arguments, progress_callback=exchange.progress, meta=meta
+            )
         except Exception as error:  # The server has crashed, or answered with a protocol error.
             result = _text(f"The server failed: {error}", is_error=True)
         finally:
@@ -219,18 +321,13 @@ class _Proxy:
         return with_arguments(call, {**call.arguments, **paths})
 
 
-def _can_ask(ctx: Any) -> bool:
-    capabilities = ctx.session.client_capabilities
-    return capabilities is not None and capabilities.elicitation is not None
-
-
 async def _ask(
     ctx: Any, params: types.CallToolRequestParams, engine: HookEngine, request: ApprovalRequest
 ) -> types.InputRequiredResult | None:
     """Settle the request, or give the result that asks the client to come back with an answer."""
     message = as_question(request)
     answer: Any
-    if ctx.protocol_version < "2026":
+    if not is_modern(ctx.protocol_version):
         answer = await ctx.session.elicit_form(message, _NOTHING_TO_FILL_IN, ctx.request_id)
     # The random id is held here and stands for this exact call, so no state is taken on trust.
     elif (answer := (params.input_responses or {}).get(request.id)) is None:

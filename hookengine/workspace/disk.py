@@ -17,6 +17,7 @@ from hookengine.core.writes import Discard, Kind, Landing, Repository, Shape, Wr
 from hookengine.workspace import listing, repositories
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
 from hookengine.workspace.scratch import Scratch, is_within, scratch_folders
+from hookengine.workspace.worktrees import Checkout
 from hookengine.workspace.yaml_file import StrPath
 
 _MOST_LINKS = 40
@@ -35,7 +36,10 @@ class Workspace:
         if not os.path.isdir(self.root):
             raise ConfigError(f"the workspace {os.fspath(root)!r} is not a folder")
         self._prefix = os.path.join(self.root, "")
+        self._home = root.home if isinstance(root, Checkout) else None
+        self.other_checkouts = tuple(map(str, root.others)) if isinstance(root, Checkout) else ()
         self.guarded: tuple[str, ...] = ()
+        self._guarded_endings: tuple[str, ...] = ()
         self._guarded_prefixes: tuple[str, ...] = ()
         self._guarded_anywhere: frozenset[str] = frozenset()
         self.guard(())
@@ -44,12 +48,22 @@ class Workspace:
     def path(self) -> Path:
         return Path(self.root)
 
+    @property
+    def home(self) -> Path:
+        """The folder that has `.orchestration/`. It is the root, except in a worktree."""
+        return self._home or self.path
+
     def guard(self, paths: Iterable[str]) -> None:
         """Protect these paths, and whatever the engine's own folders and files are links to.
 
-        A path that ends with a dot stands for every name that starts with it.
+        A path that ends with a dot stands for every name that starts with it. One that starts
+        with `**/` names a file at any depth.
         """
-        wanted = [FOLDER, INTENTS, POLICY, ".git", ".git/hooks", *paths]
+        paths = list(paths)
+        self._guarded_endings += tuple(fold(each[2:]) for each in paths if each[:3] == "**/")
+        named = (each.removeprefix("**/") for each in paths)
+        wanted = [FOLDER, INTENTS, POLICY, ".git", ".git/hooks", *named]
+        wanted += [os.path.join(self._home, each) for each in wanted] if self._home else []
         self._guarded_anywhere |= {self.absolute(path) for path in wanted}
         landed = (self.locate(path, follow=follow) for path in wanted for follow in (False, True))
         added = (each for each in landed if each and not in_engine_folder(each))
@@ -59,7 +73,10 @@ class Workspace:
         )
 
     def is_protected(self, path: str) -> bool:
-        return bool(self.guarded) and f"{fold(path)}/".startswith(self._guarded_prefixes)
+        return bool(self.guarded) and (
+            f"{fold(path)}/".startswith(self._guarded_prefixes)
+            or fold(path).endswith(self._guarded_endings)
+        )
 
     def absolute(self, path: str) -> str:
         return os.path.join(self.root, path)
@@ -74,7 +91,7 @@ class Workspace:
     def scratch(self, listed: Sequence[str]) -> Scratch:
         # A plugin's path ends with a dot, and stands for its module in any form.
         guarded = (f"{each}py" if each.endswith(".") else each for each in self._guarded_anywhere)
-        return Scratch(listed, self.root, guarded)
+        return Scratch(listed, (self.root, *self.other_checkouts), guarded)
 
     def reaches_the_gate(self, write: Write) -> bool:
         real = self.real_path(write.path)

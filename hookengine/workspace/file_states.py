@@ -46,10 +46,22 @@ def files_of(root: str, below: str = ".", *, with_ignored: bool = False) -> list
     return _files_and_repositories(root, below, with_ignored)[0]
 
 
-def compared_files(root: str) -> list[str]:
-    files, nested = _files_and_repositories(root, ".", False)
+def compared_files(root: str, listed: list[str] | None = None) -> list[str]:
+    """`listed` stands in for git's list of the files."""
+    files, nested = (
+        _files_and_repositories(root, ".", False) if listed is None else _expanded(root, listed)
+    )
     own = (path for folder in ("", *nested) for path in _gits_own(root, folder))
     return [*files, INTENTS, POLICY, *own, *_files_below(root, FOLDER)]
+
+
+def last_touched(path: str) -> float:
+    """When it was last changed, by a time that no program can set. If it is gone, its folder."""
+    while not os.path.lexists(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    # On Windows, `st_ctime` is when it was made.
+    info = os.lstat(path)
+    return max(info.st_ctime, info.st_mtime)
 
 
 def walk(root: str, below: str, *, stop_at: Callable[[str], bool]) -> Iterator[str]:
@@ -137,7 +149,11 @@ def _files_and_repositories(
     todo = None if with_ignored else _ask_git(root, below)
     if not todo:
         return [] if todo is not None and below != "." else _files_below(root, below), []
-    files, nested = [], []
+    return _expanded(root, todo)
+
+
+def _expanded(root: str, listed: list[str]) -> tuple[list[str], list[str]]:
+    files, nested, todo = [], [], list(listed)
     while todo:
         name = todo.pop().rstrip("/")
         path = os.path.join(root, name)

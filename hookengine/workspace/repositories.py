@@ -64,21 +64,25 @@ def examine(folder: str, is_open: Callable[[str], bool]) -> Repository:
 
 def ask(folder: str | Path, *arguments: str, given: str = "") -> str | None:
     """What git prints, or None if it fails."""
-    # A command may just have set a monitor program, which git would run for us.
+    printed = ask_for_bytes(folder, *arguments, given=given)
+    return None if printed is None else os.fsdecode(printed)
+
+
+def ask_for_bytes(folder: str | Path, *arguments: str, given: str = "") -> bytes | None:
+    # A command may just have set a monitor program or a remote, which git would run for us.
     git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false"]
     try:
-        answer = subprocess.run(
+        return subprocess.run(
             [*git, *arguments],
             cwd=folder,
-            env={**os.environ, "LC_ALL": "C"},
+            env={**os.environ, "LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "none"},
             input=os.fsencode(given),
             capture_output=True,
             timeout=60,
             check=True,
-        )
+        ).stdout
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
-    return os.fsdecode(answer.stdout)
 
 
 def ignore_rules(folder: str, paths: Sequence[str]) -> dict[str, bool]:

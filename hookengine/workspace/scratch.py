@@ -17,11 +17,11 @@ _PACKAGE = str(Path(__file__).parents[1])
 class Scratch:
     """How things stand at one moment. All paths are real and absolute."""
 
-    def __init__(self, listed: Sequence[str], root: str, guarded: Iterable[str]) -> None:
+    def __init__(self, listed: Sequence[str], roots: Sequence[str], guarded: Iterable[str]) -> None:
         self.folders = scratch_folders(listed)
         # Nothing at or below these may be written, unless a scratch folder lies below them too.
         self.kept: dict[str, str] = {}
-        for path, what in _kept(root, guarded) if self.folders else ():
+        for path, what in _kept(roots, guarded) if self.folders else ():
             for each in _ways_to(path):
                 if any(is_within(each, folder) for folder in self.folders):
                     self.kept.setdefault(each, what)
@@ -60,9 +60,9 @@ def is_within(path: str, folder: str) -> bool:
     return fold(path + os.sep).startswith(fold(os.path.join(folder, "")))
 
 
-def _kept(root: str, guarded: Iterable[str]) -> Iterator[tuple[str, str]]:
-    yield root, _WORKSPACE
-    if (found := repositories.find(root)) is not None:
+def _kept(roots: Sequence[str], guarded: Iterable[str]) -> Iterator[tuple[str, str]]:
+    yield from ((root, _WORKSPACE) for root in roots)
+    if (found := repositories.find(roots[0])) is not None:
         yield from ((str(each), "the workspace's repository") for each in found if each)
     for path in (*guarded, _PACKAGE):
         yield path, "the gate's own files"

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from hookengine.core.text import digest
 from hookengine.workspace.atomic import write_atomically
-from hookengine.workspace.file_states import state_of
-from hookengine.workspace.layout import INTENTS, POLICY, STATE
+from hookengine.workspace.file_states import last_touched, state_of
+from hookengine.workspace.layout import FOLDER, INTENTS, POLICY, STATE
 
 UNTRUSTED = (
     "A command changed the policy or the intents file. No intent can be selected until the "
@@ -30,9 +30,28 @@ def config_digest(root: Path) -> str:
     return digest([seen and seen.sha256 for seen in files])
 
 
+def touched_at(root: Path) -> float:
+    """When the policy or the intents were last changed."""
+    names = (str(root / name) for name in (INTENTS, POLICY))
+    present = (each for each in names if os.path.lexists(each))
+    paths = (path for each in present for path in (each, os.path.realpath(each)))
+    return max(map(last_touched, (str(root / FOLDER), *paths)))
+
+
+def is_marked(root: Path, token: str) -> bool:
+    return (_folder(root) / f"{token}.json").exists()
+
+
 def mark(root: Path, token: str, files: str, policy: bytes) -> None:
     content = json.dumps({"version": 1, "files": files, "policy": policy.hex()})
     write_atomically(_folder(root) / f"{token}.json", content.encode())
+
+
+def mark_again(root: Path, token: str) -> None:
+    """The user has changed the files, before the command began."""
+    if is_marked(root, token):
+        policy = root / POLICY
+        mark(root, token, config_digest(root), policy.read_bytes() if policy.exists() else b"")
 
 
 def unmark(root: Path, token: str) -> None:

@@ -2,13 +2,15 @@
 
 import asyncio
 import sys
+from pathlib import Path
 
 import pytest
-from helpers import INTENTS, POLICY, cli, commit_all, git, needs, write_files
+from helpers import INTENTS, POLICY, cli, commit_all, git, ledger, needs, write_files
 from hosts import UPSTREAM, Played
 
 pytest.importorskip("mcp")
 from hosts.with_mcp import connect, handshake, list_all
+from mcp import types
 
 both_revisions = pytest.mark.parametrize(
     ("mode", "revision"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")]
@@ -153,3 +155,61 @@ def test_the_reference_git_server(project, tmp_path):
 
     session(project, scenario, "--preset", "git", "--", sys.executable, "-m", "mcp_server_git")
     assert git(project, "show", "--name-only", "--format=%s").split() == ["gated", "src/b"]
+
+
+LIVELY = Path(UPSTREAM).with_name("lively.py")
+
+
+@both_revisions
+@pytest.mark.parametrize("server", ["old", "new"])
+def test_a_server_behaves_as_it_does_directly(project, mode, revision, server):
+    progress, asked, changed = [], [], asyncio.Event()
+
+    async def note_progress(*values):
+        progress.append(values)
+
+    async def answer(context, params):
+        asked.append(params.message)
+        return types.ElicitResult(action="accept", content={"n": "the second"})
+
+    async def note_message(message):
+        if isinstance(message, types.ToolListChangedNotification):
+            changed.set()
+
+    async def scenario(client):
+        async def said(name, **more):
+            return (await client.call_tool(name, handle, **more)).content[0].text
+
+        handle = await handshake(client)
+        assert "src/**" in handle["intent_context"]
+        assert await said("slow", progress_callback=note_progress) == "slow"
+        assert await said("meta", meta={"x/tenant": "seven"}) == "seven"
+        assert await said("ask") == "the second"
+        if mode == "legacy":
+            await said("grow")
+            await asyncio.wait_for(changed.wait(), 30)
+        else:
+            async with client.listen(tools_list_changed=True) as events:
+                await said("grow")
+                await asyncio.wait_for(anext(aiter(events)), 30)
+        assert "grown" in [each.name for each in await list_all(client)]
+        assert (await passes(client, "grown"), await said("grown")) == (False, "grown")
+        completed = await client.complete(
+            types.PromptReference(name="p"), {"name": "a", "value": "b"}
+        )
+        assert completed.completion.values == ["b!"]
+
+    callbacks = {"elicitation_callback": answer, "message_handler": note_message}
+    session(project, scenario, "--", sys.executable, LIVELY, server, mode=mode, **callbacks)
+    assert (progress, asked) == ([(1, 2, "half")], ["Which?"])
+    passed = [each["tool"] for each in ledger(project) if each.get("allowed")]
+    assert passed.count("ask") == 1
+
+
+@both_revisions
+def test_a_server_learns_that_the_client_cannot_ask(project, mode, revision):
+    async def scenario(client):
+        result = await client.call_tool("ask", await handshake(client))
+        assert result.content[0].text == "cannot ask"
+
+    session(project, scenario, "--", sys.executable, LIVELY, mode=mode)

@@ -375,7 +375,8 @@ class Walker:
         is_piped = piped is not None and not any(
             each.operator[0] == "<" or each.descriptor == "0" for each in command.redirects
         )
-        SimpleCommand(self, words, Setting(folder, values, env, stdin, is_piped)).analyze()
+        is_fed = inputs.ends_by_itself(command, piped)
+        SimpleCommand(self, words, Setting(folder, values, env, stdin, is_piped, is_fed)).analyze()
         for assignment in env if words[0].text in _SPECIAL_BUILTINS else ():
             # In a POSIX shell, an assignment before one of these outlasts it.
             self.forget(variables.name_of(assignment))

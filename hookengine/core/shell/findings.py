@@ -46,6 +46,8 @@ class Step(NamedTuple):
     after_ignore_file: bool = False
     # Its input is a pipe.
     is_piped: bool = False
+    # Its input ends by itself, so nothing can be typed into it.
+    is_fed: bool = False
 
 
 class Findings:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from hookengine.core.shell.syntax import Simple, Word
+from hookengine.core.shell.syntax import Block, Redirect, Simple, Word
 
 if TYPE_CHECKING:
     from hookengine.core.shell.paths import Folder, Paths
@@ -21,11 +21,7 @@ def unknown() -> None:
 
 def input_of(command: Simple, folder: Folder, paths: Paths, piped: Stream) -> Stream:
     def texts() -> list[str] | None:
-        given = [
-            each
-            for each in command.redirects
-            if int(each.descriptor[:9] or each.operator[0] != "<") == 0
-        ]
+        given = _of_input(command)
         if not given:
             return piped()
         if given[-1].operator == "<":
@@ -34,6 +30,32 @@ def input_of(command: Simple, folder: Folder, paths: Paths, piped: Stream) -> St
         return [body[0].text] if body and body[0].known else None
 
     return texts
+
+
+def ends_by_itself(command: Simple, piped: Block | None) -> bool:
+    """Whether its input is text or a file, or is piped from a command that only shows such."""
+    if given := _of_input(command):
+        _, operator, target, _ = given[-1]
+        return operator.startswith("<<") or (operator == "<" and _is_a_file(target))
+    source = piped.parts[-1] if piped else None
+    if not isinstance(source, Simple) or not source.words:
+        return False
+    name, *args = source.words
+    if name == Word("cat"):
+        return all(map(_is_a_file, args)) if args else ends_by_itself(source, None)
+    return name in (Word("echo"), Word("printf")) and not source.nested
+
+
+def _is_a_file(word: Word) -> bool:
+    return word.fixed and not re.search(r"\A-|(?:\A|/)(?:dev/(?!null\Z)|proc/)", word.text)
+
+
+def _of_input(command: Simple) -> list[Redirect]:
+    return [
+        each
+        for each in command.redirects
+        if int(each.descriptor[:9] or each.operator[0] != "<") == 0
+    ]
 
 
 def output_of(command: Simple, folder: Folder, paths: Paths) -> Stream:

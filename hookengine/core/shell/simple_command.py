@@ -64,6 +64,7 @@ class Setting(NamedTuple):
     env: Sequence[Word] = ()
     stdin: Stream = unknown
     is_piped: bool = False
+    is_fed: bool = False
     outer: Sequence[Form] = ()
     depth: int = 0
 
@@ -160,6 +161,7 @@ class SimpleCommand:
                 after_link,
                 after_ignore_file,
                 self._setting.is_piped and not self._setting.depth,
+                self._setting.is_fed,
             )
         )
         self._findings.steps += [Step("<", [file], self._folder) for file in self._included]

@@ -14,6 +14,7 @@ from hookengine.core.config.traits import Traits
 from hookengine.core.errors import ConfigError
 from hookengine.core.states import ToolClassification
 from hookengine.core.text import misspelling_of, nearest, suggest
+from hookengine.core.tools.builtins import BUILTIN, SPECS
 from hookengine.core.tools.engine_tools import ENGINE_TOOLS
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.patterns import is_pattern, matching, under_patterns
@@ -24,7 +25,11 @@ ToolsLike: TypeAlias = Tool | Toolset | Mapping[str, Any] | Iterable["ToolsLike"
 
 
 # Through these a model could make a manual call, or vouch for files that it has changed.
-_USERS_OWN_COMMANDS = [f"hookengine {verb}" for verb in "tool chat run reload install hook".split()]
+_USERS_OWN_COMMANDS = [
+    f"hookengine {verb}" for verb in "tool chat run reload install hook approve".split()
+]
+# The toolsets of the coding agents. One policy serves them all, and the built-in tools too.
+CODING_AGENTS = ("claude-code", "codex", "gemini-cli")
 
 
 class Catalog:
@@ -47,6 +52,7 @@ class Catalog:
         self._members = members
         self.entries = self._compile([*members, *read_tools(from_plugins)])
         self.manual = frozenset(name for name, entry in self.entries.items() if entry.manual)
+        self.keeps_notes = any(tool.internals.keeps_notes for _, tool in members)
         equivalents = (
             each for name in self.manual for each in self.entries[name].shell_equivalents
         )
@@ -170,6 +176,7 @@ class Catalog:
             (home, name, traits)
             for home, overrides in self.policy.toolsets.items()
             for name, traits in overrides.items()
+            if not self._is_for_another_host(home, name)
         ]
         for toolset in self:
             settings += [(toolset.name, *item) for item in self._sections(toolset)[0].items()]
@@ -192,6 +199,12 @@ class Catalog:
                 warning += f" Until this is corrected, {meant!r} is manual-only."
             self.warnings.append(warning)
         return withheld
+
+    def _is_for_another_host(self, home: str, name: str) -> bool:
+        present = {toolset.name for toolset in self}
+        if home in CODING_AGENTS:
+            return home not in present
+        return home == BUILTIN and name in SPECS and not present.isdisjoint(CODING_AGENTS)
 
     def _report_idle_pattern(
         self, home: str, pattern: str, traits: Traits, homes: Mapping[str, str]

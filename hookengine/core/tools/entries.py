@@ -61,7 +61,7 @@ class Entry:
         self.command: str | None = said.get("command")
         # Where a host's shell tool may be told to start.
         self.folder_arguments = _FOLDER_ARGUMENTS if self.command else ()
-        self.base: str | None = traits.get("base")
+        self.base: str | None = traits.get("base", tool.internals.base)
         self.preset: str = traits.get("preset", "")
         self.patch: str | None = said.get("patch")
         self.reads: tuple[str, ...] = tuple(said.get("reads", ()))

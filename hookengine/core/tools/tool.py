@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from hookengine.core.config.readers import as_mapping, within
 from hookengine.core.config.rules import ArgumentRule
@@ -18,6 +18,11 @@ from hookengine.core.text import quoted
 from hookengine.core.tools.schema.validation import Validate, compile_schema, convert
 from hookengine.core.tools.signatures import ToolContext, context_parameters, read_signature
 from hookengine.core.tools.wire import Wire, read_definitions
+
+if TYPE_CHECKING:
+    from hookengine.core.calls import Decision
+    from hookengine.core.effects import Effects
+    from hookengine.core.writes import Disk
 
 T = TypeVar("T")
 
@@ -52,6 +57,12 @@ class ToolInternals:
         self.validate_as_sent: Validate | None = None
         # For a host's search tool: the shell command that reads the same files as a call of it.
         self.searches: Callable[[Mapping[str, Any]], str] | None = None
+        # For a host's tool: why this call would not do what the gate takes it to do.
+        self.objection: Callable[[Effects, Disk], Decision | None] | None = None
+        # The argument with the folder that its paths start from.
+        self.base: str | None = None
+        # It writes only the host's notes, which belong to no scope.
+        self.keeps_notes = False
         self._context_parameters: list[str] | None = None
 
     def context_parameters(self, handler: Callable[..., Any] | None) -> list[str]:

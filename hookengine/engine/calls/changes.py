@@ -25,6 +25,7 @@ from hookengine.workspace.file_states import (
     FileStates,
     changes,
     compared_files,
+    last_touched,
     read_states,
     states_of,
     store_states,
@@ -34,6 +35,9 @@ from hookengine.workspace.layout import INTENTS, POLICY
 from hookengine.workspace.tools.reading import text_with_hash
 
 logger = logging.getLogger("hookengine")
+
+# File times lag behind the clock by up to this many seconds.
+_CLOCK_TICK = 0.02
 
 
 @dataclass
@@ -52,10 +56,20 @@ class Comparison:
     # Whether the output has to show what was read. A host's own reader is believed.
     checks_output: bool = False
     started: float = 0.0
+    # When the call really began, if that was later, as it is after a host's own prompt.
+    began: float = 0.0
+    # It goes on beside the conversation, and so beside the user's own work.
+    in_background: bool = False
+    # A `committed.Base`, for the files that `before` lacks.
+    base: list[str] | None = None
     # `before` was too large to carry along, or has been damaged.
     is_partial: bool = False
     # It was begun in another process, so the one that finishes it may not live long either.
     has_travelled: bool = False
+
+    def precedes(self, moment: float) -> bool:
+        """Whether a change at this moment came after the first look, but before the call."""
+        return self.started - _CLOCK_TICK <= moment < self.began
 
     def at_most(self, files: int) -> Comparison:
         return (
@@ -100,25 +114,19 @@ def begin(session: Session, resolved: ResolvedCall, grant: Grant | None) -> Comp
     disk, effects, shell = session.disk, resolved.effects, resolved.effects.shell
     opaque, written = effects.is_opaque, effects.written_files
     paths = [path for _, path in written]
-    if opaque:
-        paths += [
-            *compared_files(disk.root),
-            *list(session.baselines.own),
-            *_guarded(session),
-        ]
-    elif shell is not None:
-        paths += [INTENTS, POLICY]
+    paths += [INTENTS, POLICY] if shell is not None else []
+    started = time.time()
+    before, base = _survey(session, paths, whole=opaque)
     read = states_of(disk.root, filter(None, map(disk.locate, effects.reads)), {})
     comparison = Comparison(
         scopes=[list(scope.patterns) for _, scope in grant.scopes] if grant else [],
-        started=time.time(),
-        before=states_of(
-            disk.root, paths, _known_states(session) if opaque else session.family.file_states
-        ),
+        started=started,
+        before=before,
+        base=base,
         read={path: seen.sha256 for path, seen in read.items() if seen},
         is_command=shell is not None,
         token=os.urandom(8).hex() if opaque else None,
-        config=trust.config_digest(disk.path) if grant and shell else None,
+        config=trust.config_digest(disk.home) if grant and shell else None,
         replaced=[
             path
             for write, path in written
@@ -132,12 +140,28 @@ def begin(session: Session, resolved: ResolvedCall, grant: Grant | None) -> Comp
     return comparison
 
 
+def begin_again(session: Session, earlier: Comparison) -> Comparison:
+    """For a command that goes on in the background."""
+    started, is_opaque = time.time(), earlier.token is not None
+    before, base = _survey(session, [] if is_opaque else list(earlier.before), whole=is_opaque)
+    comparison = Comparison(
+        earlier.scopes,
+        before,
+        {},
+        is_command=True,
+        token=os.urandom(8).hex() if is_opaque else None,
+        config=trust.config_digest(session.disk.home),
+        started=started,
+        in_background=True,
+        base=base,
+    )
+    _keep_marker(session, comparison.token, comparison.config)
+    return comparison
+
+
 def finish(session: Session, comparison: Comparison, output: str) -> Changes:
     """Only looks, so it can run outside the lock."""
-    disk = session.disk
-    config_changed = (
-        comparison.config is not None and trust.config_digest(disk.path) != comparison.config
-    )
+    config_changed = _has_changed_config(session, comparison)
     if comparison.is_partial:
         return Changes({}, [], (), config_changed, [], incomplete=True)
     try:
@@ -172,31 +196,77 @@ def take_note(session: Session, comparison: Comparison, found: Changes, *, faile
 
 def abandon(session: Session, comparison: Comparison) -> None:
     """No result will come. The marker stays only if the files are no longer as it noted."""
-    if (
-        comparison.config is not None
-        and trust.config_digest(session.disk.path) == comparison.config
-    ):
+    if comparison.config is not None and not _has_changed_config(session, comparison):
         _drop_marker(session, comparison.token)
+
+
+def _has_changed_config(session: Session, comparison: Comparison) -> bool:
+    home = session.disk.home
+    if comparison.config is None or trust.config_digest(home) == comparison.config:
+        return False
+    # Where the marker is gone, the user has reloaded while the command was running.
+    return not comparison.in_background or trust.is_marked(home, comparison.token or "")
+
+
+def _survey(
+    session: Session, paths: list[str], *, whole: bool
+) -> tuple[FileStates, list[str] | None]:
+    disk = session.disk
+    if not whole:
+        return states_of(disk.root, paths, session.family.file_states), None
+    # Imported late: most calls are no opaque commands.
+    from hookengine.workspace.committed import find_base
+
+    base, listed = find_base(disk.root) or (None, None)
+    paths = [*paths, *session.baselines.own, *_watched(session, listed)]
+    return states_of(disk.root, paths, _known_states(session)), list(base) if base else None
+
+
+def _watched(session: Session, listed: list[str] | None) -> list[str]:
+    disk = session.disk
+    inner = filter(None, map(disk.locate, disk.other_checkouts))
+    # A worktree is compared when a command runs in it.
+    worktrees = tuple(f"{each}/" for each in inner)
+    guarded = (path for path in disk.guarded if not path.endswith("."))
+    if listed is not None:
+        listed = [each for each in listed if not each.startswith(worktrees)]
+    files = (*compared_files(disk.root, listed), *guarded)
+    return [each for each in files if not each.startswith(worktrees)]
 
 
 def _known_states(session: Session) -> FileStates:
     family = session.family
     return family.file_states or (
-        stored_states(session.disk.path) if family.sources.keeps_files else {}
+        stored_states(session.disk.home) if family.sources.keeps_files else {}
     )
 
 
 def _compare(session: Session, comparison: Comparison) -> tuple[FileStates, list[Change]]:
-    disk = session.disk
+    disk, before = session.disk, comparison.before
     if comparison.token is None:
-        after = states_of(disk.root, comparison.before, comparison.before)
-        return after, changes(comparison.before, after)
-    listed = {*comparison.before, *compared_files(disk.root), *_guarded(session)}
-    after = states_of(disk.root, listed, comparison.before)
-    responses.remember_files(session, after)
-    if comparison.has_travelled and session.family.sources.keeps_files:
-        store_states(disk.path, after)
-    found, grant = changes(comparison.before, after), session.grant()
+        after = states_of(disk.root, before, before)
+    elif comparison.base is None:
+        after = states_of(disk.root, {*before, *_watched(session, None)}, before)
+    else:
+        from hookengine.workspace.committed import Base, committed_states, maybe_changed
+
+        base = Base(*comparison.base)
+        listed = maybe_changed(disk.root, base, comparison.started)
+        after = states_of(disk.root, {*before, *_watched(session, listed)}, before)
+        before.update(committed_states(disk.root, base, after.keys() - before.keys()))
+    found, grant = changes(before, after), session.grant()
+    if comparison.began:
+        found = [
+            each
+            for each in found
+            if not comparison.precedes(last_touched(disk.absolute(each.path)))
+        ]
+    if comparison.token is not None:
+        responses.remember_files(session, after)
+        if comparison.has_travelled and session.family.sources.keeps_files:
+            store_states(disk.home, after)
+    elif not comparison.in_background:
+        return after, found
     # No call has a right to a protected file, so no record can account for a change to one.
     doubtful = [each for each in found if not protecting_rule(grant, each.path, disk)]
     theirs = (
@@ -258,14 +328,10 @@ def _note_writes(
     return written
 
 
-def _guarded(session: Session) -> list[str]:
-    return [path for path in session.disk.guarded if not path.endswith(".")]
-
-
 def _keep_marker(session: Session, token: str | None, files: str | None) -> None:
     if token is not None and files is not None and session.family.sources.keeps_files:
         try:
-            trust.mark(session.disk.path, token, files, session.setup.policy_source or b"")
+            trust.mark(session.disk.home, token, files, session.setup.policy_source or b"")
         except OSError as error:
             logger.error("A change to the policy or intents would not survive a restart: %s", error)
 
@@ -273,6 +339,6 @@ def _keep_marker(session: Session, token: str | None, files: str | None) -> None
 def _drop_marker(session: Session, token: str | None) -> None:
     if token is not None and session.family.sources.keeps_files:
         try:
-            trust.unmark(session.disk.path, token)
+            trust.unmark(session.disk.home, token)
         except OSError as error:
             logger.error("A command's marker cannot be removed: %s", error)

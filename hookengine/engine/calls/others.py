@@ -23,7 +23,7 @@ def made_by_others(disk: Workspace, changes: list[Change], since: float) -> set[
     recorded = {
         each for root, at, each in list(_in_this_process) if root == disk.root and at >= since
     }
-    recorded.update(changes_since(disk.path, since))
+    recorded.update(changes_since(disk.home, since))
     steps: dict[tuple[str, str | None], set[str | None]] = {}
     for path, before, after in recorded:
         steps.setdefault((path, before), set()).add(after)

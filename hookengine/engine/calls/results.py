@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hookengine.core.calls import BY_USER, VERIFYING, ToolResult
 from hookengine.core.text import encodable, listing, quoted
 from hookengine.engine.calls import changes, others
-from hookengine.engine.calls.changes import Changes
+from hookengine.engine.calls.changes import Changes, Comparison
 from hookengine.engine.calls.completing import note_work
 from hookengine.engine.calls.tickets import Ticket
 from hookengine.engine.ledger_events import Event, about
@@ -54,6 +54,17 @@ def record(session: Session, ticket: Ticket, output: object, *, is_error: bool) 
     return result
 
 
+def record_changes(session: Session, ticket: Ticket, comparison: Comparison) -> str:
+    """For a command in the background, whose result the model has had. Returns any warning."""
+    found = changes.finish(session, comparison, "")
+    with session.changing():
+        if found.files:
+            session.note(*_change_events(ticket, found))
+        note_work(session, ticket, found, failed=False)
+        changes.take_note(session, comparison, found, failed=False)
+    return _report(ticket, found).strip() if session.setup.catalog.policy.enforce else ""
+
+
 def _report(ticket: Ticket, found: Changes) -> str:
     report = ""
     if found.incomplete:
@@ -62,19 +73,31 @@ def _report(ticket: Ticket, found: Changes) -> str:
         files = listing(map(quoted, found.outside_scope), 100)
         logger.warning("Call %s changed files outside the scope: %s", quoted(ticket.call.id), files)
         report += (
-            f"\n\nWarning: this command changed files outside the scope: {files}. "
+            f"\n\nWarning: while a command ran in the background, files outside the scope changed: "
+            f"{files}. The user may have saved them. If they are the command's work, tell the user."
+            if _is_in_background(ticket)
+            else f"\n\nWarning: this command changed files outside the scope: {files}. "
             "Nothing was reverted. Tell the user."
         )
     return f"{report}\n\n{UNTRUSTED}" if found.config_changed else report
 
 
 def _events(ticket: Ticket, found: Changes, is_error: bool) -> Iterator[Event]:
+    yield {"event": "result", **about(ticket.call, ticket.intent_id), "is_error": is_error}
+    yield from _change_events(ticket, found)
+
+
+def _change_events(ticket: Ticket, found: Changes) -> Iterator[Event]:
     subject, outside = about(ticket.call, ticket.intent_id), set(found.outside_scope)
-    yield {"event": "result", **subject, "is_error": is_error}
     for change in found.files:
         yield {
             "event": "change",
             **subject,
             **change._asdict(),
             "in_scope": change.path not in outside,
+            **({"background": True} if _is_in_background(ticket) else {}),
         }
+
+
+def _is_in_background(ticket: Ticket) -> bool:
+    return ticket.comparison is not None and ticket.comparison.in_background

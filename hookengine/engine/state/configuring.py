@@ -49,7 +49,7 @@ def add_plugin(session: Session, plugin: Plugin) -> None:
 
 def reload(session: Session) -> None:
     if session.family.sources.keeps_files:
-        trust.trust_again(session.disk.path)
+        trust.trust_again(session.disk.home)
     read_files(session, trusting=True, reloading=True)
     session.note({"event": "reload"})
 

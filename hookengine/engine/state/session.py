@@ -113,8 +113,10 @@ class Session:
         if sources.sink is None and not (sources.ledger and settings.enabled):
             return None
         marks = {"depth": len(self.conversation.delegations), "agent": self.root.agent}
+        if self.disk.other_checkouts and self.disk.home != self.disk.path:
+            marks["worktree"] = self.disk.root
         return Ledger(
-            self.disk.path,
+            self.disk.home,
             self.conversation.id,
             settings.fsync,
             marks,

@@ -1,0 +1,187 @@
+"""What the proxy passes on unjudged, between a client and a server of either revision."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import json
+import os
+import secrets
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+import anyio
+from mcp import Client, types
+
+# These describe one connection, and the SDK sets them for the next.
+_OF_THE_PROTOCOL = ("io.modelcontextprotocol/", "progressToken", "progress_token")
+_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+# A client need never come back with its answer.
+_MOST_WAITING = 100
+_CANNOT_ASK = types.ErrorData(code=types.INVALID_REQUEST, message="Elicitation not supported")
+
+
+def is_modern(version: str) -> bool:
+    return version >= "2026"
+
+
+def can_ask(ctx: Any) -> bool:
+    capabilities = ctx.session.client_capabilities
+    return capabilities is not None and capabilities.elicitation is not None
+
+
+def meta_of(ctx: Any) -> Any:
+    meta = (ctx.meta or {}).items()
+    return {key: value for key, value in meta if not key.startswith(_OF_THE_PROTOCOL)} or None
+
+
+class Input:
+    """Standard input, with a look at its first message.
+
+    The server must be told what the client can do, and is started before the client is answered.
+    """
+
+    def __init__(self) -> None:
+        self._lines = io.TextIOWrapper(os.fdopen(os.dup(0), "rb"), "utf-8", errors="replace")
+        self._first = "" if sys.stdin.isatty() else self._lines.readline()
+        # So that nothing which a plugin starts reads the client's messages.
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+
+    @property
+    def elicitation(self) -> types.ElicitationCapability | None:
+        try:
+            params = json.loads(self._first)["params"]
+            offered = params.get("capabilities") or params["_meta"][_CAPABILITIES]
+            return types.ClientCapabilities.model_validate(offered).elicitation
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return None
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        if self._first:
+            yield self._first
+        async for line in anyio.wrap_file(self._lines):
+            yield line
+
+
+class Exchange:
+    """One request to the server. Under the newer revision it may span several of the client's."""
+
+    task: asyncio.Future[Any]
+
+    def __init__(self, ctx: Any) -> None:
+        self.ctx = ctx
+        self.questions: dict[str, tuple[Any, asyncio.Future[Any]]] = {}
+        self.has_question = asyncio.Event()
+
+    async def progress(self, progress: float, total: float | None, message: str | None) -> None:
+        await self.ctx.session.report_progress(progress, total, message)
+
+
+_exchange: ContextVar[Exchange] = ContextVar("hookengine_exchange")
+
+
+class Relay:
+    def __init__(self) -> None:
+        self._open: list[Exchange] = []
+        # The client's latest request, whose session serves for what belongs to none.
+        self.latest: Any = None
+
+    def handlers(self, upstream: Client) -> dict[str, Any]:
+        """For the proxy's `Server`: all but the tools."""
+        offers, handlers = upstream.server_capabilities, {}
+
+        def listing(method: Callable[..., Awaitable[Any]]) -> Any:
+            return lambda ctx, params: method(cursor=params and params.cursor, meta=meta_of(ctx))
+
+        def asking(send: Callable[[Any, Any], Awaitable[Any]]) -> Any:
+            return lambda ctx, params: (
+                self.resume(ctx, params) or self.carry(ctx, lambda _: send(params, meta_of(ctx)))
+            )
+
+        if offers.resources is not None:
+            handlers["on_list_resources"] = listing(upstream.list_resources)
+            handlers["on_list_resource_templates"] = listing(upstream.list_resource_templates)
+            handlers["on_read_resource"] = asking(
+                lambda params, meta: upstream.read_resource(params.uri, meta=meta)
+            )
+        if offers.prompts is not None:
+            handlers["on_list_prompts"] = listing(upstream.list_prompts)
+            handlers["on_get_prompt"] = asking(
+                lambda params, meta: upstream.get_prompt(params.name, params.arguments, meta=meta)
+            )
+        if offers.completions is not None:
+            handlers["on_completion"] = lambda ctx, params: upstream.session.send_request(
+                types.CompleteRequest(params=params.model_copy(update={"meta": meta_of(ctx)})),
+                types.CompleteResult,
+            )
+        return handlers
+
+    async def carry(self, ctx: Any, work: Callable[[Exchange], Awaitable[Any]]) -> Any:
+        """The result of `work`, or one that puts the server's questions to the client."""
+        exchange = Exchange(ctx)
+
+        async def run() -> Any:
+            _exchange.set(exchange)
+            return await work(exchange)
+
+        exchange.task = asyncio.ensure_future(run())
+        self._open.append(exchange)
+        for stale in [each for each in self._open if each.questions][:-_MOST_WAITING]:
+            self._close(stale)
+        return await self._wait(exchange)
+
+    def resume(self, ctx: Any, params: Any) -> Awaitable[Any] | None:
+        """None, unless this request brings the answers that an exchange waits for."""
+        self.latest, answers = ctx, params.input_responses or {}
+        exchange = next((each for each in self._open if each.questions.keys() & answers), None)
+        if exchange is None:
+            return None
+        exchange.ctx = ctx
+        for key in exchange.questions.keys() & answers:
+            if not (waiting := exchange.questions.pop(key)[1]).done():
+                waiting.set_result(answers[key])
+        return self._wait(exchange)
+
+    async def elicit(self, context: Any, params: Any) -> Any:
+        """The server asks the user. Under the older revision it does not say for which request."""
+        running = (each for each in reversed(self._open) if not each.questions)
+        exchange = _exchange.get(None) or next(running, None) or next(iter(self._open), None)
+        ctx = exchange.ctx if exchange else self.latest
+        if ctx is None or not can_ask(ctx):
+            return _CANNOT_ASK
+        if not is_modern(ctx.protocol_version):
+            request = types.ElicitRequest(params=params)
+            return await ctx.session.send_request(request, types.ElicitResult)
+        if exchange is None:
+            return _CANNOT_ASK
+        answer = asyncio.get_running_loop().create_future()
+        exchange.questions[secrets.token_hex(16)] = (params, answer)
+        exchange.has_question.set()
+        return await answer
+
+    async def _wait(self, exchange: Exchange) -> Any:
+        if not exchange.questions:
+            exchange.has_question.clear()
+        asked = asyncio.ensure_future(exchange.has_question.wait())
+        try:
+            await asyncio.wait([exchange.task, asked], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            self._close(exchange)
+            raise
+        finally:
+            asked.cancel()
+        if exchange.task.done():
+            self._close(exchange)
+            return exchange.task.result()
+        requests: dict[str, Any] = {
+            key: types.ElicitRequest(params=params)
+            for key, (params, _) in exchange.questions.items()
+        }
+        return types.InputRequiredResult(input_requests=requests)
+
+    def _close(self, exchange: Exchange) -> None:
+        exchange.task.cancel()
+        self._open = [each for each in self._open if each is not exchange]

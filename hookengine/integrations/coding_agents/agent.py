@@ -1,0 +1,260 @@
+"""What the driver must know of a coding agent. An instance is one event that it has sent."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from hookengine.core.calls import ToolCall
+from hookengine.core.config.traits import HANDSHAKE
+from hookengine.core.text import digest
+from hookengine.core.tools.builtins import BUILTIN, SPECS
+from hookengine.core.tools.servers import ServerTool
+from hookengine.core.tools.tool import Tool, Toolset
+from hookengine.hosting import as_text
+from hookengine.integrations.coding_agents.own_commands import own_call
+
+Json = dict[str, Any]
+
+# Stands for any of the agent's file tools, where that writes a plan or a memory.
+NOTES = "WriteNotes"
+SAFE = {"classification": "SAFE"}
+# Each of these can define a hook or switch one off, for one agent or another.
+SETTINGS = (
+    *(".claude", "**/.claude/settings.json", "**/.claude/settings.local.json", "**/.mcp.json"),
+    *(".codex", "**/.codex/hooks.json", "**/.codex/config.toml"),
+    *(".gemini", "**/.gemini/settings.json", "**/.gemini/.env"),
+)
+_MOST_TEXT = 10_000
+_ANSWERED = "echo Asked the gate."
+
+
+class Moment(Enum):
+    START = auto()
+    PROMPT = auto()
+    BEFORE = auto()
+    AFTER = auto()
+    # The calls of one model response are over.
+    BATCH = auto()
+    SUB_AGENT = auto()
+    STOP = auto()
+    END = auto()
+
+
+class Answer(NamedTuple):
+    """With nothing set, it is no objection."""
+
+    # For the model.
+    context: str = ""
+    # Why the call may not run, or the agent may not stop.
+    refusal: str = ""
+    # For the agent's own permission prompt.
+    question: str = ""
+    # For the user.
+    notice: str = ""
+    # The command is the gate's own, and the hook has done all that it stands for.
+    is_own: bool = False
+    # In place of the tool's output.
+    output: str | None = None
+    # In place of the call's own.
+    arguments: Json | None = None
+
+
+class CodingAgent:
+    """The defaults are those that Claude Code and Codex have in common."""
+
+    # In commands, in the policy, and on disk.
+    name: ClassVar[str]
+    events: ClassVar[Mapping[str, Moment]]
+    # Of each tool that it is known to have.
+    traits: ClassVar[Mapping[str, Mapping[str, Any]]]
+    shell: ClassVar[str] = "Bash"
+    # Where the hooks are installed, and what the user must then do.
+    settings_files: ClassVar[tuple[str, ...]]
+    advice: ClassVar[str] = ""
+    # It takes text for the model before a call, and when a sub-agent starts.
+    takes_early_context: ClassVar[bool] = True
+    # A command that has no result by the end of the turn may still be running.
+    leaves_commands_running: ClassVar[bool] = False
+
+    def __init__(self, event: Json) -> None:
+        self.event = event
+        self.moment = self.events.get(event["hook_event_name"])
+        self.tool = str(event.get("tool_name"))
+        self.cwd = str(event.get("cwd") or os.getcwd())
+        self.sub_agent = str(event["agent_id"]) if event.get("agent_id") else None
+
+    # Its tools and its settings.
+
+    @classmethod
+    def toolsets(cls, others: Iterable[Tool] = ()) -> list[Toolset]:
+        """The known tools, and these others."""
+        known = [cls.define(name) for name in cls.traits]
+        more = {each.name: each for each in others if each.name not in (*cls.traits, *_RESERVED)}
+        # Not a tool of this host: it is here for its shell equivalent.
+        push = Tool("git_push", **SPECS["git_push"][2])
+        return [Toolset(cls.name, [*known, *more.values()]), Toolset(BUILTIN, [push])]
+
+    @classmethod
+    def define(cls, name: str) -> Tool:
+        """One that is not known is DESTRUCTIVE, unless the policy says otherwise."""
+        tool = Tool(name, **cls.traits[name]) if name in cls.traits else ServerTool(name, "", None)
+        tool.internals.keeps_notes = name == NOTES
+        return tool
+
+    @classmethod
+    def hook(cls, command: str, moment: Moment) -> Json:
+        """An entry for its settings."""
+        more: dict[Moment, Json] = {
+            # Without this, a hook that cannot start or times out lets the call through.
+            **{each: {"onFailure": "block"} for each in (Moment.BEFORE, Moment.PROMPT)},
+            Moment.STOP: {"timeout": 1800},
+        }
+        return {"type": "command", "command": command, **more.get(moment, {})}
+
+    @classmethod
+    def personal_settings(cls) -> list[str]:
+        """Those in the home folder are out of every scope, but a variable may move them."""
+        moved = map(os.environ.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"))
+        return [each for each in moved if each and each != os.environ.get("HOME")]
+
+    # Reading the event.
+
+    @property
+    def project_folder(self) -> str:
+        """Where it was started. The model can change the event's `cwd`."""
+        return os.getcwd()
+
+    @cached_property
+    def sent(self) -> ToolCall:
+        given = self.event.get("tool_input")
+        call_id = self.event.get("tool_use_id") or digest([self.tool, given])[:24]
+        return ToolCall(self.tool, given, str(call_id))
+
+    def call(self, home: Path) -> ToolCall:
+        """The call as the gate is to judge it."""
+        sent, traits = self.sent, self.traits.get(self.tool, {})
+        arguments = sent.arguments
+        if "command" in traits and isinstance(arguments.get("command"), str):
+            return own_call(arguments["command"], sent.id) or ToolCall(
+                sent.name, self.shell_arguments(), sent.id
+            )
+        if "patch" in traits:
+            return ToolCall(sent.name, {**arguments, "cwd": self.cwd}, sent.id, sent.problem)
+        for name in (*traits.get("writes", ()), *traits.get("reads", ())):
+            if isinstance(arguments.get(name), str) and arguments[name][:1] not in "~":
+                arguments = {**arguments, name: self.full_path(arguments[name])}
+        is_note = traits.get("writes") == ["file_path"] and _is_note(
+            arguments.get("file_path"), self.note_folders(home), home
+        )
+        return ToolCall(NOTES if is_note else sent.name, arguments, sent.id, sent.problem)
+
+    def shell_arguments(self) -> Json:
+        return {**self.sent.arguments, "cwd": self.cwd}
+
+    def full_path(self, path: str) -> str:
+        """Node takes `..` off the text, before it follows any link."""
+        return os.path.normpath(os.path.join(self.cwd, path))
+
+    def note_folders(self, home: Path) -> list[str]:
+        return []
+
+    def proxied_name(self, home: Path) -> str | None:
+        """The server's own name for the tool, if `hookengine mcp` stands before that server."""
+        return None
+
+    @property
+    def can_ask(self) -> bool:
+        return False
+
+    @property
+    def is_from_user(self) -> bool:
+        """Of a prompt."""
+        return True
+
+    @property
+    def has_failed(self) -> bool:
+        return False
+
+    @property
+    def output(self) -> str:
+        return as_text(self.event.get("tool_response") or "")
+
+    @property
+    def job(self) -> str | None:
+        """After a command that goes on in the background: its name."""
+        return None
+
+    @property
+    def ended_jobs(self) -> list[str]:
+        return []
+
+    @property
+    def awaits_sub_agents(self) -> bool:
+        """At a stop: it will go on when they have ended."""
+        return False
+
+    def mark_shells(self, folder: Path) -> None:
+        """At the start: have each command put a file there, at the moment when it begins."""
+
+    def with_briefing(self, text: str) -> Json | None:
+        """For a call that starts a sub-agent with no event of its own: arguments that tell it."""
+        return None
+
+    # Answering.
+
+    def render(self, answer: Answer) -> Json:
+        answer = cut_short(answer)
+        top: Json = {"systemMessage": answer.notice} if answer.notice else {}
+        if self.moment is Moment.STOP and answer.refusal:
+            return top | {"decision": "block", "reason": answer.refusal}
+        fields: Json = {"additionalContext": answer.context} if answer.context else {}
+        if answer.refusal or answer.question:
+            fields["permissionDecision"] = "deny" if answer.refusal else "ask"
+            fields["permissionDecisionReason"] = answer.refusal or answer.question
+        # For any other call "allow" would skip the user's own prompts, so it is never said.
+        if answer.is_own and "permission_mode" in self.event:
+            fields.setdefault("permissionDecision", "allow")
+            fields["updatedInput"] = {"command": _ANSWERED}
+        return top | self.specific(fields)
+
+    def specific(self, fields: Json) -> Json:
+        named = {"hookEventName": self.event["hook_event_name"], **fields}
+        return {"hookSpecificOutput": named} if fields else {}
+
+
+_RESERVED = (HANDSHAKE, "git_push")
+
+
+def all_safe(names: str) -> dict[str, Mapping[str, Any]]:
+    return dict.fromkeys(names.split(), SAFE)
+
+
+def cut_short(answer: Answer) -> Answer:
+    return answer._replace(
+        context=answer.context[:_MOST_TEXT],
+        refusal=answer.refusal[:_MOST_TEXT],
+        question=answer.question[:_MOST_TEXT],
+    )
+
+
+def as_rg(folder: object, globs: Iterable[str], *more: str) -> str:
+    """The command that reads the same files as a search tool."""
+    words = ["rg", "--hidden", "-g", "!.git", "-e", "."]
+    words += [word for each in globs for word in ("-g", each)]
+    return shlex.join([*words, *more, "--", str(folder or ".")])
+
+
+def _is_note(path: object, folders: list[str], home: Path) -> bool:
+    """A Markdown file that really lies in one of these folders, and has no other name."""
+    if not (isinstance(path, str) and path.endswith(".md") and "\0" not in path):
+        return False
+    real = Path(os.path.realpath(os.path.expanduser(path)))
+    is_plain = not os.path.lexists(real) or (real.is_file() and real.stat().st_nlink == 1)
+    is_below = any(real.parent.is_relative_to(os.path.realpath(each)) for each in folders)
+    return is_below and is_plain and real.suffix == ".md" and not real.is_relative_to(home)

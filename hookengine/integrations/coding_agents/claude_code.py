@@ -1,0 +1,193 @@
+"""Claude Code."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hookengine.core.tools.tool import Tool
+from hookengine.hosting import as_text
+from hookengine.integrations.coding_agents.agent import (
+    NOTES,
+    SAFE,
+    Answer,
+    CodingAgent,
+    Json,
+    Moment,
+    all_safe,
+    as_rg,
+)
+from hookengine.integrations.coding_agents.proxies import is_proxied, section
+from hookengine.workspace import repositories
+
+_NOT_FROM_THE_USER = re.compile(
+    r"\s*<(?:task-notification|(?:agent|teammate|cross-session)-message)[ >]"
+)
+_ENDED = re.compile(
+    r"<task-notification>\s*<task-id>([^<]*)</task-id>(?:\s*<(?:tool-use-id|output-file)>.*)*"
+    r"\s*<status>"
+)
+_SHELL = {"command": "command", "safe_when": "read_only_command"}
+
+
+class ClaudeCode(CodingAgent):
+    name = "claude-code"
+    events: ClassVar = {
+        "PreToolUse": Moment.BEFORE,
+        "PostToolUse": Moment.AFTER,
+        "PostToolUseFailure": Moment.AFTER,
+        "PostToolBatch": Moment.BATCH,
+        "UserPromptSubmit": Moment.PROMPT,
+        "SessionStart": Moment.START,
+        "SubagentStart": Moment.SUB_AGENT,
+        "Stop": Moment.STOP,
+        "SessionEnd": Moment.END,
+    }
+    traits: ClassVar = {
+        # A sub-agent may start while locked, because each of its calls comes through the hook too.
+        **all_safe(
+            "Glob Grep LS LSP WebSearch ToolSearch Skill Agent Task ListAgents SendMessage "
+            "AskUserQuestion EnterPlanMode ExitPlanMode ReportFindings StructuredOutput TodoWrite "
+            "TaskCreate TaskGet TaskList TaskUpdate TaskOutput TaskStop BashOutput KillShell "
+            "CronList ScheduleWakeup McpTaskCheck ListMcpResourcesTool ReadMcpResourceTool"
+        ),
+        "Read": {**SAFE, "reads": ["file_path"]},
+        NOTES: {**SAFE, "writes": ["file_path"]},
+        **{name: {"writes": ["file_path"]} for name in ("Write", "Edit", "MultiEdit")},
+        "NotebookEdit": {"writes": ["notebook_path"]},
+        "Bash": _SHELL,
+        "Monitor": _SHELL,
+        "PowerShell": {"command": "command"},
+        "ExitWorktree": {"writes": [], "safe_when": {"action": ["keep"]}},
+        **{
+            name: {"writes": []}
+            for name in ("WebFetch", "Workflow", "CronCreate", "CronDelete", "EnterWorktree")
+        },
+    }
+    # Started in a subfolder, it loads the second alone.
+    settings_files = (".claude/settings.json", ".claude/settings.local.json")
+
+    @classmethod
+    def define(cls, name: str) -> Tool:
+        tool = super().define(name)
+        tool.internals.searches = _grep if name == "Grep" else None
+        return tool
+
+    @property
+    def project_folder(self) -> str:
+        return os.environ.get("CLAUDE_PROJECT_DIR") or self.cwd
+
+    def shell_arguments(self) -> Json:
+        arguments = super().shell_arguments()
+        if self.tool == "PowerShell":  # Not bash, so it is always opaque.
+            arguments["command"] = shlex.join(["pwsh", "-Command", arguments["command"]])
+        return arguments
+
+    def note_folders(self, home: Path) -> list[str]:
+        own = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+        found = repositories.find(str(home))
+        names = [re.sub(r"[^A-Za-z0-9]", "-", str((found and found.top) or home))]
+        # A long path gets a shortened name, which the transcript's folder has too.
+        names += [Path(each).parent.name for each in [self.event.get("transcript_path")] if each]
+        return [f"{own}/plans", *(f"{own}/projects/{name}/memory" for name in names)]
+
+    def proxied_name(self, home: Path) -> str | None:
+        if not (found := re.fullmatch(r"mcp__(.+?)__(.+)", self.tool)):
+            return None
+        server, folder = (
+            str((self.event.get("mcp_server") or {}).get("name", found[1])),
+            self.project_folder,
+        )
+        personal = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
+        definitions = [section(personal, "mcpServers", server)]
+        for each in {folder, str(home)}:
+            definitions.append(section(Path(each, ".mcp.json"), "mcpServers", server))
+            definitions.append(section(personal, "projects", each, "mcpServers", server))
+        return found[2] if is_proxied(definitions, folder, home) else None
+
+    @property
+    def can_ask(self) -> bool:
+        return self.event.get("permission_mode") != "bypassPermissions"
+
+    @property
+    def is_from_user(self) -> bool:
+        return not _NOT_FROM_THE_USER.match(str(self.event.get("prompt")))
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.event["hook_event_name"] == "PostToolUseFailure")
+
+    @property
+    def output(self) -> str:
+        response: Any = self.event.get("tool_response") or self.event.get("error")
+        match response:
+            case {"stdout": str(printed)}:
+                return "\n".join(filter(None, (printed, response.get("stderr"))))
+            case {"file": {"content": str(content)}}:
+                return content
+        return as_text(response or "")
+
+    @property
+    def job(self) -> str | None:
+        match self.event.get("tool_response"):
+            case {"backgroundTaskId": str(name)} | {"taskId": str(name)}:
+                return name
+        return "" if self.sent.arguments.get("run_in_background") and not self.has_failed else None
+
+    @property
+    def ended_jobs(self) -> list[str]:
+        if self.moment is Moment.AFTER and self.tool in ("TaskStop", "KillShell"):
+            named = map(self.sent.arguments.get, ("task_id", "shell_id"))
+            return [] if self.has_failed else [str(each) for each in named if each]
+        return _ENDED.findall(str(self.event.get("prompt")))
+
+    @property
+    def awaits_sub_agents(self) -> bool:
+        tasks = self.event.get("background_tasks") or ()
+        return any(each.get("type") == "subagent" for each in tasks)
+
+    def mark_shells(self, folder: Path) -> None:
+        # Claude Code runs this file's lines at the start of each command.
+        if script := os.environ.get("CLAUDE_ENV_FILE"):
+            folder.mkdir(parents=True, exist_ok=True)
+            with open(script, "a", encoding="utf-8", newline="\n") as file:
+                target = shlex.quote(folder.as_posix())
+                file.write(f'{{ true >| {target}/"$$"; }} 2>/dev/null || true\n')
+
+    def render(self, answer: Answer) -> Json:
+        rendered = super().render(answer)
+        # It takes no other output for a call that failed.
+        if answer.output is None or self.has_failed:
+            return rendered
+        fields = rendered.get("hookSpecificOutput", {})
+        return rendered | self.specific(
+            {**fields, "updatedToolOutput": self._as_sent(answer.output)}
+        )
+
+    def _as_sent(self, text: str) -> Any:
+        """The tool's response in its own shape, with this text for what `output` found in it."""
+        response: Any = self.event.get("tool_response")
+        match response:
+            case {"stdout": str()}:
+                return {**response, "stdout": text, "stderr": ""}
+            case {"file": {"content": str()}}:
+                return {**response, "file": {**response["file"], "content": text}}
+        try:
+            return text if isinstance(response, str) else json.loads(text)
+        except ValueError:
+            return text
+
+
+def _grep(arguments: Mapping[str, Any]) -> str:
+    globs = [
+        each
+        for listed in str(arguments.get("glob") or "").split()
+        for each in ([listed] if "{" in listed else filter(None, listed.split(",")))
+    ]
+    kind = ["-t", str(arguments["type"])] if arguments.get("type") else []
+    return as_rg(arguments.get("path"), globs, *kind)

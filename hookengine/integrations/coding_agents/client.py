@@ -1,0 +1,116 @@
+"""The start of each hook process. It hands the event to the resident process, if one answers.
+
+It imports next to nothing, since importing is most of what a hook process would spend.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import stat
+import sys
+import time
+
+# The exit code, standard output and standard error.
+Reply = tuple[int, str, str]
+
+READY = b"!"
+# In seconds. A resident process that has just been started needs a part of it.
+_PATIENCE = 2.0
+
+
+def main(agent: str) -> int:
+    received, given = time.time(), sys.stdin.buffer.read()
+    reply = _ask_resident(agent, given, received)
+    if reply is None:
+        import gc
+
+        # The process is gone in a moment. Collecting, on the way or at its end, only costs time.
+        gc.disable()
+        from hookengine.integrations.coding_agents.driver import handle
+
+        reply = handle(agent, given, received)
+        gc.freeze()
+    code, printed, complaint = reply
+    print(printed)
+    if complaint:
+        print(complaint, file=sys.stderr)
+    return code
+
+
+def resident_folder() -> str | None:
+    """None where there is to be no resident process."""
+    if not hasattr(os, "fork") or os.environ.get("HOOKENGINE_RESIDENT") == "0":
+        return None
+    above = os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("TMPDIR") or "/tmp"
+    return os.path.join(above, f"hookengine-{os.getuid()}") if os.path.isabs(above) else None
+
+
+def mounts_of(process: str) -> str:
+    """On Linux, this differs inside a sandbox or a container."""
+    return os.readlink(f"/proc/{process}/ns/mnt") if os.path.islink("/proc/self/ns/mnt") else ""
+
+
+def _ask_resident(agent: str, given: bytes, received: float) -> Reply | None:
+    """None after any trouble. The event is then handled in this process."""
+    import _socket
+
+    try:
+        address = _address()
+        if address is None:
+            return None
+        connection = _socket.socket(_socket.AF_UNIX)
+    except OSError:
+        return None
+    try:
+        connection.settimeout(_PATIENCE)
+        connection.connect(address)
+        if connection.recv(1) != READY:
+            return None
+        connection.settimeout(None)
+        umask = os.umask(0o077)
+        os.umask(umask)
+        place = (os.getcwd(), dict(os.environb), umask)
+        connection.sendall(marshal.dumps((place, agent, given, received)))
+        connection.shutdown(_socket.SHUT_WR)
+        code, printed, complaint = marshal.loads(
+            b"".join(iter(lambda: connection.recv(65_536), b""))
+        )
+        return code, printed, complaint
+    except (FileNotFoundError, ConnectionRefusedError):
+        _start_resident(address)
+    except (OSError, EOFError, ValueError, TypeError):
+        pass
+    finally:
+        connection.close()
+    return None
+
+
+def _address() -> str | None:
+    """A resident process serves those that would run the same code, on the same files."""
+    import zlib
+
+    folder = resident_folder()
+    if folder is None:
+        return None
+    if not os.path.lexists(folder):
+        os.mkdir(folder, 0o700)
+    info = os.lstat(folder)
+    if not stat.S_ISDIR(info.st_mode) or info.st_uid != os.getuid() or info.st_mode & 0o077:
+        return None
+    python = (sys.executable, __file__, os.environ.get("PYTHONPATH"), sys.getfilesystemencoding())
+    same = ascii((*python, os.getgid(), os.getgroups(), mounts_of("self"))).encode()
+    return os.path.join(folder, f"{zlib.crc32(same):08x}{zlib.adler32(same):08x}")
+
+
+def _start_resident(address: str) -> None:
+    import contextlib
+    import subprocess
+
+    command = [sys.executable, "-P", "-m", f"{__package__}.resident", address]
+    nothing = subprocess.DEVNULL
+    with contextlib.suppress(OSError):
+        # It forks at once, so waiting for it leaves no child behind.
+        subprocess.run(
+            command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True
+        )

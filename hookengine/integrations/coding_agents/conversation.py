@@ -1,0 +1,137 @@
+"""One session of a coding agent. Its engines are made anew for each event, from the store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Unpack
+
+from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.errors import ConfigError
+from hookengine.core.tools.tool import Tool
+from hookengine.engine.facade import HookEngine
+from hookengine.hosting import EngineOptions, Host
+from hookengine.integrations.coding_agents.agent import SETTINGS, CodingAgent
+from hookengine.integrations.coding_agents.client import resident_folder
+from hookengine.integrations.coding_agents.store import Store
+from hookengine.workspace.atomic import locked, write_atomically
+from hookengine.workspace.config_files import parse_policy
+from hookengine.workspace.layout import POLICY, STATE, file_stem
+from hookengine.workspace.trust import last_trusted_policy
+from hookengine.workspace.worktrees import Checkout, checkout_at
+
+LAST_GOOD_POLICY = f"{STATE}/last_good_policy.yaml"
+_MOST_SUB_AGENTS = 200
+
+
+def open_host(
+    kind: type[CodingAgent],
+    checkout: Checkout,
+    tools: Iterable[Tool] = (),
+    **options: Unpack[EngineOptions],
+) -> Host:
+    """A locked engine with the agent's known tools, and these."""
+    tools = list(tools)
+    host = Host(HookEngine.from_workspace(checkout, tools=kind.toolsets(tools), **options))
+    # The hook is never told which MCP tools exist, so those in the policy are taken to.
+    section = host.engine.policy.toolsets.get(kind.name, {})
+    if named := [kind.define(name) for name in section if name[:4] == "mcp_" and "*" not in name]:
+        host.set_tools(kind.toolsets([*named, *tools]))
+    host.protect([*SETTINGS, *kind.personal_settings(), *filter(None, [resident_folder()])])
+    return host
+
+
+def remember_policy(home: Path) -> None:
+    """Keep the policy's text for when it is broken, unless a command has written it."""
+    source, kept = home / POLICY, home / LAST_GOOD_POLICY
+    with suppress(OSError, ConfigError):
+        text = source.read_bytes() if source.exists() else b""
+        if not (kept.exists() and kept.read_bytes() == text) and last_trusted_policy(home) is None:
+            parse_policy(text, source)
+            write_atomically(kept, text)
+
+
+class Conversation:
+    def __init__(self, kind: type[CodingAgent], home: Path, session_id: str) -> None:
+        self.kind, self.home, self._id = kind, home, session_id
+        self.store = Store(home / STATE / kind.name / file_stem(session_id))
+        self.state: dict[str, Any] = {}
+
+    @classmethod
+    def all_waiting(cls, kind: type[CodingAgent], home: Path) -> Iterator[Conversation]:
+        """Those with a request for approval, from the oldest to the latest."""
+        files = (home / STATE / kind.name).glob("*/session.json")
+        for file in sorted(files, key=lambda each: each.stat().st_mtime):
+            with suppress(ConfigError):
+                if (main := Store(file.parent).load()["main"]) and main["pending"]:
+                    yield cls(kind, home, main["conversation_id"])
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Lock and load the state. It is saved even after a failure, so a new turn is not lost."""
+        with locked(self.store.path):
+            self.state = self.store.load()
+            loaded = dict(self.state)
+            try:
+                yield
+            finally:
+                if self.state != loaded:
+                    self.store.save(self.state)
+
+    def end_turn(self) -> None:
+        self.state |= {"agents": {}, "new_turn": True, "own": {}, "stops": 0}
+        self.store.save(self.state)
+
+    @contextmanager
+    def agent(
+        self, folder: str = "", sub_agent: str | None = None, tools: Iterable[Tool] = ()
+    ) -> Iterator[Host]:
+        """The engine of the main agent or a sub-agent, in the checkout that holds `folder`."""
+        checkout, state = checkout_at(self.home, folder or self.home), self.state
+        main = open_host(self.kind, checkout, tools, conversation_id=self._id)
+        remember_policy(self.home)
+        if state["main"] is not None:
+            main.restore(state["main"])
+        if state["new_turn"]:
+            # The prompt after an approval says no more than "go on".
+            main.engine.begin_request(keep_intent=bool(state.get("approved")))
+        host = main if sub_agent is None else self._sub_agent(main, sub_agent)
+        yield host
+        for each in (main, host):
+            each.end_response()  # A hook cannot see where a response begins.
+        if sub_agent is not None:
+            state["agents"] = {**state["agents"], sub_agent: host.engine.snapshot()}
+        if state["new_turn"]:
+            state |= {"new_turn": False, "approved": False}
+        state["main"] = main.engine.snapshot()
+
+    def pending(self) -> list[ApprovalRequest]:
+        with self.held(), self.agent() as host:
+            return host.engine.pending_approvals
+
+    def approve(self, request_id: str) -> None:
+        with self.held():
+            with self.agent() as host:
+                host.engine.resolve_approval(request_id, True)
+            self.state["approved"] = True
+
+    def _sub_agent(self, main: Host, name: str) -> Host:
+        """It works under its parent's intent. Under a locked parent it selects for itself."""
+        intent, saved = main.engine.active_intent, self.state["agents"].get(name)
+        given = self.state.get("delegated", {})
+        was_delegated = saved is not None and bool(saved["delegations"])
+        if intent is not None:
+            latest = list(given.items())[-_MOST_SUB_AGENTS:]
+            self.state["delegated"] = dict([*latest, (name, intent.id)])
+            agent = Host(main.engine.delegate())
+            goes_on = was_delegated and saved["intent"] == main.engine.snapshot()["intent"]
+        else:
+            agent = Host(main.sibling(name))
+            goes_on = saved is not None and not was_delegated
+            if name in given and not goes_on:
+                # It has outlived its parent's turn, which does not free it for other work.
+                agent.engine.begin_request(intent_ids=[given[name]])
+        if goes_on:
+            agent.restore(saved)
+        return agent

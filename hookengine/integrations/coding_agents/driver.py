@@ -1,0 +1,169 @@
+"""`hookengine hook`: one event in, one answer out."""
+
+from __future__ import annotations
+
+import io
+import json
+import logging
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+
+from hookengine.core.errors import ConfigError
+from hookengine.core.text import digest
+from hookengine.hosting import Host
+from hookengine.integrations.coding_agents import unfinished
+from hookengine.integrations.coding_agents.agent import NOTES, Answer, CodingAgent, Moment
+from hookengine.integrations.coding_agents.client import Reply
+from hookengine.integrations.coding_agents.conversation import (
+    LAST_GOOD_POLICY,
+    Conversation,
+    open_host,
+)
+from hookengine.integrations.coding_agents.known import AGENTS
+from hookengine.integrations.coding_agents.tool_calls import ToolEvent, answer_after, briefing
+from hookengine.workspace.config_files import load_policy
+from hookengine.workspace.worktrees import checkout_at, find_home
+
+_BLOCK = 2
+_MOST_REMEMBERED = 32
+# How often in a row an agent that does nothing about it is kept from stopping.
+_MOST_STOPS = 3
+
+
+def handle(name: str, given: bytes, received: float) -> Reply:
+    # What is on standard error reaches the model when a call is blocked.
+    logging.disable(logging.CRITICAL)
+    kind = AGENTS[name]
+    # Until it has been read, it is taken for a call of an unknown tool.
+    event = kind({"hook_event_name": next(iter(kind.events)), "cwd": "."})
+    # What a plugin prints would spoil the answer, and some agents then let the call run.
+    with redirect_stdout(io.StringIO()):
+        try:
+            event = kind(dict(json.loads(given)))
+            answer = Answer() if event.moment is None else _answer(event, received)
+            return 0, json.dumps(event.render(answer)), ""
+        except BaseException as error:  # Whatever went wrong, the gate must not fall open.
+            answer = _after_failure(event, error)
+    return _BLOCK if answer.refusal else 0, json.dumps(event.render(answer)), answer.refusal
+
+
+def _answer(event: CodingAgent, received: float) -> Answer:
+    conversation = Conversation(type(event), _home(event), event.event["session_id"])
+    if event.moment is Moment.STOP:
+        return _stop(event, conversation)
+    with conversation.held():
+        # Two settings files that spell the hook differently have each event sent twice.
+        key, handled = digest(event.event)[:24], conversation.state.get("handled", [])
+        earlier = dict(handled if "tool_use_id" in event.event else handled[-1:])
+        if key in earlier and "prompt_id" in event.event:
+            return Answer(refusal=earlier[key])
+        answer = _answer_once(event, conversation, received)
+        conversation.state["handled"] = [*handled[-_MOST_REMEMBERED:], [key, answer.refusal]]
+        return answer
+
+
+def _answer_once(event: CodingAgent, conversation: Conversation, received: float) -> Answer:
+    store = conversation.store
+    match event.moment:
+        case Moment.BEFORE:
+            conversation.state["stops"] = 0
+            return ToolEvent(event, conversation).before()
+        case Moment.AFTER:
+            answer = ToolEvent(event, conversation).after(received)
+            if not event.ended_jobs:
+                return answer
+            warning = unfinished.look_in(conversation, event.ended_jobs, all_jobs=False)
+            return answer._replace(context=f"{answer.context}\n{warning}".strip())
+        case Moment.BATCH:
+            ids = (str(each.get("tool_use_id")) for each in event.event.get("tool_calls", ()))
+            unfinished.give_up(conversation, list(filter(None, map(store.file_of, ids))))
+            return Answer()
+        case Moment.END:
+            unfinished.give_up(conversation, store.files())
+            unfinished.look_in(conversation, None, all_jobs=True)
+            return Answer()
+        case Moment.PROMPT if not event.is_from_user:
+            return Answer(unfinished.look_in(conversation, event.ended_jobs, all_jobs=False))
+    warning = ""
+    if event.moment is Moment.PROMPT:
+        # Noted first, so that the old intent ends even if the files cannot be read now.
+        conversation.end_turn()
+        unfinished.give_up(conversation, unfinished.of_the_main_agent(conversation))
+        # A job whose end will not be told is watched for one turn.
+        warning = unfinished.look_in(conversation, [""], all_jobs=True)
+    elif event.moment is Moment.START:
+        event.mark_shells(store.shell_marks)
+    with conversation.agent(event.cwd, event.sub_agent) as host:
+        return Answer(f"{briefing(host.engine, event.shell)}\n{warning}".strip())
+
+
+def _stop(event: CodingAgent, conversation: Conversation) -> Answer:
+    with conversation.held():
+        unfinished.give_up(conversation, unfinished.of_the_main_agent(conversation))
+        warning = unfinished.look_in(conversation, (), all_jobs=True)
+    if event.awaits_sub_agents:
+        return Answer(notice=warning)
+    # The `verify_commands` may take minutes, so the state is not locked meanwhile.
+    before = conversation.state["main"]
+    with conversation.agent(event.cwd) as host:
+        refusal = host.finish_phase()
+    after = conversation.state["main"]
+    with conversation.held():
+        state = conversation.state
+        state["main"] = after if state["main"] == before else state["main"]
+        state["stops"] = 0 if refusal is None else state.get("stops", 0) + 1
+    if refusal is None:
+        return Answer(notice=warning)
+    if state["stops"] > _MOST_STOPS:
+        return Answer(notice=f"{warning}\nhookengine: The agent gave up. {refusal.message}".strip())
+    return Answer(refusal=refusal.message, notice=warning)
+
+
+def _home(event: CodingAgent) -> Path:
+    try:
+        return find_home(event.project_folder)
+    except ConfigError:
+        return find_home(event.cwd)
+
+
+def _after_failure(event: CodingAgent, error: BaseException) -> Answer:
+    """Only SAFE calls pass, and the rules on them hold by the last policy that could be read."""
+    problem = f"hookengine failed, so tools that change things are blocked: {error}"
+    if event.moment not in (Moment.BEFORE, Moment.AFTER):
+        return Answer(notice=problem)
+    blocked = Answer(refusal=problem) if event.moment is Moment.BEFORE else Answer(notice=problem)
+    try:
+        host = _host_without_intents(event)
+        if host is None:
+            traits = event.traits.get(event.tool, {})
+            is_safe = traits.get("classification") == "SAFE" and event.tool != NOTES
+            return Answer() if is_safe else blocked
+        call = event.call(_home(event))
+        if event.moment is Moment.AFTER:
+            result = host.engine.record(call, event.output, is_error=event.has_failed)
+            return answer_after(event.output, result.content)._replace(notice=problem)
+        decision = host.engine.check(call)
+    except BaseException:
+        return blocked
+    if decision:
+        return Answer() if decision.rule == "safe" else blocked
+    is_about_the_lock = decision.code in ("handshake_required", "approval_required")
+    return blocked if is_about_the_lock else Answer(refusal=f"{decision.message}\n{problem}")
+
+
+def _host_without_intents(event: CodingAgent) -> Host | None:
+    """None if no policy has ever been read here."""
+    try:
+        checkout = checkout_at(_home(event), event.cwd)
+    except ConfigError:
+        return None
+    kind, tools, last_good = (
+        type(event),
+        [event.define(event.tool)],
+        checkout.home / LAST_GOOD_POLICY,
+    )
+    with suppress(ConfigError):
+        return open_host(kind, checkout, tools, intents=[], ledger=False)
+    if not last_good.exists():
+        return None
+    return open_host(kind, checkout, tools, intents=[], ledger=False, policy=load_policy(last_good))

@@ -1,0 +1,132 @@
+"""A process that has done the importing, and forks for each event. It holds no state.
+
+It exits when it is idle, when its socket is removed, and when any code that it has loaded changes.
+"""
+
+from __future__ import annotations
+
+import atexit
+import fcntl
+import gc
+import json
+import marshal
+import os
+import signal
+import socket
+import struct
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from hookengine.integrations.coding_agents.client import READY, mounts_of
+
+# In seconds.
+IDLE = 600.0
+_LOOKS_EVERY = 1.0
+_FILES = {
+    "active_intents.yaml": "- {id: A, owned_scope: ['*.py'], commands: [make]}",
+    "policy.yaml": (
+        "{proposals: true, scratch: [/tmp], unreadable: ['*.pem'], commands: {deny: [x y]}, "
+        "programs: {x: read_only}, toolsets: {codex: {Bash: {arguments: {a: {absent: true}}}}}}"
+    ),
+}
+
+
+def serve(address: str, idle: float = IDLE) -> None:
+    started = time.time()
+    with open(f"{address}.lock", "ab") as lock, socket.socket(socket.AF_UNIX) as listener:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        Path(address).unlink(missing_ok=True)
+        listener.bind(address)
+        listener.listen(128)
+        listener.settimeout(min(idle, _LOOKS_EVERY))
+        try:
+            _warm_up()
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            code, last_used = _loaded_files(), time.monotonic()
+            while os.path.exists(address) and time.monotonic() - last_used < idle:
+                with suppress(TimeoutError), listener.accept()[0] as connection:
+                    if _has_changed(code, started):
+                        return
+                    last_used = time.monotonic()
+                    if os.fork() == 0:
+                        try:
+                            lock.close()
+                            listener.close()
+                            _answer(connection)
+                        finally:
+                            os._exit(0)
+        finally:
+            Path(address).unlink(missing_ok=True)
+
+
+def _answer(connection: socket.socket) -> None:
+    from hookengine.integrations.coding_agents.driver import handle
+
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if not _is_from_a_peer(connection):
+        return
+    connection.sendall(READY)
+    with connection.makefile("rb") as request:
+        (folder, environment, umask), agent, given, received = marshal.loads(request.read())
+    os.chdir(folder)
+    os.umask(umask)
+    os.environb.clear()
+    os.environb.update(environment)
+    tempfile.tempdir = None
+    reply = marshal.dumps(handle(agent, given, received))
+    # A plugin may have left work for the end of its process, such as sending its traces.
+    atexit._run_exitfuncs()  # noqa: SLF001
+    connection.sendall(reply)
+
+
+def _is_from_a_peer(connection: socket.socket) -> bool:
+    """The folder keeps other users out. This keeps out what runs in a sandbox, on Linux."""
+    if sys.platform != "linux":
+        return True
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    process, user, _ = struct.unpack("3I", credentials)
+    return user == os.getuid() and mounts_of(str(process)) == mounts_of("self")
+
+
+def _warm_up() -> None:
+    """Much is imported or built at its first use, so some events are handled once, aside."""
+    from hookengine.integrations.coding_agents.driver import handle
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.mkdir(".orchestration")
+        for name, text in _FILES.items():
+            Path(".orchestration", name).write_text(text)
+        for command in ("hookengine select A", "cat a | grep -r b > c.py", "make"):
+            for name in ("PreToolUse", "PostToolUse"):
+                event = {"hook_event_name": name, "session_id": "s", "tool_name": "Bash"}
+                handle(
+                    "codex", json.dumps({**event, "tool_input": {"command": command}}).encode(), 0
+                )
+        os.chdir("/")
+    gc.disable()
+
+
+def _loaded_files() -> list[str]:
+    """With the folders that packages are installed in, since a new one may bring a plugin."""
+    files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+    own = [each for each in files if each]
+    installed = [each for each in sys.path if each.endswith("-packages") and os.path.isdir(each)]
+    return [sys.executable, *own, *installed]
+
+
+def _has_changed(files: list[str], since: float) -> bool:
+    try:
+        return any(os.stat(each).st_ctime >= since for each in files)
+    except OSError:
+        return True
+
+
+if __name__ == "__main__" and os.fork() == 0:
+    serve(sys.argv[1])

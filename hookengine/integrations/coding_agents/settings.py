@@ -1,0 +1,94 @@
+"""Put the hooks into a coding agent's settings, and take them out again."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from hookengine.core.errors import ConfigError
+from hookengine.integrations.coding_agents.agent import CodingAgent, Moment
+from hookengine.integrations.coding_agents.own_commands import LAUNCHER
+from hookengine.workspace.atomic import write_atomically
+
+_OURS = re.compile(r"""hookengine(?:\.exe)?['"]? hook [\w-]+(?: \|\| .*)?\Z""")
+
+
+def install_hooks(kind: type[CodingAgent], files: list[Path], *, undo: bool) -> dict[Path, bool]:
+    """Returns whether each file was changed. All else in them is kept."""
+    before = {path: _read(path) for path in files}
+    after = {path: _merged(kind, path, before[path], undo=undo) for path in files}
+    for path in files:
+        if after[path] != before[path]:
+            text = json.dumps(after[path], indent=2, ensure_ascii=False) + "\n"
+            write_atomically(path.resolve(), text.encode())
+    return {path: after[path] != before[path] for path in files}
+
+
+def installed_events(kind: type[CodingAgent], root: Path) -> dict[str, set[str]]:
+    """For each of the agent's settings files, the events that have our hook."""
+    found = {}
+    for name in kind.settings_files:
+        try:
+            hooks = _read(root / name).get("hooks", {})
+            others = _without_ours(hooks, root / name)
+            found[name] = {event for event in hooks if hooks[event] != others.get(event)}
+        except ConfigError:
+            found[name] = set()
+    return found
+
+
+def _merged(
+    kind: type[CodingAgent], path: Path, before: dict[str, Any], *, undo: bool
+) -> dict[str, Any]:
+    hooks = _without_ours(before.get("hooks", {}), path)
+    for event, moment in () if undo else kind.events.items():
+        matcher = {"matcher": "*"} if moment in (Moment.BEFORE, Moment.AFTER) else {}
+        hook = kind.hook(f"{LAUNCHER} hook {kind.name}", moment)
+        hooks.setdefault(event, []).append({**matcher, "hooks": [hook]})
+    after = {**before, "hooks": hooks}
+    if not hooks and before.get("hooks") != {}:
+        del after["hooks"]
+    return after
+
+
+def _read(path: Path) -> dict[str, Any]:
+    content = path.read_bytes().strip() if path.exists() else b""
+    try:
+        settings = json.loads(content or b"{}")
+    except ValueError as error:
+        line = getattr(error, "lineno", None)
+        has_comments = re.search(rb"(?m)(?:^|\s)/[/*]", content)
+        remedy = (
+            "Take its comments out, since they would be lost." if has_comments else "Correct it."
+        )
+        raise ConfigError(f"invalid JSON: {error}", file=path, line=line, remedy=remedy) from None
+    if not isinstance(settings, dict):
+        raise ConfigError("the settings are not a JSON object", file=path, remedy="Correct it.")
+    return settings
+
+
+def _without_ours(hooks: dict[str, Any], path: Path) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    try:
+        for event, groups in hooks.items():
+            # Gemini CLI keeps some settings beside the events.
+            is_event = event[:1].isupper()
+            remaining = [each for each in map(_others, groups) if each] if is_event else groups
+            if remaining or not groups:
+                kept[event] = remaining
+    except (AttributeError, TypeError):
+        raise ConfigError(
+            "`hooks` has an unexpected form", file=path, remedy="Correct it."
+        ) from None
+    return kept
+
+
+def _others(group: dict[str, Any]) -> dict[str, Any] | None:
+    """The group without our hooks, or None if it has only those."""
+    every = group.get("hooks", [])
+    others = [each for each in every if not _OURS.search(str(each.get("command")))]
+    if others == every:
+        return group
+    return {**group, "hooks": others} if others else None

@@ -1,0 +1,92 @@
+"""What one session's hook processes hand on to each other, under `.orchestration/state/`."""
+
+from __future__ import annotations
+
+import json
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hookengine.core.errors import ConfigError
+from hookengine.engine.waiting import HandedOver
+from hookengine.workspace.atomic import write_atomically
+from hookengine.workspace.layout import file_stem
+
+_VERSION = 1
+
+
+class Running(NamedTuple):
+    """A call that has passed, and whose changes are still to be recorded."""
+
+    call: HandedOver
+    checkout: str = ""
+    sub_agent: str | None = None
+    # Set once it goes on in the background. Empty if its end will not be told.
+    job: str | None = None
+
+
+class Store:
+    """Use it only while holding the lock on `path`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.path = folder / "session.json"
+        self.shell_marks = folder / "shells"
+
+    def load(self) -> dict[str, Any]:
+        """The main agent's snapshot, and those of its sub-agents. Any other key may be missing."""
+        if not self.path.exists():
+            return {"version": _VERSION, "main": None, "agents": {}, "new_turn": True}
+        try:
+            state: dict[str, Any] = json.loads(self.path.read_bytes())
+            if state["version"] == _VERSION and {"main", "agents", "new_turn"} <= set(state):
+                return state
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise ConfigError(
+            "the state is damaged or newer", file=self.path, remedy="Delete this file."
+        )
+
+    def save(self, state: dict[str, Any]) -> None:
+        write_atomically(self.path, json.dumps(state).encode())
+
+    def put_call(self, running: Running) -> None:
+        """Where an agent gives calls no ids, equal calls have the same one."""
+        stem = self._stem(running.call["id"], running.job is not None)
+        names = (self._folder / f"{stem}{'~' * number}.json" for number in count())
+        data = {**running.call, "place": running[1:]}
+        write_atomically(
+            next(each for each in names if not each.exists()), json.dumps(data).encode()
+        )
+
+    def file_of(self, call_id: str, *, in_background: bool = False) -> Path | None:
+        stem = self._stem(call_id, in_background)
+        named = (
+            each for each in self._folder.glob(f"{stem}*.json") if each.stem.rstrip("~") == stem
+        )
+        return max(named, default=None)
+
+    def files(self, *, in_background: bool = False) -> list[Path]:
+        return sorted(self._folder.glob("job-*.json" if in_background else "call-*.json"))
+
+    def shell_starts(self) -> list[float]:
+        """When each recent command began, where the agent lets that be marked."""
+        return sorted(each.stat().st_ctime for each in self.shell_marks.glob("*"))
+
+    def forget_shell_starts(self) -> None:
+        """The last one stays, to show that marking works."""
+        for each in sorted(self.shell_marks.glob("*"), key=lambda each: each.stat().st_ctime)[:-1]:
+            each.unlink()
+
+    @staticmethod
+    def _stem(call_id: str, in_background: bool) -> str:
+        return f"{'job' if in_background else 'call'}-{file_stem(call_id)}"
+
+
+def read_call(file: Path, call_id: str = "", tool: str = "") -> Running:
+    data: dict[str, Any] = json.loads(file.read_bytes())
+    if "comparison" in data:
+        return Running(data, *data.pop("place", ()))
+    # Release 0.1.0 stored the comparison alone.
+    call = {"id": call_id, "tool": tool, "rule": "hook", "intent_id": data["intent_id"]}
+    return Running({**call, "comparison": data})

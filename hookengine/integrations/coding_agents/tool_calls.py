@@ -1,0 +1,204 @@
+"""The two events of a tool call."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.calls import Decision, ToolCall
+from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
+from hookengine.core.errors import HandshakeError
+from hookengine.core.tools.tool import Tool
+from hookengine.engine import waiting
+from hookengine.engine.facade import HookEngine
+from hookengine.hosting import Host
+from hookengine.integrations._adapter import Outcome, as_question, is_engines_own
+from hookengine.integrations._handles import HANDLE
+from hookengine.integrations.coding_agents.agent import Answer, CodingAgent
+from hookengine.integrations.coding_agents.conversation import Conversation
+from hookengine.integrations.coding_agents.own_commands import how_to_call, own_command
+from hookengine.integrations.coding_agents.store import Running, read_call
+from hookengine.integrations.coding_agents.unfinished import with_its_start
+
+_FIRST_CD = re.compile(r"""\s*\(?\s*cd +(?:([^\s;&|'"]+)|'([^']*)'|"([^"]*)")\s*(?:&&|;|\n)""")
+
+
+def briefing(engine: HookEngine, shell: str) -> str:
+    """All that a model must know, at a start where it has been told nothing."""
+    rules = f"{engine.instructions()}\n{how_to_call(engine.policy, shell)}\n\n{engine.status()}"
+    try:
+        active = engine.active_intent
+        return f"{rules}\n{engine.select_active_intent(active.id)}" if active else rules
+    except HandshakeError:  # A guard objects by now, and will say so at the first call.
+        return rules
+
+
+def answer_after(output: str, recorded: str) -> Answer:
+    text, added = Outcome.of(output, recorded)
+    return Answer(output=text) if added is None else Answer(added.strip())
+
+
+class ToolEvent:
+    def __init__(self, event: CodingAgent, conversation: Conversation) -> None:
+        self._event, self._conversation = event, conversation
+        self._store, self._state = conversation.store, conversation.state
+        self._proxied = event.proxied_name(conversation.home)
+        self._call = event.call(conversation.home)
+        if self._proxied in (HANDSHAKE, PROPOSAL, WIDENING):
+            arguments = {key: value for key, value in self._call.arguments.items() if key != HANDLE}
+            self._call = ToolCall(self._proxied, arguments, self._call.id)
+
+    def before(self) -> Answer:
+        event, call = self._event, self._call
+        if self._parents_file() is not None:
+            return Answer()
+        self._take_expected()
+        with self._agent(self._folder()) as host:
+            engine, is_own = host.engine, is_engines_own(host.engine, call.name)
+            if is_own and self._proxied:
+                return self._before_the_proxys_own(host)
+            request, question = host.question(call), ""
+            if request is not None and event.can_ask:
+                question = as_question(request)
+                if is_own:
+                    self._expect(
+                        {"name": call.name, "arguments": call.arguments, "request": request.id}
+                    )
+                    return Answer(question=question, is_own=True)
+                host.leave_to_host(request.id)
+            decision = engine.authorize(call)
+            if not decision:
+                return self._refusal(engine, decision, request)
+            if is_own:
+                reply = decision.reply or ""
+                self._expect({"reply": "" if event.takes_early_context else reply})
+                return Answer(reply if event.takes_early_context else "", is_own=True)
+            arguments = None if event.takes_early_context else self._briefed(engine)
+            if (running := host.hand_over(call)) is not None:
+                if arguments is not None:
+                    running["id"] = type(event)(event.event | {"tool_input": arguments}).sent.id
+                self._store.put_call(Running(running, self._folder(), event.sub_agent))
+            return Answer(question=question, arguments=arguments)
+
+    def after(self, received: float) -> Answer:
+        event, store, call = self._event, self._store, self._call
+        if (expected := self._take_expected()) is not None:
+            return self._after_own(expected)
+        file = store.file_of(call.id) or self._parents_file()
+        if file is None and event.leaves_commands_running:
+            file = store.file_of(call.id, in_background=True)
+        running = None if file is None else read_call(file, call.id, call.name)
+        if running is not None:
+            call = ToolCall(running.call["tool"], call.arguments, running.call["id"])
+            took = event.event.get("duration_ms")
+            latest = received - took / 1000 if isinstance(took, int | float) else None
+            running = with_its_start(self._conversation, running, latest, has_run=event.job is None)
+        with self._agent(running.checkout if running else self._folder()) as host:
+            if is_engines_own(host.engine, call.name):
+                return Answer()
+            if file is not None and running is not None:
+                file.unlink()
+                host.take_over(running.call)
+                if event.job is not None and waiting.may_change_files(running.call):
+                    following = waiting.Background(host.engine).watch(running.call)
+                    store.put_call(running._replace(call=following, job=event.job))
+            result = host.engine.record(call, event.output, is_error=event.has_failed)
+            return answer_after(event.output, result.content)
+
+    @contextmanager
+    def _agent(self, folder: str) -> Iterator[Host]:
+        event = self._event
+        tool = event.define(event.tool)
+        # Without a handle the proxy passes only what is SAFE. With one it holds the call to its
+        # intent, and the hook adds that this agent must have one too.
+        if self._proxied and (HANDLE not in self._call.arguments or self._has_intent()):
+            tool = Tool(event.tool, classification="SAFE")
+        with self._conversation.agent(folder, event.sub_agent, [tool]) as host:
+            yield host
+
+    def _has_intent(self) -> bool:
+        with self._conversation.agent(sub_agent=self._event.sub_agent) as host:
+            return host.engine.active_intent is not None
+
+    def _folder(self) -> str:
+        """A place in the checkout that the call is about. In any other, its writes are refused."""
+        arguments = self._call.arguments
+        folder = str(arguments.get("cwd") or self._event.cwd)
+        if first := _FIRST_CD.match(str(arguments.get("command"))):
+            named = first[first.lastindex or 0]
+        else:
+            named = str(arguments.get("file_path") or arguments.get("notebook_path") or ".")
+        place = os.path.realpath(os.path.join(folder, named).replace("\0", ""))
+        return place if place.startswith(os.path.join(self._conversation.home, "")) else folder
+
+    def _parents_file(self) -> Path | None:
+        """Codex turns a typed `apply_patch` into a call of its own. That has been judged."""
+        parent = self._event.event.get("parent_tool_use_id")
+        file = self._store.file_of(str(parent)) if parent else None
+        if file is None or self._call.name != "apply_patch":
+            return None
+        return file if waiting.has_known_writes(read_call(file).call) else None
+
+    def _briefed(self, engine: HookEngine) -> dict[str, object] | None:
+        event = self._event
+        return (
+            event.with_briefing(briefing(engine, event.shell)) if event.with_briefing("") else None
+        )
+
+    def _refusal(
+        self, engine: HookEngine, decision: Decision, request: ApprovalRequest | None
+    ) -> Answer:
+        if decision.code == "approval_required" and request is not None:
+            command = f"{own_command('approve')} {request.id}"
+            how = f"The user approves by running this in a terminal, in the project: {command}"
+            notice = f"{as_question(request)}\nTo approve it, run: {command}"
+            return Answer(refusal=f"{decision.message} {how}", notice=notice)
+        is_locked = decision.code == "handshake_required"
+        needs_how = is_locked or WIDENING in decision.message
+        how = f" {how_to_call(engine.policy, self._event.shell)}" if needs_how else ""
+        return Answer(
+            refusal=decision.message + how + (f"\n{engine.status()}" if is_locked else "")
+        )
+
+    # The engine's own tools.
+
+    def _before_the_proxys_own(self, host: Host) -> Answer:
+        """The proxy asks the user, if anyone must be asked. The hook then follows it."""
+        decision = host.engine.check(self._call)
+        if not decision and decision.code != "approval_required":
+            return Answer(refusal=decision.message)
+        self._expect({"name": self._call.name, "arguments": self._call.arguments})
+        return Answer()
+
+    def _expect(self, after: dict[str, object]) -> None:
+        """Note what is left to do once the command has run."""
+        noted = {**after, "tool": self._event.tool}
+        self._state["own"] = {**self._state.get("own", {}), self._call.id: noted}
+
+    def _take_expected(self) -> dict[str, Any] | None:
+        own = dict(self._state.get("own", {}))
+        expected: dict[str, Any] | None = own.pop(self._call.id, None)
+        if expected is None:
+            return None
+        self._state["own"] = own
+        return expected if expected["tool"] == self._event.tool else None
+
+    def _after_own(self, expected: dict[str, Any]) -> Answer:
+        event, call_id = self._event, self._call.id
+        if "reply" in expected:
+            return Answer(expected["reply"])
+        if event.has_failed or (self._proxied and "intent_context" not in event.output):
+            return Answer()
+        # It has run, so the user said yes.
+        call = ToolCall(expected["name"], expected["arguments"], call_id)
+        with self._conversation.agent(event.cwd, event.sub_agent) as host:
+            request = host.question(call)
+            if request is not None and (self._proxied or request.id == expected["request"]):
+                host.answer(request.id, True)
+            decision = host.engine.authorize(call)
+            return Answer("" if decision and self._proxied else decision.reply or decision.message)

@@ -1,0 +1,78 @@
+"""Calls between their two events: when they really began, and those with no result or no end."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from hookengine.engine import waiting
+from hookengine.integrations.coding_agents.conversation import Conversation
+from hookengine.integrations.coding_agents.store import Running, read_call
+
+# In seconds: how far file times lag behind the clock, and the most that a hook is taken to lag
+# behind the end of its call.
+_CLOCK_TICK = 0.02
+_HOOK_DELAY = 2.0
+_MARKED_SHELLS = ("Bash", "Monitor")
+
+
+def with_its_start(
+    conversation: Conversation, running: Running, latest: float | None, *, has_run: bool
+) -> Running:
+    """So that what the user did while the agent's prompt was open is not blamed on the call.
+
+    `latest` is when it began if no time has passed since its end.
+    """
+    now, since = time.time(), waiting.authorized_at(running.call) - _CLOCK_TICK
+    marks = conversation.store.shell_starts() if running.call["tool"] in _MARKED_SHELLS else []
+    # Another command's mark can only come too early, which blames more and never less.
+    began = next((each for each in marks if each >= since), None)
+    if began is None and marks and not has_run:
+        began = now - _CLOCK_TICK
+    if began is None and latest is None:
+        return running
+    if latest is not None:
+        began = latest - _HOOK_DELAY if began is None else min(began, latest)
+    return running._replace(call=waiting.begun_at(began or 0, running.call, conversation.home))
+
+
+def of_the_main_agent(conversation: Conversation) -> list[Path]:
+    """A sub-agent's call may go on after its parent's turn."""
+    return [file for file in conversation.store.files() if read_call(file).sub_agent is None]
+
+
+def give_up(conversation: Conversation, files: list[Path]) -> None:
+    """No result has come for these. Most often the user has declined them."""
+    store = conversation.store
+    for file in files:
+        running = with_its_start(conversation, read_call(file), None, has_run=False)
+        if conversation.kind.leaves_commands_running and waiting.may_change_files(running.call):
+            store.put_call(running._replace(job=""))
+        else:
+            waiting.give_up(running.call, conversation.home)
+        file.unlink()
+    if not store.files():
+        store.forget_shell_starts()
+
+
+def look_in(conversation: Conversation, ended: Collection[str] | None, *, all_jobs: bool) -> str:
+    """Record what commands in the background have changed. Returns any warnings.
+
+    Those that have not `ended` are watched on. With None, all have.
+    """
+    store, warnings = conversation.store, []
+    for file in store.files(in_background=True):
+        running = read_call(file)
+        goes_on = ended is not None and running.job not in ended
+        if goes_on and not all_jobs:
+            continue
+        with conversation.agent(running.checkout) as host:
+            background = waiting.Background(host.engine)
+            # The next look begins before this one ends, so that nothing falls between them.
+            following = background.watch(running.call) if goes_on else None
+            warnings.append(background.record(running.call))
+        file.unlink()
+        if following is not None:
+            store.put_call(running._replace(call=following))
+    return "\n".join(filter(None, warnings))

@@ -1,0 +1,166 @@
+"""Let git stand in for the files that are as it has committed them, so that none is read.
+
+It is for large repositories alone, since git keeps less than a file's whole mode.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from hookengine.workspace import repositories
+from hookengine.workspace.file_states import FileState, FileStates
+
+# That of about 2,000 files.
+SMALLEST_INDEX = 200_000
+_BLOBS_AT_ONCE = 200
+_SETTINGS = r"^(filter\..*|core\.(autocrlf|eol|filemode|symlinks))$"
+_INEXACT = re.compile(
+    r"(?i)core\.(autocrlf\n(?!false|input)|autocrlf$|eol\ncrlf|(filemode|symlinks)\n(?!true))"
+)
+_STRICT = ("core.trustctime=true", "core.checkStat=default", "core.fileMode=true")
+# Git converts the content of all other files on its way into the repository.
+_UNCONVERTED = [
+    f":(exclude,attr:!filter !ident !working-tree-encoding {eol})" for eol in ("!eol", "eol=lf")
+]
+
+
+class Base(NamedTuple):
+    """A commit that has the content of each file which is not listed beside it."""
+
+    commit: str
+    index_stamp: str
+
+
+def find_base(root: str) -> tuple[Base, list[str]] | None:
+    """With the files that it cannot stand for. None where git is of no help."""
+    found = repositories.find(root)
+    if os.name == "nt" or found is None or found.top is None:
+        return None
+    try:
+        if (found.own / "index").stat().st_size < SMALLEST_INDEX:
+            return None
+        settings = _settings(root)
+        if any(map(_INEXACT.match, settings)):
+            return None
+        base = Base(_ask(root, "rev-parse", "--verify", "HEAD").strip(), _index_stamp(root))
+        listed, tracked = _differing(root, base, settings)
+        if ".gitattributes\0" in tracked + "\0".join([*listed, ""]) or _has_own_attributes(found):
+            listed += _names(_ask(root, "ls-files", "-z", "--", ".", *_UNCONVERTED))
+    except OSError:
+        return None
+    return (base, listed) if listed or tracked else None
+
+
+def maybe_changed(root: str, base: Base, since: float) -> list[str]:
+    """Each file that may now differ from the commit. Raises `OSError` if git cannot say."""
+    listed, tracked = _differing(root, base, _settings(root))
+    if _index_stamp(root) != base.index_stamp:
+        # The command has written the index, so what that says of the files is not believed.
+        listed += _touched(root, re.findall(r"\t([^\0]*)\0", tracked), since)
+    return listed
+
+
+def committed_states(root: str, base: Base, paths: Iterable[str]) -> FileStates:
+    """Of those of these paths that the commit has."""
+    found, wanted = repositories.find(root), list(paths)
+    if found is None or not wanted:
+        return {}
+    # Git made this file as it makes any other.
+    usual = stat.S_IMODE((found.own / "HEAD").stat().st_mode)
+    modes = {
+        "100644": stat.S_IFREG | usual,
+        "100755": stat.S_IFREG | usual | (usual & 0o444) >> 2,
+        "120000": stat.S_IFLNK | 0o777,
+    }
+    only = wanted if len(wanted) <= _BLOBS_AT_ONCE else []
+    asked = [each for each in only if not each.startswith("../")]
+    tree = _ask(root, "--literal-pathspecs", "ls-tree", "-rz", base.commit, "--", *asked)
+    entries = {
+        path: (mode, blob) for mode, blob, path in re.findall(r"(\d+) blob (\w+)\t([^\0]*)\0", tree)
+    }
+    known = [path for path in wanted if path in entries]
+    hashes = _hashes(root, (entries[path][1] for path in known))
+    return {
+        path: FileState(sha256, modes.get(entries[path][0], 0), "")
+        for path, sha256 in zip(known, hashes, strict=True)
+    }
+
+
+def _differing(root: str, base: Base, settings: list[str]) -> tuple[list[str], str]:
+    """The files that git cannot vouch for, and its listing of the index."""
+    # Git would run a filter, which a command may just have set, on a file that it is unsure of.
+    filters = {each.partition("\n")[0] for each in settings if each.startswith("filter.")}
+    if any("=" in each for each in filters):
+        raise OSError("a filter of git's cannot be switched off")
+    options = [
+        word for each in (*_STRICT, *(f"{key}=" for key in filters)) for word in ("-c", each)
+    ]
+    compare = ("--name-only", "-z", "--relative", "--no-renames", "--ignore-submodules=dirty")
+    with ThreadPoolExecutor(2) as pool:
+        untracked = pool.submit(_ask, root, "ls-files", "-z", "--others", "--exclude-standard")
+        differing = pool.submit(_ask, root, *options, "diff-index", *compare, base.commit, "--")
+        tracked = _ask(root, "ls-files", "-zvs")
+        # Submodules, and the files that git has been told not to look at.
+        unwatched = re.findall(r"\0(?:[^H]|H 16)[^\t]*\t([^\0]*)", f"\0{tracked}")
+        return [*_names(untracked.result()), *_names(differing.result()), *unwatched], tracked
+
+
+def _touched(root: str, paths: list[str], since: float) -> Iterator[str]:
+    # Some file systems keep times to the second.
+    earliest = int(since - 0.05)
+    for path in paths:
+        with suppress(OSError):
+            if os.lstat(f"{root}/{path}").st_ctime < earliest:
+                continue
+        yield path
+
+
+def _hashes(root: str, blobs: Iterator[str]) -> Iterator[str]:
+    while batch := list(islice(blobs, _BLOBS_AT_ONCE)):
+        given = "".join(f"{blob}\n" for blob in batch)
+        arguments = ("--no-replace-objects", "cat-file", "--batch")
+        printed, start = repositories.ask_for_bytes(root, *arguments, given=given) or b"", 0
+        for blob in batch:
+            header = re.compile(rb"\w+ blob (\d+)\n").match(printed, start)
+            if header is None:
+                raise OSError(f"git has lost the object {blob}")
+            start = header.end() + int(header[1]) + 1
+            yield hashlib.sha256(memoryview(printed)[header.end() : start - 1]).hexdigest()
+
+
+def _settings(root: str) -> list[str]:
+    return _names(repositories.ask(root, "config", "-z", "--get-regexp", _SETTINGS) or "")
+
+
+def _has_own_attributes(found: repositories.Found) -> bool:
+    personal = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    files = (f"{found.common}/info/attributes", f"{personal}/git/attributes")
+    at_top = found.top is not None and (found.top / ".gitattributes").exists()
+    return at_top or any(map(os.path.exists, files))
+
+
+def _index_stamp(root: str) -> str:
+    found = repositories.find(root)
+    if found is None:
+        raise OSError("the repository is gone")
+    info = (found.own / "index").stat()
+    return f"{found.own}:{info.st_ino}:{info.st_size}:{info.st_ctime_ns}"
+
+
+def _ask(root: str, *arguments: str) -> str:
+    printed = repositories.ask(root, "--no-replace-objects", *arguments)
+    if printed is None:
+        raise OSError(f"git has failed on: {' '.join(arguments)}")
+    return printed
+
+
+def _names(printed: str) -> list[str]:
+    return list(filter(None, printed.split("\0")))
