@@ -1,8 +1,9 @@
 """hookengine decides which tools a language model is shown, and which of its calls may run."""
 
-from typing import TYPE_CHECKING
-
 from hookengine._lazy import lazy_names
+
+# Importing `typing` for this would add a fifth to the time of each hook call.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from hookengine.core.approvals import ApprovalRequest, Approver, Ask

@@ -40,12 +40,12 @@ def explain(
 
     ARGS are key=value pairs or one JSON object. Nothing is run.
     """
-    engine = options.preview_engine(mode=mode, workflow=workflow)
+    engine = options.preview_engine_for(name, mode=mode, workflow=workflow)
     if phase is not None:
         phases = {each.name: each for each in Host(engine).workflow}
         if phase not in phases:
             raise click.UsageError(f"--workflow has no phase {phase!r}. {suggest(phase, phases)}")
-        engine = options.preview_engine(mode=mode, workflow=[phases[phase]])
+        engine = options.preview_engine_for(name, mode=mode, workflow=[phases[phase]])
     if intent is not None:
         engine.select_active_intent(intent)
     decision = engine.check(_call(engine, name, args))

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
+from typing import Any
 
 import click
 
 from hookengine.cli import lint, options
-from hookengine.cli.screen import Screen, print_json
-from hookengine.core.config.policy import Ceiling
+from hookengine.cli.screen import Screen, Styled, print_json
+from hookengine.core.config.policy import Proposals
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import listing
+from hookengine.integrations.coding_agents.conversation import open_host
+from hookengine.integrations.coding_agents.settings import install_warnings
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import find_root
 from hookengine.workspace.trust import UNTRUSTED, last_trusted_policy, trust_again
+from hookengine.workspace.worktrees import checkout_at, find_home
+
+_Row = tuple[Styled, str | None]
 
 
 @click.command()
@@ -27,6 +36,14 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
         engine = options.preview_engine(mode=mode)
         if last_trusted_policy(find_root()) is not None:
             raise ConfigError(UNTRUSTED)
+        kinds, checkout = (
+            options.coding_agents(engine.policy),
+            checkout_at(find_root().resolve(), "."),
+        )
+        agents = {
+            kind.name: open_host(kind, checkout, intents=[], ledger=False).engine.tools
+            for kind in kinds
+        }
     except ConfigError as error:
         if as_json:
             place = {"file": error.file, "line": error.line}
@@ -34,7 +51,9 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
         raise
     finally:
         logging.disable(logging.NOTSET)
-    reach, warnings = lint.reach(engine), list(lint.warnings(engine, Workspace(find_root())))
+    report = lint.Report(engine, agents, Workspace(find_root()))
+    outdated = (each for kind in kinds for each in install_warnings(kind, find_home()))
+    reach, warnings = report.reach(), [*outdated, *report.warnings()]
     if as_json:
         print_json({"valid": True, "warnings": warnings, "reach": reach})
     else:
@@ -42,38 +61,42 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
         screen.say("The policy and the intents are valid.\n", "green")
         if not reach["enforced"]:
             screen.say("The gate is not enforcing. This is what would hold if it were.\n", "yellow")
-        screen.say("Without an intent", "bold")
-        screen.row(("tools", "dim"), (listing(reach["without_intent"], 500), ""))
-        for intent in reach["intents"]:
-            screen.say(f"With {intent['id']}" + " (after approval)" * intent["approval"], "bold")
-            screen.row(("tools", "dim"), (listing(intent["tools"], 500), ""))
-            screen.row(("writes", "dim"), (listing(intent["owned_scope"], 500), ""))
-            commands = intent["commands"]
-            screen.row(
-                ("commands", "dim"), ("any" if commands is None else listing(commands, 500), "")
-            )
-        if reach["proposals"]["enabled"]:
-            _show_proposals(screen, engine.policy.proposals.auto_accept)
-        screen.say("Never (manual-only)", "bold")
-        screen.row(("tools", "dim"), (listing(reach["manual_only"], 500), ""))
+        screen.rows(_rows(reach, engine.policy.proposals))
         if warnings:
             screen.say()
-        for warning in warnings:
-            screen.row(("warning", "bold yellow"), (warning, ""), indent=0)
+        screen.rows(((("warning", "bold yellow"), warning) for warning in warnings), indent=0)
     if strict and warnings:
         raise click.exceptions.Exit(1)
 
 
-def _show_proposals(screen: Screen, ceiling: Ceiling | None) -> None:
-    screen.say("With a proposal", "bold")
-    if ceiling is not None:
-        tools = (
-            "those with declared writes" if ceiling.tools is None else listing(ceiling.tools, 500)
-        )
-        screen.row(("tools", "dim"), (tools, ""))
-        screen.row(("writes", "dim"), (listing(ceiling.owned_scope, 500), ""))
-        screen.row(("commands", "dim"), (listing(ceiling.commands, 500), ""))
-    screen.row(("asked", "dim"), ("whatever " + "else " * bool(ceiling) + "you approve", ""))
+def _rows(reach: dict[str, Any], proposals: Proposals) -> Iterator[_Row]:
+    def tools(*keys: str | int) -> Iterator[_Row]:
+        for name, each in {"": reach, **reach["hosts"]}.items():
+            names: Any = reduce(getitem, keys, each)
+            yield (("", "dim"), f"{name}: {listing(names, 500)}") if name else _row("tools", names)
+
+    yield ("Without an intent", "bold"), None
+    yield from tools("without_intent")
+    for at, intent in enumerate(reach["intents"]):
+        yield (f"With {intent['id']}" + " (after approval)" * intent["approval"], "bold"), None
+        yield from tools("intents", at, "tools")
+        yield _row("writes", intent["owned_scope"])
+        yield _row("commands", ["any"] if intent["commands"] is None else intent["commands"])
+    if proposals.enabled:
+        yield ("With a proposal", "bold"), None
+        if (ceiling := proposals.auto_accept) is not None:
+            yield _row(
+                "tools", ["those with declared writes"] if ceiling.tools is None else ceiling.tools
+            )
+            yield _row("writes", ceiling.owned_scope)
+            yield _row("commands", ceiling.commands)
+        yield _row("asked", ["whatever " + "else " * bool(ceiling) + "you approve"])
+    yield ("Never (manual-only)", "bold"), None
+    yield from tools("manual_only")
+
+
+def _row(label: str, items: list[str]) -> _Row:
+    return (label, "dim"), listing(items, 500)
 
 
 @click.command()
@@ -82,6 +105,7 @@ def reload() -> None:
 
     Read the policy and the intents first: a model may have written them.
     """
-    trust_again(find_root())
+    for root in {find_root(), find_home()}:
+        trust_again(root)
     options.preview_engine()
     Screen().say("The policy and the intents are valid, and trusted.")

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from hookengine.cli.screen import Screen
-from hookengine.cli.starter import POLICY_TEXT, intents_text, tests_text
 from hookengine.core.errors import ConfigError
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY, TESTS, find_root
+from hookengine.workspace.starter import POLICY_TEXT, intents_text, tests_text
 
 
 @click.command()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any
 
 from hookengine.cli.screen import NOT_ENFORCING
@@ -34,48 +35,99 @@ _READING = set("get list read search find lookup look describe show view count f
 _ACTING = set("and or create add set update delete remove replace send write mark post".split())
 
 
-def reach(engine: HookEngine) -> dict[str, Any]:
-    locked = _grant(engine, None)
-    return {
-        "enforced": engine.policy.enforce,
-        "proposals": engine.policy.proposals.model_dump(mode="json", exclude_none=True),
-        "without_intent": sorted(
-            name for name, each in locked.catalog.entries.items() if not locked.hidden_by(each)
-        ),
-        "intents": [
-            {
-                "id": intent.id,
-                "tools": sorted(entry.name for entry in _unlocked(_grant(engine, intent))),
-                "owned_scope": intent.owned_scope,
-                "commands": intent.commands,
-                "approval": intent.approval,
-            }
-            for intent in Host(engine).selectable()
-        ],
-        "manual_only": sorted(locked.catalog.manual),
-    }
+class Report:
+    """`agents` has the tools of each coding agent that is in use, by its name."""
+
+    def __init__(self, engine: HookEngine, agents: Mapping[str, Catalog], disk: Disk) -> None:
+        self._engine, self._agents, self._disk = engine, agents, disk
+        self._selectable = Host(engine).selectable()
+        self._grants: dict[tuple[Catalog, str], Grant] = {}
+        self._names = {name for each in (engine.tools, *agents.values()) for name in each.entries}
+
+    def reach(self) -> dict[str, Any]:
+        policy = self._engine.policy
+        return {
+            "enforced": policy.enforce,
+            "proposals": policy.proposals.model_dump(mode="json", exclude_none=True),
+            **self._reach_of(self._engine.tools),
+            "hosts": {name: self._reach_of(each) for name, each in self._agents.items()},
+        }
+
+    def warnings(self) -> Iterator[str]:
+        """What several intents have in common is said once."""
+        catalog, disk = self._engine.tools, self._disk
+        files = sorted(name for name in files_of(disk.root) if not in_engine_folder(name))
+        yield from catalog.warnings
+        for name, each in self._agents.items():
+            # Which MCP tools it has is not known until they are called.
+            own = re.compile(rf"toolsets\.{name}\.(?!mcp_|\*)")
+            yield from filter(own.match, each.warnings)
+        yield from _policy_warnings(catalog, files)
+        for intent in self._engine.intents:
+            yield from idle_key_warnings(intent) if is_open(intent) else ()
+            if typo := catalog.misspelt_rule(intent):
+                yield f"{intent.id} cannot be selected: {typo}"
+        ids_by_problem: dict[str, list[str]] = {}
+        of_tools: dict[str, list[str]] = {}
+        for intent in self._selectable:
+            key = _bearing_on_tools(intent)
+            if key not in of_tools:
+                of_tools[key] = list(self._tool_warnings(intent))
+            problems = (
+                *_scope_warnings(intent, files, disk),
+                *_command_warnings(intent, catalog),
+                *of_tools[key],
+            )
+            for problem in dict.fromkeys(problems):
+                ids_by_problem.setdefault(problem, []).append(intent.id)
+        yield from (f"{listing(ids)}: {problem}" for problem, ids in ids_by_problem.items())
+
+    def _reach_of(self, catalog: Catalog) -> dict[str, Any]:
+        locked = grant_for(catalog, self._engine.mode, None, None, unlocked=False)
+        # An agent has no such tool. It stands there for `git push`.
+        is_agents = catalog is not self._engine.tools
+        unlocked = cache(lambda grant: sorted(entry.name for entry in _unlocked(grant)))
+        return {
+            "without_intent": sorted(
+                name for name, each in catalog.entries.items() if not locked.hidden_by(each)
+            ),
+            "intents": [
+                {
+                    "id": intent.id,
+                    "tools": unlocked(self._grant(catalog, intent)),
+                    "owned_scope": intent.owned_scope,
+                    "commands": intent.commands,
+                    "approval": intent.approval,
+                }
+                for intent in self._selectable
+            ],
+            "manual_only": sorted(catalog.manual - ({"git_push"} if is_agents else set())),
+        }
+
+    def _grant(self, catalog: Catalog, intent: Intent) -> Grant:
+        """Good only for which tools it unlocks, and for their rules."""
+        key = (catalog, _bearing_on_tools(intent))
+        if key not in self._grants:
+            self._grants[key] = grant_for(catalog, self._engine.mode, None, intent, unlocked=True)
+        return self._grants[key]
+
+    def _tool_warnings(self, intent: Intent) -> Iterator[str]:
+        for name in idle_names((*(intent.tools or ()), *intent.arguments), self._names):
+            if not (self._agents and name.lstrip("!").startswith("mcp_")):
+                problem = "matches no tool." if is_pattern(name) else "is no tool."
+                yield f"{name!r} {problem} {suggest(name, sorted(self._names))}"
+        yield from _bounds_warnings(intent, self._grant(self._engine.tools, intent))
+        for catalog in self._agents.values():
+            yield from _lapsing_rules(intent, catalog)
 
 
-def warnings(engine: HookEngine, disk: Disk) -> Iterator[str]:
-    """What several intents have in common is said once."""
-    catalog = engine.tools
-    files = [name for name in files_of(disk.root) if not in_engine_folder(name)]
-    yield from catalog.warnings
-    yield from _policy_warnings(catalog, files)
-    for intent in engine.intents:
-        yield from idle_key_warnings(intent) if is_open(intent) else ()
-        if typo := catalog.misspelt_rule(intent):
-            yield f"{intent.id} cannot be selected: {typo}"
-    ids_by_problem: dict[str, list[str]] = {}
-    for intent in Host(engine).selectable():
-        problems = (
-            *_scope_warnings(intent, files, disk),
-            *_command_warnings(intent, catalog),
-            *_tool_warnings(intent, _grant(engine, intent)),
-        )
-        for problem in dict.fromkeys(problems):
-            ids_by_problem.setdefault(problem, []).append(intent.id)
-    yield from (f"{listing(ids)}: {problem}" for problem, ids in ids_by_problem.items())
+def _bearing_on_tools(intent: Intent) -> str:
+    """Equal for intents that unlock the same tools, with the same bounds."""
+    return repr((intent.tools, intent.arguments, _runs_any_command(intent)))
+
+
+def _runs_any_command(intent: Intent) -> bool:
+    return intent.commands is None or "*" in intent.commands
 
 
 def _policy_warnings(catalog: Catalog, files: list[str]) -> Iterator[str]:
@@ -102,10 +154,6 @@ def _policy_warnings(catalog: Catalog, files: list[str]) -> Iterator[str]:
                 )
 
 
-def _grant(engine: HookEngine, intent: Intent | None) -> Grant:
-    return grant_for(engine.tools, engine.mode, None, intent, unlocked=intent is not None)
-
-
 def _unlocked(grant: Grant) -> list[Entry]:
     entries = grant.catalog.entries.values()
     return [entry for entry in entries if not entry.safe and not grant.barrier(entry, False)]
@@ -124,7 +172,7 @@ def _scope_warnings(intent: Intent, files: list[str], disk: Disk) -> Iterator[st
             pattern,
             *(absolute_readings(pattern, disk.from_root) if pattern[0] == "!" else ()),
         ]
-        if not any(map(Globs(each.removeprefix("!") for each in readings).match, files)):
+        if not Globs(each.removeprefix("!") for each in readings).matches_any(files):
             yield f"the scope {pattern!r} matches nothing yet."
 
 
@@ -140,21 +188,23 @@ def _command_warnings(intent: Intent, catalog: Catalog) -> Iterator[str]:
 def _why_barred(
     entry: CommandPattern, entries: list[CommandPattern], catalog: Catalog
 ) -> str | None:
-    shortest, denied = shortest_command(entry), list(catalog.denied_commands)
+    excludes = any(each.excludes for each in entries)
+    if excludes and (barred := exclusion_of(entries, shortest_command(entry))):
+        return f"the intent excludes {barred.entry.text!r}"
+    return _why_the_policy_bars(entry.text, catalog)
+
+
+@lru_cache(maxsize=1024)
+def _why_the_policy_bars(entry: str, catalog: Catalog) -> str | None:
+    shortest, denied = shortest_command(command_pattern(entry)), list(catalog.denied_commands)
     if not any(each.excludes for each in denied) and (barred := find_barred(denied, shortest)):
         return f"the policy denies {barred.entry.text!r}"
-    if barred := exclusion_of(entries, shortest):
-        return f"the intent excludes {barred.entry.text!r}"
     if any(may_run(each, shortest) for each in catalog.forbidden_commands):
         return "it stands for a manual-only tool"
     return None
 
 
-def _tool_warnings(intent: Intent, grant: Grant) -> Iterator[str]:
-    catalog = grant.catalog
-    for name in idle_names((*(intent.tools or ()), *intent.arguments), catalog.entries):
-        problem = "matches no tool." if is_pattern(name) else "is no tool."
-        yield f"{name!r} {problem} {suggest(name, catalog.entries)}"
+def _lapsing_rules(intent: Intent, catalog: Catalog) -> Iterator[str]:
     ruled = matching(intent.arguments, catalog.entries)
     if lapsing := [
         name
@@ -165,11 +215,16 @@ def _tool_warnings(intent: Intent, grant: Grant) -> Iterator[str]:
             f"its argument rules on {listing(lapsing)} do not hold while no intent is active, when "
             "SAFE calls pass all the same. Put them in the policy's `toolsets`."
         )
+
+
+def _bounds_warnings(intent: Intent, grant: Grant) -> Iterator[str]:
+    catalog = grant.catalog
+    yield from _lapsing_rules(intent, catalog)
     unbounded = []
     for entry in _unlocked(grant):
         bounded = entry.approval or any(rules for _, rules in grant.rules_for(entry))
         sandboxed = entry.is_builtin and catalog.policy.sandbox.enabled
-        any_command = intent.commands is None or "*" in intent.commands
+        any_command = _runs_any_command(intent)
         if entry.command and any_command and not (bounded or sandboxed):
             manual = listing(sorted(catalog.manual))
             beside = f", beside the manual-only {manual}" if catalog.manual else ""

@@ -56,7 +56,7 @@ def log(
     if conversation is not None and not files:
         raise HookEngineError(f"There is no ledger of conversation {conversation!r}.")
     if verifying:
-        intact = [_verify(file, root, as_json) for file in files]
+        intact = [_verify(Path(file), root, as_json) for file in files]
         if not files and not as_json:
             click.echo("There is no ledger yet.")
         raise click.exceptions.Exit(0 if all(intact) else 1)

@@ -6,11 +6,17 @@ from typing import Any
 
 import click
 
+from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ConfigError
 from hookengine.engine.facade import HookEngine
+from hookengine.integrations.coding_agents.agent import CodingAgent
+from hookengine.integrations.coding_agents.conversation import open_host
+from hookengine.integrations.coding_agents.known import AGENTS
+from hookengine.integrations.coding_agents.settings import installed_events
 from hookengine.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
 from hookengine.providers.base import Provider
 from hookengine.workspace.layout import find_root
+from hookengine.workspace.worktrees import checkout_at, find_home
 
 _PROVIDERS: dict[str, type[Provider]] = {
     "openai": OpenAIChat,
@@ -18,6 +24,8 @@ _PROVIDERS: dict[str, type[Provider]] = {
     "anthropic": Anthropic,
     "gemini": Gemini,
 }
+
+_PREVIEW: dict[str, Any] = {"approver": lambda request: request.intent is not None, "ledger": False}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 mode = click.option("--mode", default="code", show_default=True, help="The mode to work in.")
@@ -38,9 +46,27 @@ def open_engine(**keywords: Any) -> HookEngine:
 
 def preview_engine(**keywords: Any) -> HookEngine:
     """An engine to ask questions of. It keeps no ledger, and nothing is run on it."""
-    return open_engine(
-        approver=lambda request: request.intent is not None, ledger=False, **keywords
-    )
+    return open_engine(**_PREVIEW, **keywords)
+
+
+def coding_agents(policy: Policy) -> list[type[CodingAgent]]:
+    """Those that have the hook in this project, or a section in its policy."""
+    home = find_home()
+    return [
+        kind
+        for name, kind in AGENTS.items()
+        if name in policy.toolsets or any(installed_events(kind, home).values())
+    ]
+
+
+def preview_engine_for(tool: str, **keywords: Any) -> HookEngine:
+    """With the tools of a coding agent in use here, if only that has this one."""
+    engine = preview_engine(**keywords)
+    for kind in () if tool in engine.tools.entries else coding_agents(engine.policy):
+        if tool in kind.traits or tool.startswith("mcp_"):
+            checkout = checkout_at(find_root().resolve(), ".")
+            return open_host(kind, checkout, [kind.define(tool)], **_PREVIEW, **keywords).engine
+    return engine
 
 
 def open_model(spec: str, base_url: str | None, delivery: str | None) -> Provider:

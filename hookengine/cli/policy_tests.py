@@ -14,6 +14,7 @@ from hookengine.cli.screen import Screen, print_json
 from hookengine.core.calls import Code, Decision, ToolCall
 from hookengine.core.config.base import Settings, Text
 from hookengine.core.config.readers import as_mapping, as_text, within
+from hookengine.core.config.traits import SHELL
 from hookengine.core.errors import ConfigError, HandshakeError, SettingError
 from hookengine.core.text import jsonable, one_line, quoted, shorten, suggest
 from hookengine.engine.facade import HookEngine
@@ -62,7 +63,10 @@ def test(file: Path | None, as_json: bool) -> None:
     logging.disable(logging.WARNING)  # Each has been shown once by now.
     try:
         outcomes = [
-            _try(options.preview_engine(policy=policy, mode=case.mode), case) for case, _ in cases
+            _try(
+                options.preview_engine_for(case.tool or SHELL, policy=policy, mode=case.mode), case
+            )
+            for case, _ in cases
         ]
     finally:
         logging.disable(logging.NOTSET)
@@ -132,7 +136,7 @@ def _meets(decision: Decision, expected: str) -> bool:
 
 
 def _call(engine: HookEngine, case: PolicyTest) -> ToolCall:
-    name = case.tool or "execute_command"
+    name = case.tool or SHELL
     entry = engine.tools.entries.get(name)
     command = {(entry and entry.command) or "command": case.command} if case.command else {}
     return ToolCall(name, jsonable(case.arguments) | command)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import click
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +22,7 @@ from hookengine.hookspecs import hookimpl
 
 Styled = tuple[str, str]
 
+_LABEL = 8
 _LAST_LINES = 10
 NOT_ENFORCING = (
     "The gate is not enforcing, because the policy says `enforce: false`. Calls run, and what "
@@ -38,10 +41,29 @@ class Screen:
     def row(self, label: Styled, *parts: Styled, indent: int = 2) -> None:
         """A label, and beside it text that wraps under itself."""
         grid = Table.grid(padding=(0, 1))
-        grid.add_column(width=8, no_wrap=True)
+        grid.add_column(width=_LABEL, no_wrap=True)
         grid.add_column(overflow="fold")
         grid.add_row(_text(label), _text(*parts))
         self.console.print(Padding(grid, (0, 0, 0, indent), expand=False))
+
+    def rows(self, rows: Iterable[tuple[Styled, str | None]], indent: int = 2) -> None:
+        """Like `row`, for thousands. A label without any text is a heading."""
+        console, margin = self.console, indent + _LABEL + 1
+
+        @cache
+        def wrapped(text: str) -> str:
+            width = max(console.width - margin, 1)
+            if text.isascii() and len(text) <= width and text.isprintable():
+                return text
+            lines = Text(printable(text)).wrap(console, width, overflow="fold")
+            return f"\n{' ' * margin}".join(each.plain.rstrip() for each in lines)
+
+        segments = []
+        for (label, style), text in rows:
+            start = printable(label) if text is None else " " * indent + label.ljust(_LABEL)
+            rest = "" if text is None else f" {wrapped(text)}"
+            segments += [Segment(start, console.get_style(style)), Segment(f"{rest}\n")]
+        console.print(Segments(segments), crop=False, end="")
 
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Styled]], title: str = ""

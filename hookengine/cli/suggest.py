@@ -20,7 +20,8 @@ from hookengine.core.globs import in_engine_folder
 from hookengine.core.text import jsonable, listing, one_line
 from hookengine.ledger.masking import MASK
 from hookengine.ledger.reader import Record, ledger_files, read_records, texts_in, would_refuse
-from hookengine.workspace.layout import INTENTS, POLICY, find_root
+from hookengine.workspace.layout import INTENTS, POLICY
+from hookengine.workspace.worktrees import find_home
 
 # A model chose these names, so one that could read as a glob or a pattern is left out.
 _PLAIN_PATH = re.compile(r"(?![!~/])[\w .@+\[\]()$/-]*[\w\])]")
@@ -66,7 +67,7 @@ def suggest(conversation: str | None, only: str | None) -> None:
     It writes no file. Read the draft first: it allows whatever the agent did.
     """
     seen = _Seen()
-    for record in read_records(ledger_files(find_root(), conversation)):
+    for record in read_records(ledger_files(find_home(), conversation)):
         seen.add(record)
     if not seen.decisions:
         raise HookEngineError(

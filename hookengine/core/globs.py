@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 
 from hookengine.core.errors import ConfigError
@@ -58,11 +59,23 @@ class Globs:
                 self._wild += _broaden(pattern)
             else:
                 self._wild += {pattern, stem} if not stem.endswith("*") else {pattern}
+        # Most paths fail on these, and then nothing need be compiled.
+        self._starts = ("",) if deny else tuple(literal_prefix(each)[0] for each in self._wild)
 
     def match(self, path: str) -> bool:
         if self._deny:
             path = fold(path)
-        return f"{path}/".startswith(self._folders) or (bool(self._wild) and self._match(path))
+        return f"{path}/".startswith(self._folders) or (
+            bool(self._wild) and path.startswith(self._starts) and self._match(path)
+        )
+
+    def matches_any(self, in_order: Sequence[str]) -> bool:
+        """For a sorted list of paths."""
+        for start in (*(each.rstrip("/") for each in self._folders), *self._starts):
+            first, last = (bisect_left(in_order, each) for each in (start, f"{start}\U0010ffff"))
+            if any(self.match(in_order[at]) for at in range(first, last)):
+                return True
+        return False
 
     @cached_property
     def _match(self) -> Callable[[str], bool]:

@@ -38,6 +38,11 @@ def begun_at(moment: float, call: HandedOver, home: Path) -> HandedOver:
     return {**call, "comparison": comparison.as_data()}
 
 
+def sparing(paths: list[str], call: HandedOver) -> HandedOver:
+    """A change to these files is not the call's doing."""
+    return {**call, "comparison": {**call["comparison"], "spared": paths}}
+
+
 def give_up(call: HandedOver, home: Path) -> None:
     """No result will come. Trust is lost only if the call may have changed the gate's files."""
     comparison = call["comparison"] or {}

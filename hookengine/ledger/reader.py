@@ -11,19 +11,19 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from hookengine.core.errors import ConfigError
 from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash, lines_backwards
 from hookengine.workspace.file_states import Change
 from hookengine.workspace.layout import LEDGER, file_stem
+from hookengine.workspace.yaml_file import StrPath
 
 Record = dict[str, Any]
 
 # Told the file, the line's number and what is wrong with it.
 OnDamage = Callable[[Path, int, str], None]
 
-_BATCH_BYTES = 16_384
 _OR_NULL = (str, type(None))
 _OF_A_DECISION = {"allowed": bool, "code": str, "rule": str, "tool": str, "arguments": dict}
 # What readers rely on in each kind of record.
@@ -47,20 +47,38 @@ class Verdict(NamedTuple):
     problem: str | None = None
 
 
-def ledger_files(root: Path, conversation_id: str | None = None) -> list[Path]:
-    """All of them, or that of this conversation, or else those whose id starts like this."""
-    stem = "" if conversation_id is None else file_stem(conversation_id)
-    exact = root / LEDGER / f"{stem}.jsonl"
-    return [exact] if exact.exists() else sorted((root / LEDGER).glob(f"{stem}*.jsonl"))
+def ledger_files(root: Path, conversation_id: str | None = None) -> list[str]:
+    """All of them, or that of this conversation, or else those whose id starts like this.
+
+    They are strings, since a `Path` for each would fill the memory.
+    """
+    folder, stem = root / LEDGER, "" if conversation_id is None else file_stem(conversation_id)
+    if (folder / f"{stem}.jsonl").exists():
+        return [str(folder / f"{stem}.jsonl")]
+    names = os.listdir(folder) if folder.is_dir() else []
+    wanted = (each for each in names if each.startswith(stem) and each.endswith(".jsonl"))
+    return sorted(os.path.join(folder, each) for each in wanted)
 
 
 def read_records(
-    paths: Sequence[Path], on_damage: OnDamage = lambda *_: None, containing: str = ""
+    paths: Sequence[StrPath], on_damage: OnDamage = lambda *_: None, containing: str = ""
 ) -> Iterator[Record]:
     """The records of all these files in order of time, less those that make no sense."""
     needle = json.dumps(containing)[1:-1].encode()
-    each_file = (_records(path, needle, on_damage) for path in paths)
-    return heapq.merge(*each_file, key=lambda each: each["at"])
+    # For each file only the time of its next record is kept, and where that starts.
+    waiting = [("", index, 0, 1) for index in range(len(paths))]
+    while waiting:
+        _, index, position, number = heapq.heappop(waiting)
+        with open(paths[index], "rb") as file:
+            file.seek(position)
+            for line in file:
+                record = _parse(line) if needle in line else None
+                if record is not None and waiting and (record["at"], index) > waiting[0][:2]:
+                    heapq.heappush(waiting, (record["at"], index, position, number))
+                    break
+                if needle in line and _is_usable(record, line, file.name, number, on_damage):
+                    yield record
+                position, number = position + len(line), number + 1
 
 
 def would_refuse(record: Record) -> tuple[str, str] | None:
@@ -83,7 +101,7 @@ def changes_since(root: Path, moment: float) -> Iterator[Change]:
     for path in ledger_files(root):
         with suppress(OSError):
             # Some file systems keep times to two seconds.
-            if path.stat().st_mtime < moment - 2:
+            if os.stat(path).st_mtime < moment - 2:
                 continue
             for each in takewhile(lambda each: each["at"] >= start, _backwards(path)):
                 if each.get("event") == "change" and _is_whole(each) and each["in_scope"]:
@@ -95,8 +113,8 @@ def latest_records(root: Path, conversation_id: str, containing: bytes) -> Itera
     return _backwards(root / LEDGER / f"{file_stem(conversation_id)}.jsonl", containing)
 
 
-def _backwards(path: Path, needle: bytes = b"") -> Iterator[Record]:
-    with suppress(OSError), path.open("rb") as file:
+def _backwards(path: StrPath, needle: bytes = b"") -> Iterator[Record]:
+    with suppress(OSError), open(path, "rb") as file:
         lines = lines_backwards(file, file.seek(0, os.SEEK_END))
         yield from filter(None, (_parse(line) for line in lines if needle in line))
 
@@ -134,21 +152,18 @@ def verify(path: Path) -> Verdict:
     return Verdict(records, torn + (number + 1 - first_fragment if first_fragment else 0), previous)
 
 
-def _records(path: Path, needle: bytes, on_damage: OnDamage) -> Iterator[Record]:
-    for number, line in enumerate(_lines(path), 1):
-        if needle not in line:
-            continue
-        record = _parse(line)
-        if record is None:
-            on_damage(path, number, "it is cut short, or is not a record")
-            continue
-        is_intact = claimed_hash(line) == actual_hash(line)
-        if is_intact:
-            _check_version(record, path)
-        if not (is_intact and _is_whole(record)):
-            on_damage(path, number, "it has been altered")
-        if _is_whole(record):
-            yield record
+def _is_usable(
+    record: Record | None, line: bytes, path: str, number: int, on_damage: OnDamage
+) -> TypeGuard[Record]:
+    if record is None:
+        on_damage(Path(path), number, "it is cut short, or is not a record")
+        return False
+    is_intact = claimed_hash(line) == actual_hash(line)
+    if is_intact:
+        _check_version(record, path)
+    if not (is_intact and _is_whole(record)):
+        on_damage(Path(path), number, "it has been altered")
+    return _is_whole(record)
 
 
 def _is_whole(record: Record) -> bool:
@@ -157,16 +172,8 @@ def _is_whole(record: Record) -> bool:
 
 
 def _lines(path: Path) -> Iterator[bytes]:
-    """Reopens the file for each batch, so that thousands can be merged at once."""
-    position = 0
-    while True:
-        with path.open("rb") as file:
-            file.seek(position)
-            batch = file.readlines(_BATCH_BYTES)
-            position = file.tell()
-        yield from batch
-        if not batch or not batch[-1].endswith(b"\n"):
-            return
+    with path.open("rb") as file:
+        yield from file
 
 
 def _parse(line: bytes) -> Record | None:
@@ -177,7 +184,7 @@ def _parse(line: bytes) -> Record | None:
     return record if isinstance(record, dict) and isinstance(record.get("at"), str) else None
 
 
-def _check_version(record: Record, path: Path) -> None:
+def _check_version(record: Record, path: StrPath) -> None:
     if record.get("v") != VERSION:
         problem = f"a record has format version {record.get('v')!r}"
         raise ConfigError(problem, file=path, remedy="Upgrade hookengine.")

@@ -16,7 +16,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from hookengine.workspace import repositories
-from hookengine.workspace.file_states import FileState, FileStates
+from hookengine.workspace.file_states import CLOCK_TICK, FileState, FileStates
 
 # That of about 2,000 files.
 SMALLEST_INDEX = 200_000
@@ -50,7 +50,7 @@ def find_base(root: str) -> tuple[Base, list[str]] | None:
         settings = _settings(root)
         if any(map(_INEXACT.match, settings)):
             return None
-        base = Base(_ask(root, "rev-parse", "--verify", "HEAD").strip(), _index_stamp(root))
+        base = Base(_ask(root, "rev-parse", "--verify", "HEAD").strip(), _index(root)[0])
         listed, tracked = _differing(root, base, settings)
         if ".gitattributes\0" in tracked + "\0".join([*listed, ""]) or _has_own_attributes(found):
             listed += _names(_ask(root, "ls-files", "-z", "--", ".", *_UNCONVERTED))
@@ -62,8 +62,10 @@ def find_base(root: str) -> tuple[Base, list[str]] | None:
 def maybe_changed(root: str, base: Base, since: float) -> list[str]:
     """Each file that may now differ from the commit. Raises `OSError` if git cannot say."""
     listed, tracked = _differing(root, base, _settings(root))
-    if _index_stamp(root) != base.index_stamp:
-        # The command has written the index, so what that says of the files is not believed.
+    stamp, written = _index(root)
+    # The index is not believed if the command has written it. Nor does git tell apart two changes
+    # within one second.
+    if stamp != base.index_stamp or written >= int(since - CLOCK_TICK):
         listed += _touched(root, re.findall(r"\t([^\0]*)\0", tracked), since)
     return listed
 
@@ -115,7 +117,7 @@ def _differing(root: str, base: Base, settings: list[str]) -> tuple[list[str], s
 
 def _touched(root: str, paths: list[str], since: float) -> Iterator[str]:
     # Some file systems keep times to the second.
-    earliest = int(since - 0.05)
+    earliest = int(since - CLOCK_TICK)
     for path in paths:
         with suppress(OSError):
             if os.lstat(f"{root}/{path}").st_ctime < earliest:
@@ -147,12 +149,13 @@ def _has_own_attributes(found: repositories.Found) -> bool:
     return at_top or any(map(os.path.exists, files))
 
 
-def _index_stamp(root: str) -> str:
+def _index(root: str) -> tuple[str, float]:
+    """A stamp of it, and when it was written."""
     found = repositories.find(root)
     if found is None:
         raise OSError("the repository is gone")
     info = (found.own / "index").stat()
-    return f"{found.own}:{info.st_ino}:{info.st_size}:{info.st_ctime_ns}"
+    return f"{found.own}:{info.st_ino}:{info.st_size}:{info.st_ctime_ns}", info.st_ctime
 
 
 def _ask(root: str, *arguments: str) -> str:

@@ -15,6 +15,7 @@ from hookengine.core.globs import below_folder, fold, in_engine_folder
 from hookengine.core.limits import MAX_FILE_BYTES
 from hookengine.core.writes import Discard, Kind, Landing, Repository, Shape, Write
 from hookengine.workspace import listing, repositories
+from hookengine.workspace.direct_paths import is_direct_file
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
 from hookengine.workspace.scratch import Scratch, is_within, scratch_folders
 from hookengine.workspace.worktrees import Checkout
@@ -24,8 +25,6 @@ _MOST_LINKS = 40
 _MOST_ENTRIES_OUTSIDE = 20_000
 _OUTSIDE = Landing(None, Shape.FILE)
 _WINDOWS = os.name == "nt"
-# Opens a name without touching the file. Only Linux has it.
-_PATH_ONLY = getattr(os, "O_PATH", 0)
 
 
 class Workspace:
@@ -124,7 +123,7 @@ class Workspace:
     def landings(self, write: Write) -> Iterable[Landing]:
         if write.source is None and write.kind is not Kind.FOLDER:
             path = write.path.removeprefix(self._prefix)
-            if _PATH_ONLY and path[:1] != "~" and _is_plain_file(self._prefix + path):
+            if path[:1] != "~" and is_direct_file(self._prefix + path):
                 return (Landing(path, Shape.FILE),)
         return self._landings(write)
 
@@ -273,23 +272,6 @@ class Workspace:
         if path.startswith(self._prefix):
             path = path[len(self._prefix) :].lstrip("/")
         return _walk("" if path[:1] == "/" else self.root.rstrip("/"), path, follow)
-
-
-def _is_plain_file(path: str) -> bool:
-    """True only if this is an existing file's own real path.
-
-    Linux names an open file's real path in one step, which beats an `lstat` for each folder.
-    """
-    try:
-        descriptor = os.open(path, _PATH_ONLY)
-    except OSError:
-        return False
-    try:
-        return os.readlink(f"/proc/self/fd/{descriptor}") == path and not os.access(f"{path}/", 0)
-    except OSError:
-        return False
-    finally:
-        os.close(descriptor)
 
 
 def _walk(current: str, path: str, follow: bool) -> tuple[str | None, int]:

@@ -17,6 +17,8 @@ from hookengine.workspace.atomic import write_atomically
 from hookengine.workspace.layout import FOLDER, INTENTS, LEDGER, POLICY, STATE
 
 UNREADABLE = "unreadable"
+# File times lag behind the clock by up to this many seconds.
+CLOCK_TICK = 0.02
 _STORED = f"{STATE}/files.json"
 # A file this fresh could change again without its timestamps moving.
 _SETTLED_NS = 2_000_000_000

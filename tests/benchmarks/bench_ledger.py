@@ -1,9 +1,10 @@
-"""Peak memory of the ledger commands, on a short ledger and on a million lines."""
+"""Peak memory of the ledger commands, on a long ledger and on many, against a short one and few."""
 
 import os
 import subprocess
 import sys
 import tempfile
+from operator import truediv
 from pathlib import Path
 
 from hookengine.ledger.writer import append
@@ -31,7 +32,19 @@ def main():
     subprocess.run([sys.executable, __file__], check=True)
 
 
+def conversations(folder, numbers):
+    """They overlap in time, so all are merged at once."""
+    batch = [{**CHANGE, "before": "0" * 64, "after": "1" * 64}] * 5
+    for number in [*numbers, *numbers]:
+        append(Path(folder), f"{number:032x}", batch, fsync=False)
+    return [peak(folder, command) for command in COMMANDS]
+
+
 def measure():
+    with tempfile.TemporaryDirectory() as folder:
+        few, many = conversations(folder, range(2_000)), conversations(folder, range(2_000, 20_000))
+    for command, ratio in zip(COMMANDS, map(truediv, many, few), strict=True):
+        print(f"`{command}`: peak memory on 20,000 conversations is {ratio:.2f} of that on 2,000")
     batch = [{**CHANGE, "before": "0" * 64, "after": "1" * 64}] * 1000
     with tempfile.TemporaryDirectory() as folder:
         append(Path(folder), "c", batch, fsync=False)

@@ -17,6 +17,7 @@ from pathlib import Path
 import peers
 
 from hookengine import HookEngine, Intent, Tool, ToolCall
+from hookengine.workspace.starter import POLICY_TEXT
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 INSIDE, OUTSIDE = "packages/core/lib/util/text/a.py", "infra/prod/net/vpc/main/a.tf"
@@ -61,10 +62,11 @@ def medians(cases, rounds=41):
 
 
 def report(work, ours, theirs, target, unit="\u00b5s"):
-    verdict = "met" if ours / theirs <= target else "MISSED"
+    verdict = "" if target is None else "met" if ours / theirs <= target else "MISSED"
     print(
         f"| {work} | {ours:.1f} {unit} | {theirs:.1f} {unit} "
-        f"| {ours / theirs:.3f} | {target} | {verdict} |"
+        f"| {ours / theirs:.3f} | {target or ''} | {verdict} |",
+        flush=True,
     )
 
 
@@ -137,11 +139,12 @@ def memory(root, count=10_000):
     report(f"{count:,} live engines, each (all freed when dropped)", each, 20, 1, "KB")
 
 
-def hook_process(root, rounds=61):
+def hook_process(root, rounds=41):
     (root / ".orchestration").mkdir()
     (root / ".orchestration/active_intents.yaml").write_text(
         "- {id: I, owned_scope: ['packages/core/**']}"
     )
+    (root / ".orchestration/policy.yaml").write_text(POLICY_TEXT)
     hook = [sys.executable, "-P", "-m", "hookengine", "hook", "claude-code"]
 
     # Both sides run from compiled bytecode, as they do once installed.
@@ -149,6 +152,7 @@ def hook_process(root, rounds=61):
         **os.environ,
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(root / ".pyc"),
+        "XDG_RUNTIME_DIR": str(root),
     }
 
     def timed(argv, tool="", **arguments):
@@ -171,12 +175,16 @@ def hook_process(root, rounds=61):
         "baseline": partial(timed, [sys.executable, "-c", BASELINE]),
         "Write": partial(timed, hook, "Write", file_path=str(root / INSIDE), content=""),
         "Bash": partial(timed, hook, "Bash", command="git log | head -3"),
+        "alone": partial(
+            timed, ["env", "HOOKENGINE_RESIDENT=0", *hook], "Bash", command="git log | head -3"
+        ),
     }
     samples = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
     took = {name: statistics.median(each[name][0] for each in samples) for name in cases}
     for tool in ("Write", "Bash"):
         assert {each[tool][1] for each in samples} == {"{}"}
-        report(f"One hook process, `{tool}`", took[tool], took["baseline"], 1.5, "ms")
+        report(f"One warm hook call, `{tool}`", took[tool], took["baseline"], 0.25, "ms")
+    report("The same with no resident process", took["alone"], took["baseline"], None, "ms")
 
 
 def main():

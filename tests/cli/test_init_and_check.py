@@ -7,8 +7,8 @@ from helpers import INTENTS, POLICY, cli, shell, write_files
 
 from hookengine import HookEngine, Tool, load_intents
 from hookengine.cli import lint
-from hookengine.cli.starter import POLICY_TEXT, intents_text
 from hookengine.workspace.disk import Workspace
+from hookengine.workspace.starter import POLICY_TEXT, intents_text
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_check_reports_what_binds_less_than_it_seems(project):
 def test_check_groups_its_warnings_and_suggests_safe(project):
     tools = map(Tool, ("get_user", "listOrders", "refund", "get_or_create"))
     engine = HookEngine.from_workspace(project, tools=tools)
-    readers, others = lint.warnings(engine, Workspace(project))
+    readers, others = lint.Report(engine, {}, Workspace(project)).warnings()
     assert readers.startswith("A, B: nothing bounds the DESTRUCTIVE tools get_user, listOrders.")
     assert "`classification: SAFE`" in readers
     assert "refund, get_or_create" in others

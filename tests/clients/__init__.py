@@ -9,15 +9,37 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
+import pytest
 from helpers import needs
 
 PROGRAMS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini"}
 
 
 def needs_client(name):
+    if shutil.which("unshare") and not os.environ.get("CI") and not _has_namespaces():
+        return pytest.mark.skip(reason="needs the right to make namespaces")
     return needs(PROGRAMS[name], "node", "unshare", "ip", "git")
+
+
+def _alone():
+    as_root = ["--map-root-user"] if os.getuid() else []
+    return [
+        shutil.which("unshare"),
+        *as_root,
+        "--net",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+    ]
+
+
+@cache
+def _has_namespaces():
+    return subprocess.run([*_alone(), "true"], capture_output=True).returncode == 0
 
 
 def step(tool, answer="allow", meanwhile=None, **arguments):
@@ -45,11 +67,9 @@ def turn(name, project, steps, *options, helper=(), folder=".", resume=False):
         "options": options,
         "resume": resume,
     }
-    alone = [shutil.which("unshare"), *(["--map-root-user"] if os.getuid() else [])]
-    alone += ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     inside = ["/bin/sh", "-c", '"$0" link set lo up && "$@"', shutil.which("ip"), sys.executable]
     done = subprocess.run(
-        [*alone, *inside, "-B", str(Path(__file__).with_name("inside.py"))],
+        [*_alone(), *inside, "-B", str(Path(__file__).with_name("inside.py"))],
         input=json.dumps(plan),
         env={},
         capture_output=True,

@@ -163,9 +163,9 @@ def test_claude_code_blames_no_act_of_the_users_on_a_command(project):
         bash("python -c 1", meanwhile="echo mine >> README.md; rm docs/guide.md"),
         bash("python -c 2", answer="always"),
         bash("python -c 3", answer="deny", meanwhile=widen),
+        bash("hookengine select A"),
         bash("python -c 4", meanwhile=f"echo '# mine' >> {POLICY}"),
         bash("""python -c 'open("docs/stray", "w")' """, meanwhile="echo more >> README.md"),
-        bash("hookengine select A"),
         create("claude-code", project, "lib/b"),
     ]
     turn("claude-code", project, steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -57,7 +58,7 @@ class Settings(BaseModel):
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
         """Give each key its proper spelling."""
-        proper = {squash(name): name for name in cls.model_fields}
+        proper = _by_squashed_name(cls)
         spelled: dict[str, Any] = {}
         for key, value in keys.items():
             name = proper.get(squash(key), key)
@@ -65,6 +66,11 @@ class Settings(BaseModel):
                 raise SettingError(f"duplicate key {name!r}", key, remedy="Keep one of them.")
             spelled[name] = value
         return spelled
+
+
+@cache
+def _by_squashed_name(model: type[BaseModel]) -> dict[str, str]:
+    return {squash(name): name for name in model.model_fields}
 
 
 class SparseSettings(Settings):

@@ -151,7 +151,7 @@ class Walker:
         """This variable, or with None any, may now hold anything."""
         self._changes.append((name, ONE_VALUE))
 
-    def guess(self, argv: Argv, folder: Folder) -> None:
+    def guess(self, argv: Argv, folder: Folder, *, is_fed: bool) -> None:
         """Words that an unknown program may run. It may run them anywhere, on another machine
         too, so their writes say nothing. What counts is which commands they hold.
         """
@@ -161,7 +161,9 @@ class Walker:
             if argv[0] == Word("eval"):
                 aside._change_folder(list(argv), Situation(folder, self.inherited))
             else:
-                SimpleCommand(aside, argv, Setting(folder, self.inherited)).analyze(guessing=True)
+                SimpleCommand(aside, argv, Setting(folder, self.inherited, is_fed=is_fed)).analyze(
+                    guessing=True
+                )
         except Unsupported:
             aside.findings.runs_inline_code = True
         self.step(aside._steps - self._steps)

@@ -32,6 +32,7 @@ from hookengine.core.shell.wrappers import scripts_among
 from hookengine.core.writes import Discard, Kind
 
 _SYSTEM_FOLDERS = re.compile(r"\A(?:/usr|/usr/local|/opt/homebrew)?/bin/(?=[^/]+\Z)")
+_BEFORE_A_COMMAND = {"run", "exec", "--"}
 _LONGEST_WRAPPED = 50
 _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
 
@@ -53,7 +54,7 @@ class Walk(Protocol):
 
     def assign(self, assignment: Word, *, exports: bool) -> None: ...
 
-    def guess(self, argv: Argv, folder: Folder) -> None: ...
+    def guess(self, argv: Argv, folder: Folder, *, is_fed: bool) -> None: ...
 
 
 class Setting(NamedTuple):
@@ -178,9 +179,15 @@ class SimpleCommand:
                 self._findings.wrapped += [(before, each) for each in invocations_of(argv)]
                 name = re.sub(r"[.\d]+$", "", program_name(word.text))
                 if not self._acts and (name in RUNS_TEXT or as_git(argv) is not None):
-                    self._walker.guess(argv, self._folder)
+                    # In `npm install node` it is no command, and so reads nothing.
+                    is_run = not index or not _BEFORE_A_COMMAND.isdisjoint(
+                        each.text for each in before
+                    )
+                    self._walker.guess(
+                        argv, self._folder, is_fed=self._setting.is_fed or not is_run
+                    )
         for script in () if self._acts else scripts_among(self._argv):
-            self._walker.guess([Word("eval"), script], self._folder)
+            self._walker.guess([Word("eval"), script], self._folder, is_fed=False)
 
     def _forms(self) -> list[Form]:
         """Every spelling that an entry of `commands` may name it by, its own first."""

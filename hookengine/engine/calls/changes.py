@@ -21,6 +21,7 @@ from hookengine.engine.state.baselines import Baselines, lines_of, shown_in
 from hookengine.engine.state.session import Session
 from hookengine.workspace import trust
 from hookengine.workspace.file_states import (
+    CLOCK_TICK,
     Change,
     FileStates,
     changes,
@@ -35,9 +36,6 @@ from hookengine.workspace.layout import INTENTS, POLICY
 from hookengine.workspace.tools.reading import text_with_hash
 
 logger = logging.getLogger("hookengine")
-
-# File times lag behind the clock by up to this many seconds.
-_CLOCK_TICK = 0.02
 
 
 @dataclass
@@ -60,6 +58,8 @@ class Comparison:
     began: float = 0.0
     # It goes on beside the conversation, and so beside the user's own work.
     in_background: bool = False
+    # Files that someone else is known to have changed.
+    spared: list[str] = field(default_factory=list)
     # A `committed.Base`, for the files that `before` lacks.
     base: list[str] | None = None
     # `before` was too large to carry along, or has been damaged.
@@ -69,7 +69,7 @@ class Comparison:
 
     def precedes(self, moment: float) -> bool:
         """Whether a change at this moment came after the first look, but before the call."""
-        return self.started - _CLOCK_TICK <= moment < self.began
+        return self.started - CLOCK_TICK <= moment < self.began
 
     def at_most(self, files: int) -> Comparison:
         return (
@@ -254,7 +254,8 @@ def _compare(session: Session, comparison: Comparison) -> tuple[FileStates, list
         listed = maybe_changed(disk.root, base, comparison.started)
         after = states_of(disk.root, {*before, *_watched(session, listed)}, before)
         before.update(committed_states(disk.root, base, after.keys() - before.keys()))
-    found, grant = changes(before, after), session.grant()
+    found = [each for each in changes(before, after) if each.path not in comparison.spared]
+    grant = session.grant()
     if comparison.began:
         found = [
             each

@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -94,11 +94,16 @@ class CodingAgent:
     @classmethod
     def toolsets(cls, others: Iterable[Tool] = ()) -> list[Toolset]:
         """The known tools, and these others."""
-        known = [cls.define(name) for name in cls.traits]
+        known = cls.known_tools()
         more = {each.name: each for each in others if each.name not in (*cls.traits, *_RESERVED)}
         # Not a tool of this host: it is here for its shell equivalent.
         push = Tool("git_push", **SPECS["git_push"][2])
         return [Toolset(cls.name, [*known, *more.values()]), Toolset(BUILTIN, [push])]
+
+    @classmethod
+    @cache
+    def known_tools(cls) -> list[Tool]:
+        return [cls.define(name) for name in cls.traits]
 
     @classmethod
     def define(cls, name: str) -> Tool:
@@ -122,6 +127,11 @@ class CodingAgent:
         """Those in the home folder are out of every scope, but a variable may move them."""
         moved = map(os.environ.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"))
         return [each for each in moved if each and each != os.environ.get("HOME")]
+
+    @classmethod
+    def settings_apart_from(cls, command: str, home: Path) -> dict[str, str]:
+        """A digest of each file that "don't ask again" writes, less the rules on this command."""
+        return {}
 
     # Reading the event.
 

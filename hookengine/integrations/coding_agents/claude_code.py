@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from hookengine.core.text import digest
 from hookengine.core.tools.tool import Tool
 from hookengine.hosting import as_text
 from hookengine.integrations.coding_agents.agent import (
@@ -77,6 +78,19 @@ class ClaudeCode(CodingAgent):
         tool = super().define(name)
         tool.internals.searches = _grep if name == "Grep" else None
         return tool
+
+    @classmethod
+    def settings_apart_from(cls, command: str, home: Path) -> dict[str, str]:
+        def is_about_it(rule: object) -> bool:
+            found = re.fullmatch(r"(?s)Bash\((.*?\w.*?)(?:[ :]\*)?\)", str(rule))
+            return found is not None and found[1].replace("\\", "") in command.replace("\\", "")
+
+        name = cls.settings_files[1]
+        settings, permissions = (
+            dict(section(home / name, *keys)) for keys in ([], ["permissions"])
+        )
+        allowed = [rule for rule in permissions.pop("allow", None) or () if not is_about_it(rule)]
+        return {name: digest([settings | {"permissions": permissions}, allowed])}
 
     @property
     def project_folder(self) -> str:

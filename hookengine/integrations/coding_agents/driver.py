@@ -82,7 +82,7 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
             unfinished.give_up(conversation, store.files())
             unfinished.look_in(conversation, None, all_jobs=True)
             return Answer()
-        case Moment.PROMPT if not event.is_from_user:
+        case Moment.PROMPT if not _is_from_user(event, conversation):
             return Answer(unfinished.look_in(conversation, event.ended_jobs, all_jobs=False))
     warning = ""
     if event.moment is Moment.PROMPT:
@@ -112,11 +112,22 @@ def _stop(event: CodingAgent, conversation: Conversation) -> Answer:
         state = conversation.state
         state["main"] = after if state["main"] == before else state["main"]
         state["stops"] = 0 if refusal is None else state.get("stops", 0) + 1
+        state["sent_back"] = None if refusal is None else _opening(refusal.message)
     if refusal is None:
         return Answer(notice=warning)
     if state["stops"] > _MOST_STOPS:
         return Answer(notice=f"{warning}\nhookengine: The agent gave up. {refusal.message}".strip())
     return Answer(refusal=refusal.message, notice=warning)
+
+
+def _is_from_user(event: CodingAgent, conversation: Conversation) -> bool:
+    """Gemini CLI sends the reason why it may not stop back as a prompt."""
+    sent_back = conversation.state.pop("sent_back", None)
+    return event.is_from_user and _opening(str(event.event.get("prompt"))) != sent_back
+
+
+def _opening(text: str) -> str:
+    return digest(text.strip()[:1_000])
 
 
 def _home(event: CodingAgent) -> Path:

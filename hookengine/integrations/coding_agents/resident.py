@@ -25,13 +25,7 @@ from hookengine.integrations.coding_agents.client import READY, mounts_of
 # In seconds.
 IDLE = 600.0
 _LOOKS_EVERY = 1.0
-_FILES = {
-    "active_intents.yaml": "- {id: A, owned_scope: ['*.py'], commands: [make]}",
-    "policy.yaml": (
-        "{proposals: true, scratch: [/tmp], unreadable: ['*.pem'], commands: {deny: [x y]}, "
-        "programs: {x: read_only}, toolsets: {codex: {Bash: {arguments: {a: {absent: true}}}}}}"
-    ),
-}
+_INTENTS = "- {id: A, owned_scope: ['*.py'], commands: [make]}"
 
 
 def serve(address: str, idle: float = IDLE) -> None:
@@ -83,6 +77,8 @@ def _answer(connection: socket.socket) -> None:
     # A plugin may have left work for the end of its process, such as sending its traces.
     atexit._run_exitfuncs()  # noqa: SLF001
     connection.sendall(reply)
+    # Else the client would wait until all the memory of this process has been freed.
+    connection.shutdown(socket.SHUT_WR)
 
 
 def _is_from_a_peer(connection: socket.socket) -> bool:
@@ -97,12 +93,18 @@ def _is_from_a_peer(connection: socket.socket) -> bool:
 def _warm_up() -> None:
     """Much is imported or built at its first use, so some events are handled once, aside."""
     from hookengine.integrations.coding_agents.driver import handle
+    from hookengine.integrations.coding_agents.known import AGENTS
+    from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
+    from hookengine.workspace.starter import POLICY_TEXT
 
+    for each in AGENTS.values():
+        each.toolsets()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.mkdir(".orchestration")
-        for name, text in _FILES.items():
-            Path(".orchestration", name).write_text(text)
+        os.mkdir(FOLDER)
+        Path(INTENTS).write_text(_INTENTS)
+        # Most policies begin as this one, so its globs need not be compiled again.
+        Path(POLICY).write_text(POLICY_TEXT)
         for command in ("hookengine select A", "cat a | grep -r b > c.py", "make"):
             for name in ("PreToolUse", "PostToolUse"):
                 event = {"hook_event_name": name, "session_id": "s", "tool_name": "Bash"}
@@ -116,7 +118,9 @@ def _warm_up() -> None:
 def _loaded_files() -> list[str]:
     """With the folders that packages are installed in, since a new one may bring a plugin."""
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    own = [each for each in files if each]
+    # The standard library changes with the interpreter.
+    standard = os.path.dirname(os.__file__)
+    own = [each for each in files if each and ("-packages" in each or standard not in each)]
     installed = [each for each in sys.path if each.endswith("-packages") and os.path.isdir(each)]
     return [sys.executable, *own, *installed]
 

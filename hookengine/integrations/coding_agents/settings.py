@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hookengine.core.errors import ConfigError
+from hookengine.core.text import listing
 from hookengine.integrations.coding_agents.agent import CodingAgent, Moment
 from hookengine.integrations.coding_agents.own_commands import LAUNCHER
 from hookengine.workspace.atomic import write_atomically
@@ -37,6 +39,16 @@ def installed_events(kind: type[CodingAgent], root: Path) -> dict[str, set[str]]
         except ConfigError:
             found[name] = set()
     return found
+
+
+def install_warnings(kind: type[CodingAgent], root: Path) -> Iterator[str]:
+    """What an install by an earlier release lacks."""
+    found, remedy = installed_events(kind, root), f"Run `hookengine install {kind.name}` again."
+    events = set().union(*found.values())
+    if events and (missing := [each for each in kind.events if each not in events]):
+        yield f"The hooks of {kind.name} lack the events {listing(missing)}. {remedy}"
+    elif events and found[last := kind.settings_files[-1]] != events:
+        yield f"{last} lacks hooks, so a start in a subfolder is not gated. {remedy}"
 
 
 def _merged(

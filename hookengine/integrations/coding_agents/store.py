@@ -23,6 +23,9 @@ class Running(NamedTuple):
     sub_agent: str | None = None
     # Set once it goes on in the background. Empty if its end will not be told.
     job: str | None = None
+    command: str = ""
+    # What `settings_apart_from` gave before it ran.
+    settings: dict[str, str] | None = None
 
 
 class Store:

@@ -23,7 +23,11 @@ from hookengine.integrations.coding_agents.agent import Answer, CodingAgent
 from hookengine.integrations.coding_agents.conversation import Conversation
 from hookengine.integrations.coding_agents.own_commands import how_to_call, own_command
 from hookengine.integrations.coding_agents.store import Running, read_call
-from hookengine.integrations.coding_agents.unfinished import with_its_start
+from hookengine.integrations.coding_agents.unfinished import (
+    noting_settings,
+    sparing_settings,
+    with_its_start,
+)
 
 _FIRST_CD = re.compile(r"""\s*\(?\s*cd +(?:([^\s;&|'"]+)|'([^']*)'|"([^"]*)")\s*(?:&&|;|\n)""")
 
@@ -82,7 +86,9 @@ class ToolEvent:
             if (running := host.hand_over(call)) is not None:
                 if arguments is not None:
                     running["id"] = type(event)(event.event | {"tool_input": arguments}).sent.id
-                self._store.put_call(Running(running, self._folder(), event.sub_agent))
+                command = str(call.arguments.get("command") or "")
+                entry = Running(running, self._folder(), event.sub_agent, command=command)
+                self._store.put_call(noting_settings(self._conversation, entry))
             return Answer(question=question, arguments=arguments)
 
     def after(self, received: float) -> Answer:
@@ -103,7 +109,7 @@ class ToolEvent:
                 return Answer()
             if file is not None and running is not None:
                 file.unlink()
-                host.take_over(running.call)
+                host.take_over(sparing_settings(self._conversation, running))
                 if event.job is not None and waiting.may_change_files(running.call):
                     following = waiting.Background(host.engine).watch(running.call)
                     store.put_call(running._replace(call=following, job=event.job))
@@ -134,7 +140,7 @@ class ToolEvent:
         else:
             named = str(arguments.get("file_path") or arguments.get("notebook_path") or ".")
         place = os.path.realpath(os.path.join(folder, named).replace("\0", ""))
-        return place if place.startswith(os.path.join(self._conversation.home, "")) else folder
+        return place if Path(place).is_relative_to(self._conversation.home) else folder
 
     def _parents_file(self) -> Path | None:
         """Codex turns a typed `apply_patch` into a call of its own. That has been judged."""

@@ -9,10 +9,9 @@ from pathlib import Path
 from hookengine.engine import waiting
 from hookengine.integrations.coding_agents.conversation import Conversation
 from hookengine.integrations.coding_agents.store import Running, read_call
+from hookengine.workspace.file_states import CLOCK_TICK
 
-# In seconds: how far file times lag behind the clock, and the most that a hook is taken to lag
-# behind the end of its call.
-_CLOCK_TICK = 0.02
+# The most seconds by which a hook is taken to lag behind the end of its call.
 _HOOK_DELAY = 2.0
 _MARKED_SHELLS = ("Bash", "Monitor")
 
@@ -24,17 +23,31 @@ def with_its_start(
 
     `latest` is when it began if no time has passed since its end.
     """
-    now, since = time.time(), waiting.authorized_at(running.call) - _CLOCK_TICK
+    now, since = time.time(), waiting.authorized_at(running.call) - CLOCK_TICK
     marks = conversation.store.shell_starts() if running.call["tool"] in _MARKED_SHELLS else []
     # Another command's mark can only come too early, which blames more and never less.
     began = next((each for each in marks if each >= since), None)
     if began is None and marks and not has_run:
-        began = now - _CLOCK_TICK
+        began = now - CLOCK_TICK
     if began is None and latest is None:
         return running
     if latest is not None:
         began = latest - _HOOK_DELAY if began is None else min(began, latest)
     return running._replace(call=waiting.begun_at(began or 0, running.call, conversation.home))
+
+
+def noting_settings(conversation: Conversation, running: Running) -> Running:
+    if not waiting.may_change_files(running.call):
+        return running._replace(command="")
+    settings = conversation.kind.settings_apart_from(running.command, conversation.home)
+    return running._replace(settings=settings, command=running.command if settings else "")
+
+
+def sparing_settings(conversation: Conversation, running: Running) -> waiting.HandedOver:
+    """The agent saves the user's "don't ask again" just as the command begins."""
+    now = noting_settings(conversation, running).settings or {}
+    same = [path for path, each in (running.settings or {}).items() if now.get(path) == each]
+    return waiting.sparing(same, running.call) if same else running.call
 
 
 def of_the_main_agent(conversation: Conversation) -> list[Path]:
@@ -71,8 +84,8 @@ def look_in(conversation: Conversation, ended: Collection[str] | None, *, all_jo
             background = waiting.Background(host.engine)
             # The next look begins before this one ends, so that nothing falls between them.
             following = background.watch(running.call) if goes_on else None
-            warnings.append(background.record(running.call))
+            warnings.append(background.record(sparing_settings(conversation, running)))
         file.unlink()
         if following is not None:
-            store.put_call(running._replace(call=following))
+            store.put_call(noting_settings(conversation, running._replace(call=following)))
     return "\n".join(filter(None, warnings))
