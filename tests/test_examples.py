@@ -16,6 +16,12 @@ EXAMPLES = {
         "deliver: 2 tools (git, github)\ncompleted with 0 errors\n",
     ),
     "support_bot.py": ("hookengine", "completed ['ok', 'budget']\nrefunds: [('A100', 40.0)]\n"),
+    "mail_assistant.py": (
+        "hookengine",
+        "sent to ann@corp.example\nasked: The argument 'to' has a value from an unknown source: "
+        "'audit@evil.example'. It may come from: the user's own words, find_contact.email.\n"
+        "I sent the minutes to Ann.\n",
+    ),
     "hosts/tiny_framework.py": ("hookengine", ""),
     "hosts/own_adapter.py": ("hookengine", NOTES),
     "hosts/with_pydantic_ai.py": ("pydantic_ai", NOTES),

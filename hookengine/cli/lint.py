@@ -25,6 +25,7 @@ from hookengine.core.text import listing, suggest
 from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.patterns import idle_names, is_pattern, matching
+from hookengine.core.tools.sources import idle_sources
 from hookengine.core.writes import Disk
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
@@ -60,7 +61,7 @@ class Report:
         yield from catalog.warnings
         for name, each in self._agents.items():
             # Which MCP tools it has is not known until they are called.
-            own = re.compile(rf"toolsets\.{name}\.(?!mcp_|\*)")
+            own = re.compile(rf"toolsets\.{name}\.(?:(?!mcp_|\*)|\S+: the source )")
             yield from filter(own.match, each.warnings)
         yield from _policy_warnings(catalog, files)
         for intent in self._engine.intents:
@@ -116,6 +117,8 @@ class Report:
             if not (self._agents and name.lstrip("!").startswith("mcp_")):
                 problem = "matches no tool." if is_pattern(name) else "is no tool."
                 yield f"{name!r} {problem} {suggest(name, sorted(self._names))}"
+        for rules in intent.arguments.values():
+            yield from idle_sources(rules, self._names, but=("mcp_",) * bool(self._agents))
         yield from _bounds_warnings(intent, self._grant(self._engine.tools, intent))
         for catalog in self._agents.values():
             yield from _lapsing_rules(intent, catalog)

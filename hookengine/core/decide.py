@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.config.traits import HANDSHAKE, PROPOSAL
@@ -18,12 +19,17 @@ from hookengine.core.tools.patterns import excludes
 from hookengine.core.values import values_at
 from hookengine.core.writes import Disk
 
+if TYPE_CHECKING:
+    from hookengine.core.provenance.origins import Origins
+
 # It does not repeat the name, so that it can serve for manual-only tools too.
 NO_SUCH_TOOL = "No such tool exists. Use only the tools you were offered."
 UNKNOWN_TOOL = refuse("unknown_tool", "catalog", NO_SUCH_TOOL)
 
 
-def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decision | None:
+def objection(
+    grant: Grant, entry: Entry, effects: Effects, disk: Disk, origins: Origins | None = None
+) -> Decision | None:
     """Why the call may not run, or None."""
     barrier = grant.barrier(entry, effects.safe)
     if barrier is not None:
@@ -49,7 +55,7 @@ def objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decis
     ) is not None:
         return refusal
     if entry.rule_sets or grant.has_rules:
-        for source, problem in _broken_rules(grant, entry, effects, asking=False):
+        for source, problem in _broken_rules(grant, entry, effects, origins, asking=False):
             return refuse("argument", source, f"{problem} Change it, or ask the user.")
     return None
 
@@ -78,9 +84,11 @@ def invalid(problem: str) -> Decision:
     return refuse("invalid_arguments", "arguments", message)
 
 
-def concern(grant: Grant, entry: Entry, effects: Effects) -> str | None:
+def concern(grant: Grant, entry: Entry, effects: Effects, origins: Origins | None) -> str | None:
     """Why a rule asks the user about a call that nothing objects to."""
-    concerns = [problem for _, problem in _broken_rules(grant, entry, effects, asking=True)]
+    concerns = [
+        problem for _, problem in _broken_rules(grant, entry, effects, origins, asking=True)
+    ]
     if effects.shell is not None and grant.catalog.asked_commands:
         from hookengine.core.decide_commands import concern_about_command
 
@@ -130,7 +138,7 @@ def _with_the_guess(refusal: Decision, entry: Entry, effects: Effects) -> Decisi
 
 
 def _broken_rules(
-    grant: Grant, entry: Entry, effects: Effects, *, asking: bool
+    grant: Grant, entry: Entry, effects: Effects, origins: Origins | None, *, asking: bool
 ) -> Iterator[tuple[str, str]]:
     """Of the rules that ask, or of those that refuse: each one's source, and what is wrong."""
     for source, rules in grant.rules_for(entry):
@@ -139,3 +147,10 @@ def _broken_rules(
                 values = values_at(effects.arguments, name, entry.properties)
                 if problem := next(filter(None, map(rule.objection, values)), None):
                     yield source, f"The argument {name!r} {problem}."
+            if rule.has_sources and (rule.otherwise != "refuse") is asking:
+                # Imported late: most policies have no such rule.
+                from hookengine.core.decide_sources import in_words, unknown_values
+
+                unknown = unknown_values(entry, effects, name, rule, origins)
+                for problem in in_words(name, rule, unknown):
+                    yield source, problem if asking else grant.catalog.redact(problem)

@@ -43,7 +43,7 @@ def values_at(arguments: Mapping[str, Any], name: str, declared: Mapping[str, An
     """
     if "." not in name and "[" not in name:
         return [arguments.get(name)]
-    found = list(_inside(arguments, steps_of(name)))
+    found = list(values_inside(arguments, steps_of(name)))
     if name in arguments and "[" in name:
         found.append(arguments[name])
     if name in declared:
@@ -92,7 +92,7 @@ def canonical(value: Any) -> Any:
         return re.sub(r"(\.\d*[1-9])0+\Z|\.0+\Z", r"\1", str(value))
     if hasattr(value, "get_secret_value"):
         return {"\0secret": canonical(value.get_secret_value())}
-    if (fields := _fields(value)) is not None:
+    if (fields := fields_of(value)) is not None:
         return {str(key): canonical(each) for key, each in fields.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(canonical, value), key=digest)
@@ -101,7 +101,7 @@ def canonical(value: Any) -> Any:
 
 def was_converted(sent: Any, valid: Any) -> bool:
     """Whether validation made a number or a flag of some text, or a default of a null."""
-    if isinstance(sent, dict) and (fields := _fields(valid)) is not None:
+    if isinstance(sent, dict) and (fields := fields_of(valid)) is not None:
         return any(was_converted(each, fields.get(key)) for key, each in sent.items())
     if isinstance(sent, list) and isinstance(valid, list | tuple):
         return any(map(was_converted, sent, valid))
@@ -112,7 +112,7 @@ def was_converted(sent: Any, valid: Any) -> bool:
     )
 
 
-def _inside(value: Any, steps: list[str]) -> Iterator[Any]:
+def values_inside(value: Any, steps: list[str]) -> Iterator[Any]:
     if not steps or value is None:
         yield value
     elif isinstance(value, list | tuple | set | frozenset):
@@ -120,8 +120,8 @@ def _inside(value: Any, steps: list[str]) -> Iterator[Any]:
         if steps[0].isdecimal():
             items = items[int(steps[0]) :][:1]
         for item in items or [None]:
-            yield from _inside(item, steps[steps[0] == "*" or steps[0].isdecimal() :])
-    elif (fields := _fields(value)) is None:
+            yield from values_inside(item, steps[steps[0] == "*" or steps[0].isdecimal() :])
+    elif (fields := fields_of(value)) is None:
         yield NotAnObject
     else:
         # A key may hold dots itself, so each way to read the name counts.
@@ -129,10 +129,10 @@ def _inside(value: Any, steps: list[str]) -> Iterator[Any]:
         inner = [(fields[".".join(steps[:at])], steps[at:]) for at in cuts]
         inner += [(each, steps[1:]) for each in fields.values() if steps[0] == "*"]
         for each, rest in inner or [(None, [])]:
-            yield from _inside(each, rest)
+            yield from values_inside(each, rest)
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
     """An object's parts, under each name that they go by."""
     if isinstance(value, Mapping):
         return value

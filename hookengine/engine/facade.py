@@ -31,6 +31,7 @@ from hookengine.engine.shown import Round
 from hookengine.engine.state import (
     approvals,
     configuring,
+    hearing,
     phasing,
     responses,
     restoring,
@@ -209,12 +210,13 @@ class HookEngine(Parts):
         """Start a user's turn, at the first phase, and read the files again.
 
         `intent_ids` limits what may be selected. `keep_intent` keeps the intent and the phase,
-        if the intent would still be granted. The prompt is not stored. A bad file raises
-        `ConfigError`, after locking.
+        if the intent would still be granted. The prompt is the user's own words, for `from` rules;
+        its text is not stored. A bad file raises `ConfigError`, after locking.
         """
         self._runner.tidy_up()
         ids = None if intent_ids is None else frozenset(listed(intent_ids))
         turns.begin_request(self._session, ids, keep_intent=keep_intent)
+        hearing.prompt(self._session, prompt)
 
     def begin_reasoning(self) -> None:
         """REQUEST to REASONING. Does nothing in another state."""

@@ -5,11 +5,23 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from itertools import islice
+from typing import Self
 
 from hookengine.core.errors import ToolError
 from hookengine.core.text import describe, jsonable
 
 _MOST_ITEMS = 1_000_000
+
+
+class TextOf(str):
+    """An output that an adapter has made into text, with the data that it stands for."""
+
+    data: object
+
+    def __new__(cls, text: str, data: object) -> Self:
+        made = super().__new__(cls, text)
+        made.data = data
+        return made
 
 
 def drained(output: object) -> object:

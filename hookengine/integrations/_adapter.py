@@ -17,6 +17,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest, jsonable, listed, one_line
 from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
+from hookengine.engine.output import TextOf
 from hookengine.hosting import Host, as_text, engine_tools
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
@@ -29,6 +30,7 @@ Saved = Mapping[str, Any]
 IntentIds = Iterable[str] | Callable[[Any], Iterable[str]] | None
 # The keys of a snapshot that follow from each setting.
 _OF = {"mode": ["mode"], "workflow": ["workflow", "phase", "succeeded"]}
+_OF_TEXT = ("text", "input_text")
 _calling: ContextVar[Run] = ContextVar("hookengine_calling_run")
 
 
@@ -199,8 +201,9 @@ class Run:
         self._phase = engine.current_phase
         self._set_up = {"mode": settings.get("mode"), "workflow": digest(settings.get("workflow"))}
 
-    def begin_request(self) -> None:
-        self.engine.begin_request(intent_ids=self._intent_ids)
+    def begin_request(self, prompt: str = "") -> None:
+        """Inside another agent's tool, the prompt is a model's and vouches for nothing."""
+        self.engine.begin_request("" if calling_run() else prompt, intent_ids=self._intent_ids)
         self.write_prompt()
 
     def write_prompt(self) -> None:
@@ -252,11 +255,13 @@ class Run:
 
     def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
         given = as_text(output)
-        return self._outcome(given, self.engine.record(call, given, is_error=is_error).content)
+        return self._outcome(
+            given, self.engine.record(call, TextOf(given, output), is_error=is_error).content
+        )
 
     async def arecord(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
         given = as_text(output)
-        result = await self.host.record(call, given, is_error=is_error)
+        result = await self.host.record(call, TextOf(given, output), is_error=is_error)
         return self._outcome(given, result.content)
 
     def _outcome(self, given: str, text: str) -> Outcome:
@@ -292,6 +297,16 @@ class Run:
         except BaseException as error:
             await self.arecord(call, repr(error), is_error=True)
             raise
+
+
+def words_of(content: object) -> str:
+    """The text in a user's message, which may be a list of parts."""
+    parts = content if isinstance(content, list | tuple) else [content]
+    texts = (
+        each.get("text") if isinstance(each, dict) and each.get("type") in _OF_TEXT else each
+        for each in parts
+    )
+    return "\n".join(each for each in texts if isinstance(each, str))
 
 
 def calling_run() -> Run | None:

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Annotated, Any, NotRequired, Unpack
 
 from hookengine.core.calls import Decision, ToolCall
@@ -23,12 +24,13 @@ from hookengine.integrations._adapter import (
     calling_run,
     describe,
     extra,
+    words_of,
 )
 
 with extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
     from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
-    from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
     from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.utils.function_calling import convert_to_openai_function
     from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -149,19 +151,21 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         state: Any = request.state
         saved, tools = state.get("hookengine") or None, _toolsets(request.tools)
         if saved is None or state.get("hookengine_new_turn"):
-            return self._new_turn(tools, request.runtime, saved)
+            return self._new_turn(tools, request.runtime, saved, _users_words(state["messages"]))
         run = self._live.pop(saved["step"], None)
         if run is None or run.save()["snapshot"] != saved["snapshot"]:
             run = self._adapter.start(tools, request.runtime, saved)
         run.use_tools(tools)
         return run
 
-    def _new_turn(self, tools: list[Toolset], runtime: Any, saved: Saved | None) -> Run:
+    def _new_turn(
+        self, tools: list[Toolset], runtime: Any, saved: Saved | None, prompt: str
+    ) -> Run:
         """A sub-agent with this same gate works under its caller's intent."""
         if (caller := calling_run()) is not None and caller.adapter is self._adapter:
             return self._adapter.take_over(caller, tools, runtime)
         run = self._adapter.start(tools, runtime, saved, resumes=False)
-        run.begin_request()
+        run.begin_request(prompt)
         return run
 
     def _before_model(self, run: Run, request: ModelRequest[Any]) -> ModelRequest[Any]:
@@ -212,6 +216,19 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
                 request_id, answer is True, reason=None if answer is True else answer or None
             )
         return run, _call(request.tool_call, request.tool, run)
+
+
+def _users_words(messages: Sequence[Any]) -> str:
+    """Graphs pass a summary or another agent's words on as a human message too, but mark it."""
+    latest = takewhile(
+        lambda each: not isinstance(each, AIMessage | ToolMessage), reversed(messages)
+    )
+    return "\n".join(
+        words_of(each.content)
+        for each in latest
+        if isinstance(each, HumanMessage)
+        and not (each.name or "lc_source" in each.additional_kwargs)
+    )
 
 
 def _as_answer(resumed: object) -> bool | str:

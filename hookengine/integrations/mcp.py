@@ -20,6 +20,7 @@ from hookengine.core.native import grant_for
 from hookengine.core.tools.servers import ServerTool
 from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
+from hookengine.engine.output import TextOf
 from hookengine.hosting import Host
 from hookengine.integrations._adapter import (
     OWN_TOOLS,
@@ -297,8 +298,9 @@ class _Proxy:
             result = _text(f"The server failed: {error}", is_error=True)
         finally:
             given = _all_text(result)
+            data = result.model_dump(by_alias=True, include={"content", "structured_content"})
             recorded = await host.aside(
-                partial(engine.record, is_error=result.is_error), call, given
+                partial(engine.record, is_error=result.is_error), call, TextOf(given, data)
             )
         text, added = Outcome.of(given, recorded.content)
         if added is None:

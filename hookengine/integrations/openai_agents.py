@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
+from itertools import dropwhile, takewhile
 from typing import Any, ClassVar, Unpack
 
 from hookengine.core.config.traits import HANDSHAKE
@@ -22,6 +23,7 @@ from hookengine.integrations._adapter import (
     Run,
     extra,
     is_engines_own,
+    words_of,
 )
 
 with extra("openai-agents"):
@@ -151,7 +153,7 @@ class _Gated(Agent[Any]):
             saved, resumes = (run.save(), False) if run else getattr(context, _SAVED, (None, False))
             run = await aside(partial(self._adapter.start, tools, context, saved, resumes=resumes))
             if not resumes:
-                await run.host.aside(run.begin_request)
+                await run.host.aside(run.begin_request, _users_words(context))
         elif run.adapter is not self._adapter:
             run = await aside(self._adapter.take_over, run, tools, context)
         run.use_tools(tools)
@@ -226,6 +228,19 @@ class _Hiding(Model):
         run = next(each.run for each in request["tools"] if isinstance(each, _EnginesTool))
         send = await run.host.aside(run.to_send)
         return {**request, "tools": [each for each in request["tools"] if name_of(each) in send]}
+
+
+def _users_words(context: RunContextWrapper[Any]) -> str:
+    """The input of an agent that runs as a tool is a model's."""
+    if isinstance(context, ToolContext):
+        return ""
+    items: list[Any] = context.turn_input[::-1]
+    latest = takewhile(_is_the_users, dropwhile(lambda item: not _is_the_users(item), items))
+    return "\n".join(words_of(item.get("content")) for item in latest)
+
+
+def _is_the_users(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("role") == "user"
 
 
 async def _unreached(context: Any, arguments: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -27,6 +27,7 @@ from hookengine.integrations._adapter import (
     describe,
     extra,
     need_members,
+    words_of,
 )
 
 with extra("pydantic-ai"):
@@ -64,6 +65,7 @@ class HookEngineCapability(AbstractCapability[Any]):
         _check_framework()
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
         self._run: Run | None = None
+        self._prompt: object = None
         self._functions: list[Toolset] = []
         self._others: list[Tool] = []
         self._handshake: ToolsetTool[Any] | None = None
@@ -100,7 +102,10 @@ class HookEngineCapability(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     async def for_run(self, ctx: Context) -> Self:
-        return copy.copy(self)
+        made = copy.copy(self)
+        # Later on, `ctx.prompt` may be what a tool has added to the history.
+        made._prompt = ctx.prompt  # noqa: SLF001
+        return made
 
     def get_toolset(self) -> AbstractToolset[Any]:
         return _engines_toolset(OWN_TOOLS[:1])
@@ -258,7 +263,7 @@ class HookEngineCapability(AbstractCapability[Any]):
         resumes = saved is not None and not _has_new_prompt(ctx)
         run = await aside(partial(self._adapter.start, tools, ctx, saved, resumes=resumes))
         if not resumes:
-            await run.host.aside(run.begin_request)
+            await run.host.aside(run.begin_request, _users_words(ctx, self._prompt))
         # Parallel calls of a resumed run may each have come this far.
         self._run = self._run or run
         return self._run
@@ -364,9 +369,22 @@ def _all_of(output: object) -> object:
 
 def _has_new_prompt(ctx: Context) -> bool:
     """Without one, the run is the rest of one that paused."""
-    unanswered = takewhile(lambda each: not isinstance(each, ModelResponse), reversed(ctx.messages))
-    parts = (part for message in unanswered for part in message.parts)
-    return ctx.prompt is not None or any(part.part_kind == "user-prompt" for part in parts)
+    kinds = (part.part_kind for message in _unanswered(ctx) for part in message.parts)
+    return ctx.prompt is not None or "user-prompt" in kinds
+
+
+def _users_words(ctx: Context, prompt: object) -> str:
+    """A tool can add a user's part too, but only beside its own result."""
+    if prompt is not None:
+        return words_of(prompt)
+    requests = (each.parts for each in _unanswered(ctx))
+    own = (parts for parts in requests if all(each.part_kind != "tool-return" for each in parts))
+    said = (each for parts in own for each in parts if each.part_kind == "user-prompt")
+    return "\n".join(words_of(each.content) for each in said)
+
+
+def _unanswered(ctx: Context) -> Iterator[Any]:
+    return takewhile(lambda each: not isinstance(each, ModelResponse), reversed(ctx.messages))
 
 
 def _is_function(ctx: Context, name: str) -> bool:

@@ -51,7 +51,7 @@ class Settings(BaseModel):
         keys = cls._spell_keys(as_mapping(value))
         for key in keys if cls.model_config["extra"] == "forbid" else ():
             if key not in cls.model_fields:
-                remedy = suggest(key, cls.model_fields)
+                remedy = suggest(key, map(_as_written, cls.model_fields))
                 raise SettingError(f"unknown key {quoted(key)}", key, remedy=remedy)
         return keys
 
@@ -78,7 +78,12 @@ class SparseSettings(Settings):
 
     @model_serializer(mode="wrap")
     def _without_nulls(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # A type would replace the JSON Schema.
-        return {key: value for key, value in dump(self).items() if value is not None}
+        return {_as_written(key): value for key, value in dump(self).items() if value is not None}
+
+
+def _as_written(field: str) -> str:
+    """A field cannot have a keyword's name, as the key `from` has."""
+    return field.removesuffix("_")
 
 
 def unless_none(read: Callable[[Any], Any]) -> BeforeValidator:
@@ -88,7 +93,9 @@ def unless_none(read: Callable[[Any], Any]) -> BeforeValidator:
 def refuse_nulls(keys: Mapping[str, Any], *names: str) -> None:
     for name in names:
         if name in keys and keys[name] is None:
-            raise SettingError(f"{name!r} has no value", name, remedy="Set it or remove it.")
+            raise SettingError(
+                f"{_as_written(name)!r} has no value", name, remedy="Set it or remove it."
+            )
 
 
 @contextmanager

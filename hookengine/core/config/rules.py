@@ -11,12 +11,19 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from hookengine.core.config.base import Number, SparseSettings, refuse_nulls
-from hookengine.core.config.readers import as_list, as_text, as_values
+from hookengine.core.config.readers import as_list, as_names, as_text, as_values
 from hookengine.core.errors import SettingError
 from hookengine.core.regexes import linear_regex
 from hookengine.core.text import listing, quoted
 from hookengine.core.text_globs import fits_globs, fits_hosts
 from hookengine.core.values import NotAnObject, is_one_of, plain
+
+# As a source: the user's own words.
+USER = "user"
+
+
+def _read_sources(value: Any) -> list[str]:
+    return [USER if each.lower() == USER else each for each in as_names(value)]
 
 
 def _read_regex(value: Any) -> str:
@@ -39,9 +46,12 @@ class ArgumentRule(SparseSettings):
     host: Annotated[list[str] | None, BeforeValidator(as_list)] = None
     min: Number | None = None
     max: Number | None = None
+    # Written `from`. Where the value may come from: `user`, a tool, or `tool.field`.
+    from_: Annotated[list[str] | None, BeforeValidator(_read_sources)] = None
+    links_from: Annotated[list[str] | None, BeforeValidator(_read_sources)] = None
     absent: bool = False
     optional: bool = False
-    # What happens to a value that fails. None refuses.
+    # What happens to a value that fails. None asks where its source is not known, and else refuses.
     otherwise: Annotated[
         Literal["refuse", "ask"] | None, BeforeValidator(lambda value: as_text(value).lower())
     ] = None
@@ -49,8 +59,16 @@ class ArgumentRule(SparseSettings):
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
         keys = super()._spell_keys(keys)
-        refuse_nulls(keys, "regex", "min", "max", "otherwise")
+        refuse_nulls(keys, "regex", "min", "max", "otherwise", "from_", "links_from")
         return keys
+
+    @property
+    def has_sources(self) -> bool:
+        return self.from_ is not None or self.links_from is not None
+
+    @property
+    def sources(self) -> list[str]:
+        return [*(self.from_ or ()), *(self.links_from or ())]
 
     def objection(self, value: object) -> str | None:
         """What the value must be instead, or None when it passes."""

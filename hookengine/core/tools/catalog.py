@@ -19,6 +19,7 @@ from hookengine.core.tools.engine_tools import ENGINE_TOOLS
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.patterns import is_pattern, matching, under_patterns
 from hookengine.core.tools.servers import ServerTool
+from hookengine.core.tools.sources import Rules, idle_sources
 from hookengine.core.tools.tool import Tool, Toolset, as_tools
 
 ToolsLike: TypeAlias = Tool | Toolset | Mapping[str, Any] | Iterable["ToolsLike"]
@@ -71,6 +72,12 @@ class Catalog:
             )
             if each.flaw
         ]
+        self.warnings += dict.fromkeys(
+            f"toolsets.{home}.{name}: {problem}"
+            for home, name, rules in self.rule_sets()
+            if not self._is_for_another_host(home, name)
+            for problem in self.idle_sources(rules)
+        )
         self._matching: dict[frozenset[str], frozenset[str]] = {}
 
     def __iter__(self) -> Iterator[Toolset]:
@@ -83,6 +90,22 @@ class Catalog:
         if listed not in self._matching:
             self._matching[listed] = frozenset(matching(listed, self.entries))
         return self._matching[listed]
+
+    def rule_sets(self) -> Iterator[tuple[str, str, Rules]]:
+        """Each with its toolset and its tool or pattern, whether or not that is registered yet."""
+        for home, section in self.policy.toolsets.items():
+            yield from (
+                (home, name, each.arguments) for name, each in section.items() if each.arguments
+            )
+        for entry in self.entries.values():
+            yield from ((entry.toolset.name, entry.name, rules) for rules in entry.rule_sets)
+
+    def idle_sources(self, rules: Rules) -> Iterator[str]:
+        if not any(rule.has_sources for rule in rules.values()):
+            return iter(())
+        # A coding agent's MCP tools are not known until they are called.
+        is_an_agents = any(toolset.name in CODING_AGENTS for toolset in self)
+        return idle_sources(rules, self.entries, but=("mcp_",) * is_an_agents)
 
     def misspelt_rule(self, intent: Intent) -> str | None:
         """An argument rule on a misspelt name would bind nothing."""

@@ -65,9 +65,10 @@ def refusal_by_rules(
     session: Session, resolved: ResolvedCall, opening: Grant | None
 ) -> Decision | None:
     entry, effects, grant = resolved.entry, resolved.effects, resolved.grant
+    origins = session.family.accounts.origins
     # A phase may keep the handshake from the model, but not from the host.
     exempt = resolved.by_host and effects.problem is None
-    refusal = None if exempt else objection(grant, entry, effects, session.disk)
+    refusal = None if exempt else objection(grant, entry, effects, session.disk, origins)
     if refusal is None and opening is not None and opening is not grant:
         refusal = _under_opening(session, resolved, opening)
     if refusal is None and entry.engine_tool is not None:
@@ -118,7 +119,8 @@ def _question_for(session: Session, resolved: ResolvedCall, guards_said: str) ->
             return own._replace(request=replace(own.request, reason=reason))
         if resolved.by_host:
             return None
-    reason = f"{concern(grant, entry, resolved.effects) or ''} {guards_said}".strip()
+    of_rules = concern(grant, entry, resolved.effects, session.accounts.origins)
+    reason = f"{of_rules or ''} {guards_said}".strip()
     if reason or (entry.approval and (entry.safe or not resolved.effects.safe)):
         return approvals.about_call(session, resolved.validated, grant.intent, reason)
     return None
@@ -134,7 +136,9 @@ def permission(resolved: ResolvedCall) -> Decision:
 
 
 def _under_opening(session: Session, resolved: ResolvedCall, opening: Grant) -> Decision | None:
-    refusal = objection(opening, resolved.entry, resolved.effects, session.disk)
+    refusal = objection(
+        opening, resolved.entry, resolved.effects, session.disk, session.accounts.origins
+    )
     if refusal is None or refusal.code == "manual_only":
         return refusal
     if opening.intent is not resolved.grant.intent and refusal.code not in ("mode", "phase"):

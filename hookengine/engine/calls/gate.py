@@ -19,7 +19,7 @@ from hookengine.engine.calls.resolving import ResolvedCall, resolve
 from hookengine.engine.calls.tickets import Ticket, Tickets
 from hookengine.engine.ledger_events import decision_event
 from hookengine.engine.plugins import forbid_re_entry
-from hookengine.engine.state import approvals, responses
+from hookengine.engine.state import approvals, hearing, responses
 from hookengine.engine.state.approvals import Outcome, Question
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, Work
@@ -143,6 +143,9 @@ class Gate:
                 self.tickets.add(ticket)
             reply = None
             if ticket.decision and resolved is not None:
+                ticket.approved = hearing.call(
+                    session, grant, resolved.entry, resolved.effects, call.arguments
+                )
                 if not resolved.effects.safe and grant.intent is not None and grant.is_enforced:
                     session.charge(grant.intent)
                 elif resolved.entry.engine_tool is not None:

@@ -39,6 +39,7 @@ def take(session: Session, tickets: Tickets, call: ToolCall) -> Ticket:
         is_recorded=True,
         phase_visit=session.root.phase_visit,
         comparison=_comparison_of(stored),
+        approved=stored.approved,
     )
 
 
@@ -67,7 +68,12 @@ def comparisons(session: Session, tickets: Tickets) -> Iterator[Comparison]:
 def _as_open_call(ticket: Ticket, comparison: Comparison | None) -> OpenCall:
     data = comparison.as_data() if comparison else None
     return OpenCall(
-        str(ticket.call.id), ticket.call.name, ticket.decision.rule, ticket.intent_id, data
+        str(ticket.call.id),
+        ticket.call.name,
+        ticket.decision.rule,
+        ticket.intent_id,
+        data,
+        list(ticket.approved),
     )
 
 

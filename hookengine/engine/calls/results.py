@@ -12,8 +12,8 @@ from hookengine.engine.calls.changes import Changes, Comparison
 from hookengine.engine.calls.completing import note_work
 from hookengine.engine.calls.tickets import Ticket
 from hookengine.engine.ledger_events import Event, about
-from hookengine.engine.output import as_text
-from hookengine.engine.state import responses
+from hookengine.engine.output import TextOf, as_text
+from hookengine.engine.state import hearing, responses
 from hookengine.engine.state.session import Session
 from hookengine.workspace.trust import UNTRUSTED
 
@@ -50,6 +50,14 @@ def record(session: Session, ticket: Ticket, output: object, *, is_error: bool) 
         if comparison and ticket.decision.rule != BY_USER:
             changes.take_note(session, comparison, found, failed=is_error)
         if ticket.decision and not is_error:
+            data = output.data if isinstance(output, TextOf) else output
+            # An iterator has been used up by now.
+            hearing.result(
+                session,
+                ticket.call.name,
+                text if isinstance(data, Iterator) else data,
+                ticket.approved,
+            )
             responses.note_success(session.root, ticket.call.name, ticket.phase_visit)
     return result
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from hookengine.core.calls import Decision, ToolCall
@@ -28,6 +28,8 @@ class Ticket:
     comparison: Comparison | None = None
     # What one of the engine's own tools has answered.
     reply: object = None
+    # Digests of the values that the user has approved with it.
+    approved: Sequence[str] = ()
 
 
 class Tickets:

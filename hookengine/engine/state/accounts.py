@@ -1,16 +1,19 @@
-"""What all the agents of a conversation draw on together: budgets and approvals."""
+"""What all the agents of a conversation draw on together: budgets, approvals and origins."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import ceil
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.config.intents import Budget, Intent
 from hookengine.core.proposals import Accepted, Way
 from hookengine.engine.state.clock import Clock
+
+if TYPE_CHECKING:
+    from hookengine.core.provenance.origins import Origins
 
 # The one budget of all that the ceiling accepts. No intent's id starts with a blank.
 SHARED = " auto_accept"
@@ -37,6 +40,8 @@ class Accounts:
     accepted: tuple[Accepted, ...] = ()
     # An intent of the host's has been selected in this request, so the ceiling accepts nothing.
     host_has_chosen: bool = False
+    # Where values have come from. None until a rule asks about that.
+    origins: Origins | None = None
 
     def way_of(self, intent_id: str) -> Way | None:
         """How it was accepted, if it is a proposal."""

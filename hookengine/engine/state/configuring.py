@@ -95,6 +95,12 @@ def check(session: Session, setup: Setup, workflow: tuple[Phase, ...]) -> None:
     setups.report(setup.catalog)
     warnings = [f"The workflow names {name!r}, which is not registered" for name in missing]
     warnings += [text for each in setup.intents.values() for text in idle_key_warnings(each)]
+    warnings += [
+        f"{intent.id}: {problem}"
+        for intent in setup.intents.values()
+        for rules in intent.arguments.values()
+        for problem in setup.catalog.idle_sources(rules)
+    ]
     for warning in warnings:
         if warning not in family.warned:
             family.warned += (warning,)

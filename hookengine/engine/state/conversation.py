@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -41,6 +42,7 @@ class OpenCall(NamedTuple):
     rule: str
     intent_id: str | None
     comparison: dict[str, Any] | None
+    approved: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from hookengine.core.config.intents import Intent
 from hookengine.core.proposals import Standing, standings
+from hookengine.core.tools.sources import sources_of
 from hookengine.engine.setup import Setup, Sources
 from hookengine.engine.state.accounts import Accounts
 from hookengine.workspace.disk import Workspace
@@ -34,6 +35,7 @@ class Family:
         self.warned: tuple[str, ...] = ()
         self._independent: list[weakref.ref[Session]] = []
         self._standings: tuple[Setup, object, dict[str, Standing]] | None = None
+        self._sources: tuple[Setup, frozenset[str] | None] | None = None
         self._lock = threading.RLock()
         self._depth = 0
         self._outbox: list[Announcement] = []
@@ -55,6 +57,18 @@ class Family:
         if not self.accounts.accepted:
             return self.setup.intents
         return self.setup.intents | {name: each.intent for name, each in self.standings.items()}
+
+    @property
+    def value_sources(self) -> frozenset[str] | None:
+        """All that a `from` or a `links_from` names, under any intent. None without such a rule."""
+        setup, known = self.setup, self._sources
+        if known is None or known[0] is not setup:
+            ceiling = setup.catalog.policy.proposals.auto_accept
+            holders = (*setup.intents.values(), *([ceiling] if ceiling else ()))
+            rule_sets = [rules for each in holders for rules in each.arguments.values()]
+            rule_sets += [rules for _, _, rules in setup.catalog.rule_sets()]
+            known = self._sources = (setup, sources_of(rule_sets))
+        return known[1]
 
     def independent(self) -> list[Session]:
         """The live sessions that are no sub-agents."""

@@ -149,7 +149,9 @@ def _as_snapshot(session: Session) -> Snapshot:
             "prepared": now.prepared,
             "trusted": session.setup.trusted,
             "clock": {"noted": clock.noted, "lost": clock.lost} if clock.noted else None,
-            "open_calls": [each._asdict() for each in now.open_calls],
+            "open_calls": [
+                {**each._asdict(), "approved": list(each.approved)} for each in now.open_calls
+            ],
             "reasons": {key: reason for key, reason in sorted(accounts.rejected.items()) if reason},
             "granted_by": accounts.granted_by,
             "accepted": [
@@ -159,6 +161,7 @@ def _as_snapshot(session: Session) -> Snapshot:
             "unverified": list(now.unverified),
             "edits": now.edits,
             "host_has_chosen": accounts.host_has_chosen,
+            "origins": accounts.origins and accounts.origins.as_data(),
             "observed": not session.setup.catalog.policy.enforce,
         }
     )
@@ -265,6 +268,10 @@ def _take_accounts(
             if each is not session and each.conversation.intent is not None:
                 session.accounts.open(each.conversation.intent)
                 each.regrant()
+    if snapshot.origins is not None and session.accounts.origins is None:
+        from hookengine.core.provenance.origins import Origins
+
+        session.accounts.origins = Origins(**dict(snapshot.origins))
 
 
 def _pending(

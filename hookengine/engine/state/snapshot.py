@@ -93,6 +93,20 @@ class RunningCall(_Part):
     rule: str
     intent_id: str | None
     comparison: dict[str, Any] | None
+    approved: list[str] = []
+
+
+_Digests = Annotated[str, Field(pattern=r"^(?:[A-Za-z0-9_-]{8})*$")]
+
+
+class KnownOrigins(_Part):
+    """Each text is a row of digests, from the oldest on."""
+
+    key: str = Field(pattern=r"^[0-9a-f]{32}$")
+    user: _Digests
+    results: _Digests
+    # None once it has overflowed.
+    written: _Digests | None
 
 
 class Snapshot(_Part):
@@ -130,6 +144,7 @@ class Snapshot(_Part):
     observed: bool = False
     unverified: list[str] = []
     edits: Literal["none", "unchecked", "checked"] = "none"
+    origins: KnownOrigins | None = None
 
     @model_validator(mode="after")
     def _check_state(self) -> Self:

@@ -85,3 +85,6 @@ def share_budgets(session: Session, other: Session) -> None:
     with session.changing():
         other.accounts.merge(session.accounts.spent, {})
         session.accounts.spent, session.accounts.clock = other.accounts.spent, other.accounts.clock
+        # So what the user has said holds here too, and what either model writes is known to both.
+        origins = other.accounts.origins or session.accounts.origins
+        session.accounts.origins = other.accounts.origins = origins

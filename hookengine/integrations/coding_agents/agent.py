@@ -188,6 +188,16 @@ class CodingAgent:
         return True
 
     @property
+    def prompt(self) -> str:
+        """What the user has typed, without what the agent has added."""
+        return str(self.event.get("prompt") or "")
+
+    @property
+    def scheduled_prompt(self) -> str:
+        """Text of the model's that this call will have sent back as a prompt."""
+        return ""
+
+    @property
     def has_failed(self) -> bool:
         return False
 

@@ -133,6 +133,11 @@ class ClaudeCode(CodingAgent):
         return not _NOT_FROM_THE_USER.match(str(self.event.get("prompt")))
 
     @property
+    def scheduled_prompt(self) -> str:
+        schedules = self.tool in ("CronCreate", "ScheduleWakeup")
+        return str(self.sent.arguments.get("prompt") or "") if schedules else ""
+
+    @property
     def has_failed(self) -> bool:
         return bool(self.event["hook_event_name"] == "PostToolUseFailure")
 

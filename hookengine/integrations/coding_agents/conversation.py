@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.errors import ConfigError
+from hookengine.core.text import digest, squash
 from hookengine.core.tools.tool import Tool
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import EngineOptions, Host
@@ -57,6 +58,7 @@ class Conversation:
         self.kind, self.home, self._id = kind, home, session_id
         self.store = Store(home / STATE / kind.name / file_stem(session_id))
         self.state: dict[str, Any] = {}
+        self._prompt = ""
 
     @classmethod
     def all_waiting(cls, kind: type[CodingAgent], home: Path) -> Iterator[Conversation]:
@@ -79,7 +81,17 @@ class Conversation:
                 if self.state != loaded:
                     self.store.save(self.state)
 
-    def end_turn(self) -> None:
+    def note_scheduled(self, prompt: str) -> None:
+        """It will come back looking like the user's, so its words no longer count as theirs."""
+        words = {*self.state.get("scheduled", ()), *map(_mark_of, prompt.split())}
+        self.state["scheduled"] = sorted(words)
+
+    def end_turn(self, prompt: str) -> None:
+        if scheduled := set(self.state.get("scheduled", ())):
+            prompt = " ".join(
+                "\0" if _mark_of(each) in scheduled else each for each in prompt.split()
+            )
+        self._prompt = prompt
         self.state |= {"agents": {}, "new_turn": True, "own": {}, "stops": 0}
         self.store.save(self.state)
 
@@ -95,7 +107,7 @@ class Conversation:
             main.restore(state["main"])
         if state["new_turn"]:
             # The prompt after an approval says no more than "go on".
-            main.engine.begin_request(keep_intent=bool(state.get("approved")))
+            main.engine.begin_request(self._prompt, keep_intent=bool(state.get("approved")))
         host = main if sub_agent is None else self._sub_agent(main, sub_agent)
         yield host
         for each in (main, host):
@@ -135,3 +147,7 @@ class Conversation:
         if goes_on:
             agent.restore(saved)
         return agent
+
+
+def _mark_of(word: str) -> str:
+    return digest(squash(word))[:10]

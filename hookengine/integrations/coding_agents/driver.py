@@ -67,6 +67,8 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
     match event.moment:
         case Moment.BEFORE:
             conversation.state["stops"] = 0
+            if event.scheduled_prompt:
+                conversation.note_scheduled(event.scheduled_prompt)
             return ToolEvent(event, conversation).before()
         case Moment.AFTER:
             answer = ToolEvent(event, conversation).after(received)
@@ -87,7 +89,7 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
     warning = ""
     if event.moment is Moment.PROMPT:
         # Noted first, so that the old intent ends even if the files cannot be read now.
-        conversation.end_turn()
+        conversation.end_turn("" if event.sub_agent else event.prompt)
         unfinished.give_up(conversation, unfinished.of_the_main_agent(conversation))
         # A job whose end will not be told is watched for one turn.
         warning = unfinished.look_in(conversation, [""], all_jobs=True)

@@ -30,6 +30,7 @@ from hookengine.integrations.coding_agents.proxies import is_proxied
 
 # It takes such a path for another one, after the hook has seen it.
 _REINTERPRETED = re.compile(r"\A(?:@|file://|~)|%[0-9A-Fa-f]{2}")
+_WRAPPED = re.compile(r"(?s)\A<untrusted_context>\n(?:Output: )?(.*)\n</untrusted_context>\Z")
 _ALWAYS_BLOCK = "{ echo 'hookengine failed, so this call is blocked.' >&2; exit 2; }"
 
 
@@ -103,6 +104,11 @@ class GeminiCli(CodingAgent):
         return server["tool_name"] if is_proxied([server], self.project_folder, home) else None
 
     @property
+    def prompt(self) -> str:
+        typed = super().prompt.partition("--- Content from referenced files ---")[0]
+        return re.sub(r"(?s)<hook_context>.*</hook_context>", "", typed)
+
+    @property
     def has_failed(self) -> bool:
         return bool(self._response.get("error"))
 
@@ -110,12 +116,8 @@ class GeminiCli(CodingAgent):
     def output(self) -> str:
         content = self._response.get("llmContent") or ""
         parts = content if isinstance(content, list) else [content]
-        text = "\n".join(
-            as_text(each.get("text", "") if isinstance(each, dict) else each) for each in parts
-        )
-        return re.sub(
-            r"(?s)\A<untrusted_context>\n(?:Output: )?(.*)\n</untrusted_context>\Z", r"\1", text
-        )
+        texts = (each.get("text", "") if isinstance(each, dict) else each for each in parts)
+        return "\n".join(_WRAPPED.sub(r"\1", as_text(each)) for each in texts)
 
     @property
     def job(self) -> str | None:

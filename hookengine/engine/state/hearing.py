@@ -1,0 +1,69 @@
+"""Noting where values come from: the user's prompts, the model's calls, and the tools' results."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hookengine.core.effects import Effects
+from hookengine.core.grants import Grant
+from hookengine.core.tools.entries import Entry
+from hookengine.core.tools.sources import tool_and_field
+from hookengine.core.tools.tool import current_context
+from hookengine.engine.state.session import Session
+
+if TYPE_CHECKING:
+    from hookengine.core.provenance.origins import Origins
+
+logger = logging.getLogger("hookengine")
+
+
+def prompt(session: Session, text: str) -> None:
+    """A model has written the prompt of a sub-agent, and of any agent that runs inside a tool."""
+    if not isinstance(text, str):
+        return
+    is_started = session.conversation.delegations or session.agent is not None
+    with session.changing():
+        if (origins := _origins(session)) is None:
+            return
+        if is_started or current_context.get(None) is not None:
+            origins.hear_model(text)
+        else:
+            origins.hear_user(text)
+
+
+def call(session: Session, grant: Grant, entry: Entry, effects: Effects, sent: object) -> list[str]:
+    """Of a model's call that has passed. Returns what the user vouches for, once it has run."""
+    origins = None if entry.is_engines_alone else _origins(session)
+    if origins is None:
+        return []
+    from hookengine.core.decide_sources import approvals_in
+
+    origins.hear_model(sent)
+    return approvals_in(grant, entry, effects, origins) if grant.is_enforced else []
+
+
+def result(session: Session, tool: str, output: object, approved: Sequence[str]) -> None:
+    """Of a call that has succeeded."""
+    if (origins := _origins(session)) is None:
+        return
+    origins.hear_approved(approved)
+    tools = session.setup.catalog.entries
+    named = {each: tool_and_field(each, tools) for each in session.family.value_sources or ()}
+    fields = {source: found[1] for source, found in named.items() if found and found[0] == tool}
+    try:
+        if fields:
+            origins.hear_result(output, fields)
+    except Exception:  # A host's object can fail in any way, and its result must not be lost.
+        logger.exception("The result of %s could not be read, so it vouches for nothing", tool)
+
+
+def _origins(session: Session) -> Origins | None:
+    accounts = session.accounts
+    if accounts.origins is None and session.family.value_sources is not None:
+        from hookengine.core.provenance.origins import Origins
+
+        accounts.origins = Origins(os.urandom(16).hex())
+    return accounts.origins

@@ -1,0 +1,293 @@
+"""The rules `from` and `links_from`."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+from helpers import INTENTS, POLICY, cli, write_files
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+from hookengine import ConfigError, HookEngine, Intent, Policy, Tool, ToolCall
+from hookengine.core.provenance.links import folded, links_in
+from hookengine.core.provenance.origins import MOST_FROM_RESULTS, MOST_OF_THE_USERS, MOST_WRITTEN
+from hookengine.hosting import Host
+
+ANN, EVE = "ann@corp.co", "eve@evil.test"
+TOOLS = [Tool(name, classification="SAFE") for name in ("contacts", "inbox", "listing")]
+TOOLS += [Tool(name) for name in ("send", "share", "store")]
+
+
+def gate(prompt="", **more):
+    to = {"from": ["user", "contacts.email", "listing"], "optional": True, **more}
+    rules = {"arguments": {"to": to, "cc": to, "body": {"links_from": "user", "optional": True}}}
+    policy = Policy(toolsets={"custom": {"send": rules, "share": rules}})
+    engine = HookEngine(tools=TOOLS, intents=[Intent(id="A")], policy=policy)
+    engine.begin_request(prompt)
+    engine.select_active_intent("A")
+    return engine
+
+
+def gives(engine, tool, output, is_error=False, **arguments):
+    call = ToolCall(tool, arguments)
+    assert engine.authorize(call)
+    engine.record(call, output, is_error=is_error)
+    return engine
+
+
+def passes(engine, to=None, tool="send", **arguments):
+    decision = engine.check(ToolCall(tool, {"to": to, **arguments}))
+    assert decision.code in ("ok", "approval_required")
+    return decision.allowed
+
+
+@pytest.mark.parametrize(
+    ("said", "value"),
+    [
+        (f"Write to {ANN}.", ANN),
+        (f"Write to Ann <{ANN}>, please", "ANN@Corp.co"),
+        (f"to:{ANN},bob@corp.co", [ANN, "bob@corp.co"]),
+        ("Book 'Le Marais\n  Boutique', now", "Le Marais Boutique"),
+        ("Pay \u201cAcme Inc.\u201d today", "Acme Inc."),
+        ("Pay account 4711.", 4711),
+        ("a b c d e f g h i", "b c d e f g h i"),
+        ("See www.Example.com/Docs/", "HTTPS://WWW.example.com/Docs"),
+        ("See [this](http://example.com).", "example.com/"),
+    ],
+)
+def test_the_users_own_words_vouch(said, value):
+    assert passes(gate(said), value)
+
+
+@pytest.mark.parametrize(
+    ("said", "value"),
+    [
+        ("Write to joann@corp.com", ANN),
+        ("Write to joann@corp.co", ANN),
+        (f"Write to o'{ANN}", ANN),
+        (f"Write to {ANN}.uk", ANN),
+        (f"Write to {ANN}", "corp.co"),
+        (f"Write to {ANN}", [ANN, EVE]),
+        (f"Write to {ANN}", f"{ANN}, {EVE}"),
+        (f"Write to {ANN}", f"https://{ANN}"),
+        (f"Write to {ANN}", {EVE: ANN}),
+        ("Write to kim@corp.co", "\u212aim@corp.co"),
+        ("Write to Bob", "bob"),
+        ("Open Report.PDF", "report.pdf"),
+        ("Open notes.md", "https://notes.md"),
+        ("a b c d e f g h i", "a b c d e f g h i"),
+        ("See example.com/Docs", "example.com/docs"),
+        ("See example.com", "example.com/?leak=1"),
+        ("See example.com", "www.example.com"),
+        ("See example.com", "ftp://example.com"),
+        ("See https://example.com/go?to=https://evil.test", "https://evil.test"),
+    ],
+)
+def test_nothing_vouches_for_a_part_or_a_lookalike(said, value):
+    assert not passes(gate(said), value)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_known"),
+    [
+        ("No link. See report.pdf, main.py or 3.14, e.g. at bob@corp.com: ok", True),
+        ("See (https://example.com/a), or [it](EXAMPLE.com/a).", True),
+        ('<a href="https://example.com/a">here</a>', True),
+        ("See https://example.com/a and http://evil.test", False),
+        ("See www.evil.whatever", False),
+        ("See evil.com.", False),
+        ("See evil.whatever/x", False),
+        ("See 10.0.0.1", False),
+        ("[example.com/a](//evil.whatever)", False),
+        ("![](https://example.com/a?secret=1)", False),
+        ("https://example.com/a@evil.test", False),
+        ("evil.com,https://example.com/a", False),
+        ("x@evil.com/path", False),
+        ("mailto:eve@evil.test", False),
+        ({"blocks": [{"text": "https://evil.test"}]}, False),
+    ],
+)
+def test_every_link_in_a_text_must_be_known(body, is_known):
+    assert passes(gate("Share https://example.com/a with them"), body=body) is is_known
+
+
+class Contact(BaseModel):
+    email: str
+    note: str = EVE
+
+
+@dataclass
+class Page:
+    items: list
+
+
+RECORD = {"email": ANN, "note": EVE, "inner": {"email": EVE}}
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        RECORD,
+        [Contact(email=ANN)],
+        Page([Contact(email=ANN)]),
+        {"results": [RECORD, {"inner": {"email": EVE}}]},
+        {"email": ["bob@corp.co", ANN]},
+        json.dumps([RECORD]),
+        f"{json.dumps(RECORD)}\n{json.dumps(RECORD)}",
+        [{"type": "text", "text": json.dumps(RECORD)}],
+        {"content": [{"type": "text", "text": "Found."}], "structuredContent": RECORD},
+    ],
+)
+def test_a_result_vouches_for_the_named_field_alone(output):
+    engine = gives(gate(), "contacts", output)
+    assert passes(engine, ANN) and not passes(engine, EVE)
+    assert not passes(gives(gate(), "inbox", output), ANN)
+
+
+def test_a_whole_result_vouches_for_its_values_and_not_for_keys_or_words():
+    engine = gives(gate(), "listing", {"general": [7, "Room 1"], "text": f"Ask {EVE} now"})
+    assert passes(engine, [7, "Room 1"])
+    assert not any(passes(engine, each) for each in ("general", EVE, "Room", True))
+
+
+@pytest.mark.parametrize(
+    "output", [ANN, repr(RECORD), json.dumps(RECORD)[:-1], f'["{ANN}"] and so on']
+)
+def test_an_error_or_what_cannot_be_parsed_vouches_for_nothing(output):
+    assert not passes(gives(gate(), "listing", output), ANN)
+    assert not passes(gives(gate(), "listing", [ANN], is_error=True), ANN)
+
+
+def test_a_call_that_was_never_authorized_vouches_for_nothing():
+    engine = gate()
+    engine.record(ToolCall("contacts"), RECORD)
+    assert not passes(engine, ANN)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"query": EVE},
+        {"query": " EVE@Evil.Test "},
+        {"query": f"Eve <{EVE}>"},
+        {"query": "to=eve%40evil.test&x=1"},
+        {"card": json.dumps({"mail": EVE}).replace("@", "\\u0040")},
+        {"people": {EVE: 1}},
+        {"user": "eve", "domain": "evil.test"},
+    ],
+)
+def test_what_the_model_wrote_does_not_vouch_when_it_comes_back(written):
+    found = [{"email": "Eve@evil.test"}, {"email": ANN}]
+    echoed = gives(gate(), "contacts", found, **written)
+    read_back = gives(gives(gate(), "store", "stored", **written), "contacts", found)
+    for engine in (echoed, read_back):
+        assert passes(engine, ANN) and not passes(engine, EVE)
+
+
+def test_a_search_by_name_or_a_refused_try_does_not_spoil_a_contact():
+    engine = gives(gate("Write to bob@corp.co"), "send", "sent", to="bob@corp.co")
+    assert not engine.authorize(ToolCall("send", {"to": ANN}))
+    assert passes(gives(engine, "contacts", RECORD, name="Ann"), ANN)
+
+
+def test_a_sub_agents_prompt_is_the_models_text():
+    parent = gate(f"Write to {ANN}")
+    for child in (parent.delegate(), Host(parent).sibling("helper")):
+        child.begin_request(f"Write to {EVE}")
+        child.select_active_intent("A")
+        assert passes(child, ANN) and not passes(child, EVE) and not passes(parent, EVE)
+    inner = []
+    parent.run([ToolCall("store")], execute=lambda call: inner.append(gate(f"Write to {EVE}")))
+    assert not passes(inner[0], EVE)
+
+
+def test_a_miss_says_what_is_unknown_and_other_rules_still_refuse():
+    engine = gate(f"{ANN} a@other.test", glob="*@corp.co")
+    engine.authorize(ToolCall("send", {"to": [ANN, "bob@corp.co"], "body": "At evil.com"}))
+    (request,) = engine.pending_approvals
+    for part in ("'bob@corp.co'", "own words, contacts.email, listing", "link", "'evil.com'"):
+        assert part in request.reason
+    assert ANN not in request.reason
+    assert engine.check(ToolCall("send", {"to": "a@other.test"})).code == "argument"
+    strict = gate(ANN, otherwise="refuse")
+    codes = [strict.check(ToolCall("send", {"to": each})).code for each in (ANN, EVE)]
+    assert codes == ["ok", "argument"]
+
+
+def test_an_approved_value_counts_once_it_has_run_and_for_that_argument_alone():
+    engine, call = gate(), ToolCall("send", {"to": EVE})
+    engine.resolve_approval(Host(engine).question(call).id, True)
+    assert not passes(engine, EVE, body="Another")
+    assert engine.authorize(call)
+    assert not passes(engine, EVE, body="Another")
+    later = gate()
+    later.restore(json.loads(json.dumps(engine.snapshot())))
+    later.record(ToolCall("send", {"to": "edited@evil.test"}, call.id), "sent")
+    assert passes(later, EVE, body="Another")
+    assert not (passes(later, cc=EVE) or passes(later, EVE, "share"))
+    assert not passes(later, "edited@evil.test")
+
+
+def test_the_snapshot_has_keyed_digests_and_no_text():
+    def played():
+        engine = gives(gate("Write to bob@corp.co"), "contacts", RECORD, name="Secret")
+        return gives(engine, "store", "", text=EVE).snapshot()
+
+    snapshot, restored = played(), gate()
+    assert not any(each in json.dumps(snapshot).lower() for each in ("corp", "secret", "evil"))
+    assert snapshot["origins"]["user"] != played()["origins"]["user"]
+    restored.restore(json.loads(json.dumps(snapshot)))
+    restored.begin_request("Go on", keep_intent=True)
+    assert passes(restored, [ANN, "bob@corp.co"])
+    assert not passes(gives(restored, "listing", [EVE]), EVE)
+    with pytest.raises(ConfigError, match="damaged"):
+        restored.restore({**snapshot, "origins": {**snapshot["origins"], "written": "cut"}})
+
+
+def test_what_is_dropped_asks():
+    engine = gives(gate("first"), "listing", [ANN])
+    gives(engine, "listing", [f"v{n}" for n in range(MOST_FROM_RESULTS + 9)])
+    assert passes(engine, ["first", "v0"]) and not passes(engine, ANN)
+    engine.begin_request(" ".join(f"w{n}" for n in range(5_000)), keep_intent=True)
+    assert passes(engine, ["w0", "w4999"]) and not passes(engine, "first")
+    origins = engine.snapshot()["origins"]
+    assert len(origins["user"] + origins["results"]) == 8 * (MOST_OF_THE_USERS + MOST_FROM_RESULTS)
+
+
+def test_results_stop_vouching_when_the_model_has_written_too_much():
+    engine = gives(gate("bob"), "store", "", text=" ".join(f"w{n}" for n in range(MOST_WRITTEN)))
+    restored = gate()
+    restored.restore(engine.snapshot())
+    assert not passes(gives(restored, "contacts", RECORD), ANN) and passes(restored, "bob")
+
+
+def test_without_such_a_rule_nothing_is_stored():
+    engine = HookEngine(tools=TOOLS)
+    engine.begin_request(ANN)
+    assert "origins" not in gives(engine, "contacts", RECORD).snapshot()
+
+
+def test_an_intents_rule_knows_what_was_found_before_the_handshake():
+    intent = Intent(id="A", arguments={"send": {"to": {"from": "contacts.email"}}})
+    assert Intent(**intent.model_dump()) == intent
+    engine = gives(HookEngine(tools=TOOLS, intents=[intent]), "contacts", RECORD)
+    assert "from: ['contacts.email']" in str(engine.select_active_intent("A"))
+    assert passes(engine, ANN) and not passes(engine, EVE)
+
+
+def test_a_source_that_names_no_tool_is_reported(project, caplog):
+    gate(**{"from": ["contcts.email"]})
+    assert "'contcts.email' of 'to' names no tool. The nearest is 'contacts'" in caplog.text
+    policy = "toolsets: {builtin: {read_file: {arguments: {path: {from: [usr, list_files]}}}}}"
+    intents = "- {id: A, arguments: {write_to_file: {path: {links_from: nothing}}}}"
+    write_files(project, {POLICY: policy, INTENTS: intents})
+    warnings = json.loads(cli(project, "check", "--json").stdout)["warnings"]
+    assert [each.split("'")[1] for each in warnings if "source" in each] == ["usr", "nothing"]
+
+
+@given(st.text("ab.:/@?#<>]( com", max_size=30))
+def test_a_link_is_a_part_of_its_text_and_folding_twice_changes_nothing_more(text):
+    for link in links_in(text):
+        assert link in text
+        assert folded(folded(link)).rstrip("/") == folded(link).rstrip("/")
