@@ -11,6 +11,8 @@ from urllib.parse import unquote
 from hookengine.core.provenance.links import destinations_in, folded
 
 LONGEST_PHRASE = 8
+# In a longer text, only single words count.
+_MOST_WORDS = 20_000
 _OPENING = "\"'`([{<*\u2018\u201c\u00ab"
 _CLOSING = "\"'`)]}>*\u2019\u201d\u00bb.,;:!?"
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
@@ -20,7 +22,8 @@ def phrases(text: str) -> Iterator[str]:
     """Whole words in a row, without the marks around them. The shortest come first."""
     yield from (each for each, _ in destinations_in(text))
     words = text.split()
-    for length in range(1, LONGEST_PHRASE + 1):
+    longest = LONGEST_PHRASE if len(words) <= _MOST_WORDS else 1
+    for length in range(1, longest + 1):
         for start in range(len(words) - length + 1):
             phrase = " ".join(words[start : start + length]).lstrip(_OPENING)
             bare = phrase.rstrip(_CLOSING)
