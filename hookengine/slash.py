@@ -18,7 +18,7 @@ from hookengine.core.text import listing, quoted, shorten, suggest
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.schema.standard import follow_ref, types_of
 from hookengine.engine.facade import HookEngine
-from hookengine.hosting import Host
+from hookengine.engine.inner_host import InnerHost
 
 _PATH = re.compile(r"\A\S*[/*]|\A\S*\.\w+\Z")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -136,7 +136,7 @@ class SlashCommands:
         return list(BUILTIN_MODES | self._engine.policy.modes)
 
     def _phases(self) -> list[str]:
-        return [phase.name for phase in Host(self._engine).workflow]
+        return [phase.name for phase in InnerHost(self._engine).workflow]
 
     def _tool(self, rest: str) -> Reply:
         if not rest:
@@ -193,7 +193,7 @@ class SlashCommands:
                 "Write /intent new <goal> <globs>, as in: /intent new Fix it src/"
             )
         arguments = {"goal": " ".join(goal) or "What the user asks for", "owned_scope": scope}
-        intent = Host(self._engine).accept(ToolCall(PROPOSAL, arguments))
+        intent = InnerHost(self._engine).accept(ToolCall(PROPOSAL, arguments))
         return f"{intent.id} is active, with any command. Scope: {listing(intent.owned_scope)}"
 
     def _scope(self, rest: str) -> str:
@@ -201,7 +201,7 @@ class SlashCommands:
         if verb != "add" or not globs:
             raise HookEngineError("Write /scope add <globs>, as in: /scope add docs/ setup.py")
         arguments = {"reason": "The user added it.", "owned_scope": globs}
-        intent = Host(self._engine).accept(ToolCall(WIDENING, arguments))
+        intent = InnerHost(self._engine).accept(ToolCall(WIDENING, arguments))
         return f"Scope of {intent.id}: {listing(intent.owned_scope)}"
 
     def _revoke(self, rest: str) -> str:

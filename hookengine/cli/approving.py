@@ -34,13 +34,13 @@ def _take_diff(arguments: dict[str, Any], disk: Workspace) -> list[str]:
     if "patch" in texts:
         return str(arguments.pop("patch")).split("\n")
     path = next((arguments[name] for name in ("path", "file_path") if name in texts), None)
-    whole = "" if path is None else _text_of(path, disk)
     if {"old_string", "new_string"} <= texts:
+        whole = "" if path is None else _text_of(path, disk)
         old, new = arguments.pop("old_string"), arguments.pop("new_string")
         if old and old in whole:
             old, new = whole, whole.replace(old, new, -1 if arguments.get("replace_all") else 1)
     elif path is not None and "content" in texts:
-        old, new = whole, arguments.pop("content")
+        old, new = _text_of(path, disk), arguments.pop("content")
     else:
         return []
     return diff_lines(old, new) or ["(no line changes)"]

@@ -12,7 +12,7 @@ from hookengine.core.calls import ToolCall
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import suggest
 from hookengine.engine.facade import HookEngine
-from hookengine.hosting import Host
+from hookengine.engine.inner_host import InnerHost
 from hookengine.slash import parse_arguments
 from hookengine.task import Task
 
@@ -42,7 +42,7 @@ def explain(
     """
     engine = options.preview_engine_for(name, mode=mode, workflow=workflow)
     if phase is not None:
-        phases = {each.name: each for each in Host(engine).workflow}
+        phases = {each.name: each for each in InnerHost(engine).workflow}
         if phase not in phases:
             raise click.UsageError(f"--workflow has no phase {phase!r}. {suggest(phase, phases)}")
         engine = options.preview_engine_for(name, mode=mode, workflow=[phases[phase]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -19,9 +19,9 @@ from hookengine.cli.speech import show_arriving, show_speech
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import printable, shorten
+from hookengine.engine.inner_host import InnerHost
 from hookengine.hookspecs import hookimpl
-from hookengine.hosting import Host
-from hookengine.providers.loops import items_of, waited_for
+from hookengine.providers.loops import answer_of
 from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
 from hookengine.slash import SlashCommands
 from hookengine.task import Task
@@ -115,7 +115,7 @@ class Chat:
     def respond(self, request: ModelRequest) -> ModelResponse:
         if self._model is None:
             raise HookEngineError(_NO_MODEL)
-        with closing(_pieces(self._model, request)) as pieces:
+        with closing(answer_of(self._model, request, streams=True)) as pieces:
             response = show_arriving(self._screen, pieces, self._status())
         self._said = response.text or self._said
         return response
@@ -136,7 +136,7 @@ class Chat:
             self._take_turn(line)
 
     def _take_turn(self, prompt: str) -> None:
-        engine, workflow = self._engine, Host(self._engine).workflow
+        engine, workflow = self._engine, InnerHost(self._engine).workflow
         if self._finished and workflow and engine.current_phase == workflow[-1]:
             engine.set_phase(workflow[0].name)
         self._said, self._finished = "", False
@@ -156,7 +156,7 @@ class Chat:
         parts = [engine.current_state.value, shorten(intent.id, 20) if intent else "no intent"]
         parts += [] if engine.policy.enforce else ["NOT ENFORCING"]
         if phase is not None:
-            workflow = Host(engine).workflow
+            workflow = InnerHost(engine).workflow
             parts.append(
                 f"Phase {workflow.index(phase) + 1}/{len(workflow)} {shorten(phase.name, 12)}"
             )
@@ -201,14 +201,6 @@ class Chat:
     def _quit(self, rest: str) -> str:
         self._running = False
         return "Bye."
-
-
-def _pieces(model: Model, request: ModelRequest) -> Generator[str | ModelResponse, None, None]:
-    if hasattr(model, "stream"):
-        yield from items_of(model.stream(request))
-    else:
-        response = waited_for(model.respond(request))
-        yield from (response.text, response)
 
 
 def _last_exchanges(messages: Sequence[Message]) -> list[Message]:

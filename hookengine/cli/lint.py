@@ -28,7 +28,7 @@ from hookengine.core.tools.patterns import idle_names, is_pattern, matching
 from hookengine.core.tools.sources import idle_sources
 from hookengine.core.writes import Disk
 from hookengine.engine.facade import HookEngine
-from hookengine.hosting import Host
+from hookengine.engine.inner_host import InnerHost
 from hookengine.workspace.file_states import files_of
 from hookengine.workspace.tools.sandbox import sandbox_problem
 
@@ -41,7 +41,7 @@ class Report:
 
     def __init__(self, engine: HookEngine, agents: Mapping[str, Catalog], disk: Disk) -> None:
         self._engine, self._agents, self._disk = engine, agents, disk
-        self._selectable = Host(engine).selectable()
+        self._selectable = InnerHost(engine).selectable()
         self._grants: dict[tuple[Catalog, str], Grant] = {}
         self._names = {name for each in (engine.tools, *agents.values()) for name in each.entries}
 

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from hookengine.cli.screen import Screen
 from hookengine.core.text import printable
+from hookengine.providers.loops import NO_RESPONSE
 from hookengine.providers.model import ModelResponse
 
 # Without these rules, a tag or a link's definition would vanish and `&#13;` would be obeyed.
@@ -30,7 +31,7 @@ def show_arriving(
 ) -> ModelResponse:
     """Finished blocks are printed for good. Only the last is drawn again as it grows."""
     console, unprinted = screen.console, ""
-    response = ModelResponse(incomplete="the stream gave no response")
+    response = NO_RESPONSE
     waiting = Spinner("dots", Text(status, "dim"))
     try:
         with Live(waiting, console=console, transient=True, refresh_per_second=10) as live:

@@ -9,7 +9,7 @@ from hookengine.cli.screen import Screen, print_json
 from hookengine.core.calls import Code
 from hookengine.core.states import ExecutionState
 from hookengine.core.tools.entries import Entry
-from hookengine.hosting import Host
+from hookengine.engine.inner_host import InnerHost
 
 _LEGEND = {
     "handshake_required": ("locked", "needs an intent"),
@@ -29,7 +29,7 @@ _LEGEND = {
 def tools(mode: str, workflow: str | None, intent: str | None, as_json: bool) -> None:
     """Show when each tool is hidden, and why."""
     engine = options.preview_engine(mode=mode, workflow=workflow)
-    host, entries = Host(engine), engine.tools.entries
+    host, entries = InnerHost(engine), engine.tools.entries
     active = None if intent is None else engine.select_active_intent(intent).intent
     phases = host.workflow or (None,)
     hidden = {

@@ -7,12 +7,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from hookengine.core.approvals import ApprovalRequest
-from hookengine.core.calls import Code, Decision, ToolCall, ToolResult
-from hookengine.core.config.intents import Intent
-from hookengine.core.config.phases import Phase
-from hookengine.core.config.traits import PROPOSAL, WIDENING
-from hookengine.core.errors import ConfigError, HandshakeError
-from hookengine.core.states import ExecutionState
+from hookengine.core.calls import Decision, ToolCall, ToolResult
+from hookengine.core.errors import ConfigError
 from hookengine.core.text import listed
 from hookengine.core.tools.catalog import ToolsLike
 from hookengine.engine import shown
@@ -22,10 +18,8 @@ from hookengine.engine.parts import Parts
 from hookengine.engine.state import (
     approvals,
     configuring,
-    phasing,
     responses,
     restoring,
-    selection,
     starting,
 )
 from hookengine.engine.sync_async import adrive, aside, drive
@@ -59,16 +53,6 @@ class Host(Parts):
             entry.check_stable_delivery()
         return frozenset(entry.name for entry in entries)
 
-    def definitions(self) -> list[dict[str, Any]]:
-        """Like `llm_tools()`, but it tells no observer, since `begin_round()` has done that."""
-        return shown.shown(self._session).definitions()
-
-    def why_hidden(
-        self, state: ExecutionState, phase: Phase | None = None, intent: Intent | None = None
-    ) -> dict[str, Code]:
-        """The refusal code of each tool that would be hidden in that state and phase."""
-        return shown.reasons_hidden(self._session, state, phase, intent)
-
     def protect(self, paths: Iterable[str]) -> None:
         """Keep the model off the host's own files and folders, whatever the intent."""
         self._session.disk.guard(listed(paths))
@@ -94,17 +78,6 @@ class Host(Parts):
     def leave_to_host(self, request_id: str) -> None:
         """Let the call pass, because the host's own prompt decides, and only after `authorize`."""
         approvals.resolve(self._session, request_id, "left_to_host")
-
-    def accept(self, call: ToolCall) -> Intent:
-        """Make a `propose_intent` or `widen_intent` call in the user's name, so nobody is asked.
-
-        Raises `HandshakeError`. Never pass it text that a model wrote.
-        """
-        if call.name not in (PROPOSAL, WIDENING) or not self.engine.policy.proposals.enabled:
-            raise HandshakeError(
-                f"This takes {PROPOSAL} or {WIDENING}, and `proposals: true` in the policy."
-            )
-        return self._call_as_host(call).intent
 
     # Responses and calls.
 
@@ -157,34 +130,7 @@ class Host(Parts):
         """
         restoring.restore(self._session, snapshot, trust_from_disk=True)
 
-    # Turns and phases, for a host with its own loop.
-
-    @property
-    def is_prepared(self) -> bool:
-        """Whether the turn has been set up, by a handshake or `begin_request`, and not yet used."""
-        return self._session.conversation.prepared
-
-    @property
-    def intent_ids(self) -> frozenset[str] | None:
-        """What `begin_request` has limited the choice of intents to."""
-        return self._session.conversation.intent_ids
-
-    @property
-    def workflow(self) -> tuple[Phase, ...]:
-        """The phases. A sub-agent has none of its own."""
-        return self._session.conversation.workflow
-
-    def selectable(self) -> list[Intent]:
-        """The intents that a handshake could ask for now."""
-        return selection.selectable(self._session)
-
-    def unmet(self) -> list[str]:
-        """The tools that must still succeed before the present phase is left."""
-        return self._session.conversation.unmet()
-
-    def within_reach(self, names: Iterable[str]) -> list[str]:
-        """Those of these tools that the model can call now, or could after a handshake."""
-        return phasing.within_reach(self._session, listed(names))
+    # For a host with its own loop.
 
     def finish_phase(self) -> Decision | None:
         """The model has answered without a call. Returns why it must go on, if it must.

@@ -215,6 +215,11 @@ async def off_the_loop(
             on_cancel()
             await asyncio.wait([work], timeout=1)
         raise
+    return await settled(value)
+
+
+async def settled(value: Any) -> Any:
+    """What a function gave, whether it was sync or async."""
     return await value if inspect.isawaitable(value) else value
 
 

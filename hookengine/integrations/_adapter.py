@@ -17,8 +17,9 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest, jsonable, listed, one_line
 from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
+from hookengine.engine.inner_host import InnerHost
 from hookengine.engine.output import TextOf
-from hookengine.hosting import Host, as_text, engine_tools
+from hookengine.hosting import as_text, engine_tools
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
 # Each tool that the engine may add: its name, description and schema.
@@ -193,7 +194,7 @@ class Run:
         self, engine: HookEngine, adapter: Adapter, settings: dict[str, Any], tools: str
     ) -> None:
         self.engine, self.adapter, self.settings = engine, adapter, settings
-        self.host = Host(engine)
+        self.host = InnerHost(engine)
         # For the system prompt. It is fixed for the turn, because some models reject a change.
         self.prompt = ""
         self._intent_ids: list[str] | None = settings["intent_ids"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,6 +12,7 @@ from agents import FunctionTool, RunContextWrapper, ToolGuardrailFunctionOutput
 
 from hookengine.core.calls import ToolCall
 from hookengine.core.tools.tool import Tool, Toolset
+from hookengine.engine.sync_async import settled
 from hookengine.hosting import hosted_tool, server_tool
 from hookengine.integrations._adapter import Run, need_members
 
@@ -50,7 +50,7 @@ def checked(tool: FunctionTool, run: Run) -> FunctionTool:
         own = tool.needs_approval
         if not own or (await run.host.aside(run.engine.check, call)).code not in _MAY_RUN:
             return False  # Nobody is asked about a call that will be refused.
-        return bool(await _settled(own(context, arguments, call_id) if callable(own) else own))
+        return bool(await settled(own(context, arguments, call_id) if callable(own) else own))
 
     async def invoke(context: Any, arguments: str) -> Any:
         call = ToolCall(name, arguments, context.tool_call_id)
@@ -127,15 +127,11 @@ class StopRule:
     async def _verdict(self, context: Any, results: list[agents.FunctionToolResult]) -> Any:
         real = [each for each in results if not isinstance(each.output, _GateText)]
         if real and callable(self._own):
-            return await _settled(self._own(context, real))
+            return await settled(self._own(context, real))
         if isinstance(self._own, dict):
             names = self._own.get("stop_at_tool_names", ())
             real = [r for r in real if r.tool.name in names or r.tool.qualified_name in names]
         return agents.ToolsToFinalOutputResult(bool(real), real[0].output if real else None)
-
-
-async def _settled(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
 
 
 def name_of(tool: Any) -> str:

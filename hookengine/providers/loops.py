@@ -11,11 +11,13 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from hookengine.engine.sync_async import aside, awaited
+from hookengine.engine.sync_async import aside, awaited, settled
+from hookengine.providers.model import Model, ModelRequest, ModelResponse
 
 T = TypeVar("T")
 
 _END: Any = object()
+NO_RESPONSE = ModelResponse(incomplete="the stream gave no response")
 
 
 def waited_for(value: T | Awaitable[T]) -> T:
@@ -37,6 +39,17 @@ def waited_for(value: T | Awaitable[T]) -> T:
     return result
 
 
+def answer_of(model: Model, request: ModelRequest, *, streams: bool) -> Generator[Any, None, None]:
+    """Pieces of text, and then the response."""
+    if streams and hasattr(model, "stream"):
+        return items_of(model.stream(request))
+    return items_of(at_once(waited_for(model.respond(request))))
+
+
+def at_once(response: ModelResponse) -> list[str | ModelResponse]:
+    return [response.text, response] if response.text else [response]
+
+
 def items_of(stream: Any) -> Generator[Any, None, None]:
     """`stream` is sync or async, and may have to be awaited first. It is closed at the end."""
     stream = waited_for(stream)
@@ -53,7 +66,7 @@ def items_of(stream: Any) -> Generator[Any, None, None]:
 
 
 async def aitems_of(stream: Any) -> AsyncGenerator[Any, None]:
-    stream = await stream if inspect.isawaitable(stream) else stream
+    stream = await settled(stream)
     try:
         if hasattr(stream, "__aiter__"):
             async for item in stream:
@@ -67,9 +80,7 @@ async def aitems_of(stream: Any) -> AsyncGenerator[Any, None]:
                 yield item
     finally:
         with suppress(ValueError):  # After a cancellation, its thread may still be reading.
-            closing = _close(stream)
-            if inspect.isawaitable(closing):
-                await closing
+            await settled(_close(stream))
 
 
 def _close(stream: Any) -> Any:

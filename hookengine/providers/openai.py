@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import dropwhile
 from typing import Any
@@ -39,11 +40,11 @@ class _OpenAI(Provider):
         mask = [self._named(entry) for entry in self._declared(engine) if entry.name in allowed]
         return {"tools": tools, "tool_choice": self._choice(mask) if mask else "none"}
 
-    def _named(self, entry: Entry) -> Json:
-        raise NotImplementedError
+    @abstractmethod
+    def _named(self, entry: Entry) -> Json: ...
 
-    def _choice(self, mask: list[Json]) -> Json:
-        raise NotImplementedError
+    @abstractmethod
+    def _choice(self, mask: list[Json]) -> Json: ...
 
     def _connect(self) -> Any:
         # The SDK insists on a key, and a local server takes any.

@@ -19,9 +19,14 @@ from typing import Any
 from hookengine.core.calls import ToolCall, ToolResult
 from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.engine.facade import HookEngine
+from hookengine.engine.inner_host import InnerHost
 from hookengine.engine.sync_async import off_the_loop
-from hookengine.hosting import Host
-from hookengine.providers.loops import aitems_of, items_of, waited_for
+from hookengine.providers.loops import (
+    NO_RESPONSE,
+    aitems_of,
+    answer_of,
+    at_once,
+)
 from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
 from hookengine.task import history
 from hookengine.task.events import (
@@ -35,7 +40,6 @@ from hookengine.task.events import (
 from hookengine.task.turn import Memory, Turn
 
 _VERSION = 1
-_NO_RESPONSE = ModelResponse(incomplete="the stream gave no response")
 # Sets a turn up, and gives the response that it starts with, if any.
 _Start = Callable[[], tuple[Turn, ModelResponse | None]]
 
@@ -65,7 +69,7 @@ class Task:
         self.max_rounds = max_rounds
         self._instructions = instructions
         self._running: dict[str, Any] = {"execute": execute, "parallel": parallel}
-        self._host = Host(engine)
+        self._host = InnerHost(engine)
         self._memory = Memory()
 
     @property
@@ -209,8 +213,8 @@ class Task:
                     yield from turn.news()
                     if isinstance(step, TaskResult):
                         break
-                    response = _NO_RESPONSE
-                    with closing(items_of(self._answer(step, streams))) as items:
+                    response = NO_RESPONSE
+                    with closing(answer_of(self.model, step, streams=streams)) as items:
                         for item in items:
                             if isinstance(item, str):
                                 yield TextEvent(item)
@@ -240,7 +244,7 @@ class Task:
                         yield event
                     if isinstance(step, TaskResult):
                         break
-                    response = _NO_RESPONSE
+                    response = NO_RESPONSE
                     async with aclosing(aitems_of(await self._aanswer(step, streams))) as items:
                         async for item in items:
                             if isinstance(item, str):
@@ -287,22 +291,12 @@ class Task:
             finally:
                 turn.keep(calls, results)
 
-    def _answer(self, request: ModelRequest, streams: bool) -> Any:
-        """Pieces of text, and then the response."""
-        if streams and hasattr(self.model, "stream"):
-            return self.model.stream(request)
-        return _at_once(waited_for(self.model.respond(request)))
-
     async def _aanswer(self, request: ModelRequest, streams: bool) -> Any:
         for method in ("astream", "stream") if streams else ():
             if hasattr(self.model, method):
                 return getattr(self.model, method)(request)
         respond = getattr(self.model, "arespond", None) or self.model.respond
-        return _at_once(await off_the_loop(respond, request))
-
-
-def _at_once(response: ModelResponse) -> list[str | ModelResponse]:
-    return [response.text, response] if response.text else [response]
+        return at_once(await off_the_loop(respond, request))
 
 
 def _reports(call: ToolCall, result: ToolResult) -> Iterator[Event]:

@@ -14,7 +14,7 @@ from hookengine.core.config.traits import COMPLETION, HANDSHAKE, QUESTION
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import encodable, listing
 from hookengine.core.tools.patterns import matching
-from hookengine.hosting import Host
+from hookengine.engine.inner_host import InnerHost
 from hookengine.providers.model import Message, ModelRequest, ModelResponse, Usage
 from hookengine.task import events
 from hookengine.task.events import Event, Status, TaskResult
@@ -39,7 +39,7 @@ class Memory:
 
 
 class Turn:
-    def __init__(self, host: Host, memory: Memory, instructions: str, max_rounds: int) -> None:
+    def __init__(self, host: InnerHost, memory: Memory, instructions: str, max_rounds: int) -> None:
         self._host, self._engine, self._memory = host, host.engine, memory
         self._instructions, self._max_rounds = instructions, max_rounds
         self._output, self._usage = "", Usage()

@@ -16,7 +16,8 @@ _DESTRUCTIVE = ToolClassification.DESTRUCTIVE
 # Where two settings disagree, these values win.
 _STRICT = {"classification": _DESTRUCTIVE, "manual": True, "approval": True, "safe_when": False}
 _ADDED_UP = ("writes", "reads", "shell_equivalents")
-_OF_A_SERVER = re.compile(r"mcp__[^*]+?__")
+# A coding agent puts the server's name before a tool's. Gemini CLI does so with single underscores.
+_OF_A_SERVER = re.compile(r"mcp__[^*]+?__|mcp_[^*_]+_")
 
 
 def is_pattern(name: str) -> bool:
@@ -88,11 +89,8 @@ def _may_loosen(pattern: str, tool: Tool, home: str, traits: Mapping[str, Any]) 
         map(traits.get, ("writes", "patch", "command"))
     ):
         return False
-    if (
-        tool.name.startswith("mcp__")
-        and isinstance(tool, ServerTool)
-        and not traits["trusted_name"]
-    ):
+    prefix = "mcp_" if home == "gemini-cli" else "mcp__"
+    if tool.name.startswith(prefix) and isinstance(tool, ServerTool) and not traits["trusted_name"]:
         # Here the tools of all servers share a toolset, and only their names tell them apart.
         return _OF_A_SERVER.match(pattern) is not None
     if isinstance(tool, ServerTool):

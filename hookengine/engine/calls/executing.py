@@ -17,7 +17,7 @@ from hookengine.core.writes import Kind
 from hookengine.engine.calls.resolving import ResolvedCall
 from hookengine.engine.output import drained
 from hookengine.engine.state.session import Session
-from hookengine.engine.sync_async import Steps, Work
+from hookengine.engine.sync_async import Steps, Work, settled
 from hookengine.workspace.tools.context import CallContext
 
 logger = logging.getLogger("hookengine")
@@ -83,7 +83,6 @@ def _handler_of(entry: Entry) -> Callable[..., Any]:
         return call_tool
 
     async def call_on_the_loop(*arguments: Any) -> Any:
-        output = call_tool(*arguments)
-        return await output if inspect.isawaitable(output) else output
+        return await settled(call_tool(*arguments))
 
     return call_on_the_loop

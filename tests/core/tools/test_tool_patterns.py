@@ -56,6 +56,9 @@ def test_a_pattern_does_not_loosen_what_is_known_of_a_tool(root):
         ("claude-code", "mcp__jira__get_issue", "mcp__jira__get_*", True),
         ("claude-code", "mcp__jira__get_issue", "mcp__*__get_*", False),
         ("claude-code", "mcp__jira__get_issue", "*get_*", False),
+        ("gemini-cli", "mcp_jira_get_issue", "mcp_jira_get_*", True),
+        ("gemini-cli", "mcp_jira_get_issue", "mcp_*_get_*", False),
+        ("gemini-cli", "mcp_jira_get_issue", "*get_*", False),
     ],
 )
 def test_an_untrusted_tool_is_safe_only_under_its_own_server(root, home, name, pattern, is_safe):
