@@ -47,6 +47,7 @@ def app() -> None:
 for command in (
     demo.demo,
     init.init,
+    init.schema,
     check.check,
     check.reload,
     tools.tools,

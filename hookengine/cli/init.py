@@ -1,4 +1,4 @@
-"""`hookengine init`."""
+"""`hookengine init` and `hookengine schema`."""
 
 from __future__ import annotations
 
@@ -9,27 +9,29 @@ import click
 from hookengine.cli.screen import Screen
 from hookengine.core.errors import ConfigError
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY, TESTS, find_root
+from hookengine.workspace.schemas import NAMES, schema_copies, schema_line, schema_text
 from hookengine.workspace.starter import POLICY_TEXT, intents_text, tests_text
 
 
 @click.command()
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
 def init(folder: Path | None) -> None:
-    """Write a starter policy, intent and tests. Never overwrites.
+    """Write a starter policy, intent and tests, and their schemas. Never overwrites.
 
     Without FOLDER it completes the nearest .orchestration/, or else makes one here.
     """
     screen = Screen()
     root = folder or _nearest_root()
-    (root / FOLDER).mkdir(parents=True, exist_ok=True)
     files = {
-        INTENTS: intents_text(root),
-        POLICY: POLICY_TEXT,
-        TESTS: tests_text(root),
+        INTENTS: schema_line("intents") + intents_text(root),
+        POLICY: schema_line("policy") + POLICY_TEXT,
+        TESTS: schema_line("tests") + tests_text(root),
         f"{FOLDER}/.gitignore": "/ledger/\n/state/\n",
+        **schema_copies(),
     }
     for name, content in files.items():
         shown = name if root == Path.cwd() else str(root / name)
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
         try:
             with (root / name).open("x", encoding="utf-8") as file:
                 file.write(content)
@@ -37,6 +39,13 @@ def init(folder: Path | None) -> None:
         except FileExistsError:
             screen.say(f"Kept    {shown}, which already exists")
     screen.say("Describe your work in the intents file, then run `hookengine check`.")
+
+
+@click.command()
+@click.argument("name", type=click.Choice(NAMES))
+def schema(name: str) -> None:
+    """Print the JSON Schema of the intents, the policy or the tests file."""
+    click.echo(schema_text(name), nl=False)
 
 
 def _nearest_root() -> Path:
