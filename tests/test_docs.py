@@ -6,17 +6,22 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 
 import pytest
+import yaml
 from click.testing import CliRunner
 from fake_api import FakeApi
-from helpers import REPO, cli
+from helpers import REPO, cli, needs, write_files
+from jsonschema import Draft7Validator
 
 from hookengine import load_intents, load_policy
 from hookengine.cli.app import app
 from hookengine.engine.state.machine import MACHINE
+from hookengine.workspace.schemas import schema_text
 
-PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/**/*.md"))]
+PAGES = [REPO / "README.md", REPO / "CHANGELOG.md", *sorted(REPO.glob("docs/**/*.md"))]
+TUTORIAL = REPO / "docs/tutorial.md"
 LIBRARIES = {
     "providers": "openai",
     "cli": "openai",
@@ -24,25 +29,20 @@ LIBRARIES = {
     "langchain": "langchain",
     "openai-agents": "agents",
 }
-every_page = pytest.mark.parametrize(
-    "page", PAGES, ids=lambda page: page.relative_to(REPO).as_posix()
-)
+
+
+def each_of(pages):
+    return pytest.mark.parametrize(
+        "page", pages, ids=lambda page: page.relative_to(REPO).as_posix()
+    )
 
 
 def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-def state_diagram():
-    edges = {}
-    for trigger, event in MACHINE.events.items():
-        for edge in (each for edges_from in event.transitions.values() for each in edges_from):
-            edges.setdefault(f"{edge.source} --> {edge.dest}", []).append(trigger)
-    lines = [
-        f"[*] --> {MACHINE.initial}",
-        *(f"{edge}: {', '.join(by)}" for edge, by in edges.items()),
-    ]
-    return "stateDiagram-v2\n" + "".join(f"    {line}\n" for line in lines)
+def kind_of(snippet):
+    return next((name for name in ("policy", "tests") if f"/{name}.yaml" in snippet), "intents")
 
 
 def run_commands(text, root):
@@ -54,7 +54,7 @@ def run_commands(text, root):
             assert (program, done.returncode) == ("hookengine", 0), done.stdout + done.stderr
 
 
-@every_page
+@each_of([page for page in PAGES if page != TUTORIAL])
 def test_snippets(page, root, monkeypatch):
     pytest.importorskip(LIBRARIES.get(page.stem, "hookengine"))
     assert CliRunner().invoke(app, ["init", str(root)]).exit_code == 0
@@ -67,19 +67,15 @@ def test_snippets(page, root, monkeypatch):
                 program += text
             elif language == "yaml":
                 scratch.write_text(text)
-                if "tests.yaml" in text:
+                if kind_of(text) == "tests":
                     assert cli(root, "test", scratch).returncode == 0
                     continue
-                assert (load_policy if "policy.yaml" in text else load_intents)(scratch)
+                assert (load_policy if kind_of(text) == "policy" else load_intents)(scratch)
             elif language == "json":
                 assert (
                     app.commands["mcp"]
                     .make_context("mcp", json.loads(text)["args"][1:])
                     .params["command"]
-                )
-            elif language == "mermaid":
-                assert text == state_diagram(), (
-                    f"The machine has changed. Paste this:\n{state_diagram()}"
                 )
             else:
                 run_commands(text, root)
@@ -92,7 +88,52 @@ def test_snippets(page, root, monkeypatch):
             assert done.returncode == 0, done.stdout + done.stderr
 
 
-@every_page
+@needs("bash")
+def test_the_tutorial_can_be_followed_and_prints_what_it_shows(root):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    install, *steps = blocks(TUTORIAL)
+    assert "pip install" in install[1]  # This environment stands in for that step.
+    for language, text in steps:
+        if language in ("python", "yaml"):
+            write_files(root, {text.splitlines()[0].removeprefix("# "): text})
+        elif language == "sh":
+            done = subprocess.run(
+                ["bash", "-ec", text],
+                cwd=root,
+                env={**os.environ, "PATH": path},
+                capture_output=True,
+                text=True,
+            )
+            refused = done.stdout.startswith("refused")
+            assert done.returncode == refused, done.stdout + done.stderr
+        else:
+            assert done.stdout.split() == text.split()
+    assert "1 passed" in done.stdout
+
+
+def test_every_yaml_snippet_passes_its_schema():
+    snippets = [text for page in PAGES for language, text in blocks(page) if language == "yaml"]
+    assert {kind_of(each) for each in snippets} == {"intents", "policy", "tests"}
+    for text in snippets:
+        Draft7Validator(json.loads(schema_text(kind_of(text)))).validate(yaml.safe_load(text))
+
+
+def test_the_table_of_states_is_the_machine():
+    page = (REPO / "docs/engine.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| ([A-Z]+|any) \| ([A-Z]+) \|", page, re.M)
+    assert {
+        (trigger, each, target)
+        for trigger, source, target in rows
+        for each in (MACHINE.states if source == "any" else [source])
+    } == {
+        (trigger, edge.source, edge.dest)
+        for trigger, event in MACHINE.events.items()
+        for edges in event.transitions.values()
+        for edge in edges
+    }
+
+
+@each_of(PAGES)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
