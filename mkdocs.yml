@@ -26,7 +26,7 @@ markdown_extensions:
   - mkdocs-click
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: {permalink: true, toc_depth: 3}
+  - toc: {permalink: true, toc_depth: 4}
 
 plugins:
   - search
@@ -35,14 +35,16 @@ plugins:
         python:
           options:
             filters: ["!^_", "!^model_"]
-            heading_level: 2
+            heading_level: 3
             inherited_members: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
-            show_if_no_docstring: true
-            show_root_toc_entry: false
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
             show_signature_annotations: true
             show_source: false
 

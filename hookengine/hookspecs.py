@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 PROJECT = "hookengine"
 hookimpl = pluggy.HookimplMarker(PROJECT)
+"""The decorator that marks a plugin's function as a hook."""
 _hookspec = pluggy.HookspecMarker(PROJECT)
 
 # Observers. One that raises is logged; the others still run, and nothing is undone.

@@ -16,11 +16,11 @@ from hookengine.core.text import one_line
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """About a `call`, or about an `intent`; the other is None.
+    """A question for the user. It has either a `call` or an `intent`, and the other is None.
 
-    For a `proposal`, the intent is the one that the model proposes. For a `widening`, it has the
-    active intent's id and just what is to be added. Their texts are the model's, and so is a
-    widening's `reason`. For a call, `reason` says which rule asks, if any.
+    For a call, `reason` says which rule asks, if any. For a `proposal`, the intent is the one that
+    the model proposes. For a `widening`, it has the active intent's id and just what is to be
+    added. In those two, the model has written the intent's texts, and a widening's `reason`.
     """
 
     intent: Intent | None = None
@@ -81,3 +81,4 @@ def _glob_in_words(glob: str) -> str:
 
 # Asks the user, and may be async. Only True approves. Text means no, and is the user's reason.
 Approver: TypeAlias = Callable[[ApprovalRequest], bool | str | Awaitable[bool | str]]
+"""Your function that asks the user. Only True approves, and text is the reason for a no."""

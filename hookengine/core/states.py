@@ -21,7 +21,7 @@ class ToolClassification(StrEnum):
 
 
 class IntentStatus(StrEnum):
-    """Only PENDING and IN_PROGRESS intents can be selected."""
+    """How far an intent has got. Only PENDING and IN_PROGRESS ones can be selected."""
 
     PENDING = "PENDING"
     IN_PROGRESS = "IN_PROGRESS"

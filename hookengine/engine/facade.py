@@ -95,10 +95,10 @@ class HookEngine(Parts):
         path: str | os.PathLike[str] = ".",
         **same: Unpack[OptionsWithTools],
     ) -> Self:
-        """Load `.orchestration/` in `path`, and keep a ledger there.
+        """Make an engine from the `.orchestration/` folder in `path`, and keep a ledger there.
 
-        Takes the constructor's keywords. `intents=` and `policy=` stand in for their files.
-        `ledger=` is a store of your own, or False for none.
+        It takes the constructor's keywords. If you pass `intents=` or `policy=`, that file is not
+        read. `ledger=` is a store of your own, or False for none.
         """
         ledger = same.get("ledger") is not False
         sources = Sources(
@@ -127,7 +127,7 @@ class HookEngine(Parts):
 
     @property
     def is_handshake_active(self) -> bool:
-        """True outside ACTION."""
+        """True while the engine is locked, which is in every state but ACTION."""
         return not self._session.settled().unlocked
 
     @property
@@ -152,7 +152,7 @@ class HookEngine(Parts):
 
     @property
     def tools(self) -> Catalog:
-        """Pass it as another engine's `tools=` to share the compiled catalog."""
+        """The engine's tools. Pass them as another engine's `tools=`, which is then cheap."""
         return self._session.setup.catalog
 
     @property
@@ -177,7 +177,7 @@ class HookEngine(Parts):
         return shown.shown(self._session).names
 
     def llm_tools(self) -> list[dict[str, Any]]:
-        """`build_native_tools` for the present moment, after plugins."""
+        """The definitions of the tools that the model may use now, to send with a request."""
         return shown.shown_in_request(self._session).definitions()
 
     def get_manual_only_tools(self) -> set[str]:
@@ -189,7 +189,7 @@ class HookEngine(Parts):
         return prompts.instructions(self.policy)
 
     def status(self) -> str:
-        """The selectable intents, the active intent and the phase: text to append."""
+        """Text to append to the conversation: the open intents, the active one and the phase."""
         session = self._session
         grant = session.settled()
         choices = [] if grant.unlocked else selection.selectable(session)
@@ -207,11 +207,12 @@ class HookEngine(Parts):
         intent_ids: Iterable[str] | None = None,
         keep_intent: bool = False,
     ) -> None:
-        """Start a user's turn, at the first phase, and read the files again.
+        """Start a user's turn: lock, go to the first phase, and read the files again.
 
-        `intent_ids` limits what may be selected. `keep_intent` keeps the intent and the phase,
-        if the intent would still be granted. The prompt is the user's own words, for `from` rules;
-        its text is not stored. A bad file raises `ConfigError`, after locking.
+        `intent_ids` limits what the model may select. `keep_intent` keeps the active intent and the
+        phase, if that intent could still be selected. `prompt` must be the user's own words,
+        because `from` rules trust it. Its text is not stored. A bad file raises `ConfigError`,
+        after locking.
         """
         self._runner.tidy_up()
         ids = None if intent_ids is None else frozenset(listed(intent_ids))
@@ -219,15 +220,18 @@ class HookEngine(Parts):
         hearing.prompt(self._session, prompt)
 
     def begin_reasoning(self) -> None:
-        """REQUEST to REASONING. Does nothing in another state."""
+        """Move from REQUEST to REASONING. In another state it does nothing."""
         self._session.begin_reasoning()
 
     def select_active_intent(self, intent_id: str) -> IntentContext:
-        """The handshake. Raises `HandshakeError`, and an active intent then stays active."""
+        """Make the handshake, so that this intent becomes the active one.
+
+        If it cannot, this raises `HandshakeError`, and an intent that was active stays so.
+        """
         return self._call_as_host(ToolCall(HANDSHAKE, {"intent_id": intent_id}))
 
     def revoke(self) -> None:
-        """Leave ACTION and drop all open approvals. Always succeeds."""
+        """End the active intent, and drop all unused approvals. It always succeeds."""
         turns.revoke(self._session)
 
     def complete(self) -> None:
@@ -237,7 +241,7 @@ class HookEngine(Parts):
     # Calls.
 
     def check(self, call: ToolCall) -> Decision:
-        """A dry run: changes nothing, asks nobody, fires no observer."""
+        """Decide on a call as a dry run, which changes nothing and asks or tells nobody."""
         return self._runner.gate.check(call)
 
     def run(
@@ -274,7 +278,11 @@ class HookEngine(Parts):
         return Round(self._last_allowed, self._last_allowed - before, before - self._last_allowed)
 
     def authorize(self, call: ToolCall) -> Decision:
-        """Decide, ask, record and charge. If `reply` is set, the engine has run the call."""
+        """Decide on a call that you will run yourself. Afterwards, call `record`.
+
+        This asks for any approval, writes the ledger and charges the budget. If the decision has a
+        `reply`, the engine has run the call itself, and that is its result.
+        """
         return drive(self._runner.authorize(call))
 
     async def aauthorize(self, call: ToolCall) -> Decision:
@@ -286,7 +294,7 @@ class HookEngine(Parts):
         return drive(self._runner.record(call, output, is_error=is_error))
 
     def run_manual(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
-        """The user's own call of any tool. Never pass it text that a model wrote."""
+        """Run any tool as the user, with no intent. Never pass it text that a model wrote."""
         return drive(self._runner.run_manual(ToolCall(name, arguments)))
 
     @property
@@ -311,7 +319,11 @@ class HookEngine(Parts):
     # For the host alone.
 
     def next_phase(self) -> Phase:
-        """Raises `HookEngineError` if `requires` or a guard refuses, or there is no next phase."""
+        """Go on to the workflow's next phase.
+
+        It raises `HookEngineError` if `requires` is not met, a guard refuses, or there is no next
+        phase.
+        """
         return phasing.next_phase(self._session)
 
     def set_phase(self, name: str) -> Phase:
@@ -344,10 +356,10 @@ class HookEngine(Parts):
     def delegate(
         self, *, owned_scope: Iterable[str] | None = None, tools: Iterable[str] | None = None
     ) -> HookEngine:
-        """In ACTION: an engine for a sub-agent, which can only narrow this one's grant.
+        """Make an engine for a sub-agent, which may do no more than this one.
 
-        `tools` lists DESTRUCTIVE tools, as in an intent. The child draws on the same budget,
-        and locks for good when this engine leaves ACTION.
+        An intent must be active. `tools` lists DESTRUCTIVE tools, as in an intent. The child spends
+        the same budget, and locks for good when this engine leaves ACTION.
         """
         scope = None if owned_scope is None else as_globs(listed(owned_scope))
         names = None if tools is None else as_names(listed(tools))
@@ -360,10 +372,10 @@ class HookEngine(Parts):
         return restoring.take_snapshot(self._session)
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Go on from a snapshot, which is trusted input.
+        """Go on from a snapshot. Take it only from a store that you trust.
 
-        It comes back in REASONING if its intent would no longer be granted as it was. A
-        damaged or newer snapshot raises `ConfigError` and leaves the engine locked.
+        The engine comes back locked if the intent is gone or closed, or what it allows has changed.
+        A damaged or newer snapshot raises `ConfigError`, and leaves the engine locked.
         """
         restoring.restore(self._session, snapshot)
 

@@ -28,7 +28,10 @@ _REJECTS_CHANGED_TOOLS = {"fable": (5, 1), "mythos": (5, 2)}
 
 
 class Anthropic(Provider):
-    """Under delivery `append`, a host with its own loop also calls `tool_changes`."""
+    """Anthropic's Messages API.
+
+    Under the delivery `append`, a host with its own loop also calls `tool_changes`.
+    """
 
     _name, _shape = "anthropic", ANTHROPIC
     _deliveries = ("filter", "append", "stable")

@@ -22,7 +22,10 @@ _UNSIGNED = b"skip_thought_signature_validator"
 
 
 class Gemini(Provider):
-    """`tool_params` and further keywords are keys of the request's `config`."""
+    """Google's Gemini API.
+
+    Further keywords, and what `tool_params` gives, are keys of the request's `config`.
+    """
 
     _name, _shape = "gemini", GEMINI
     _valid_name = r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"

@@ -35,7 +35,7 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class Usage:
-    """Tokens. Those that were read from the prompt cache are a part of the input."""
+    """Counts of tokens. Those that were read from the prompt cache are a part of the input."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -60,10 +60,11 @@ class ModelResponse:
 
 
 class Model(Protocol):
-    """`respond` may be async. `Task.arun` prefers an `arespond` method where there is one.
+    """What a `Task` needs of a model.
 
-    A model that can stream also has `stream(request)`, which gives a sync or an async iterator:
-    pieces of text, and last the whole response. `Task.astream` prefers an `astream` method.
+    `respond` may be async. `Task.arun` prefers an `arespond` method where there is one. A model
+    that can stream also has `stream(request)`, which gives a sync or an async iterator: pieces of
+    text, and last the whole response. `Task.astream` prefers an `astream` method.
     """
 
     def respond(self, request: ModelRequest) -> ModelResponse | Awaitable[ModelResponse]:

@@ -59,7 +59,11 @@ class ApprovalEvent:
 
 @dataclass(frozen=True)
 class TaskResult:
-    """`reason` tells the user why a task that is not completed stopped."""
+    """What came of one turn.
+
+    `output` is the model's last answer, and `results` has the result of each call. If `status` is
+    not `completed`, `reason` tells the user why the task stopped.
+    """
 
     output: str
     status: Status
@@ -71,3 +75,4 @@ class TaskResult:
 Event: TypeAlias = (
     TextEvent | CallEvent | DecisionEvent | ResultEvent | PhaseEvent | ApprovalEvent | TaskResult
 )
+"""Anything that `Task.stream` yields."""

@@ -97,10 +97,11 @@ class Task:
         keep_intent: bool | None = None,
         intent_ids: Iterable[str] | None = None,
     ) -> TaskResult:
-        """`keep_intent` and `intent_ids` go to `begin_request`.
+        """Run one user's turn, until the model has finished or must stop.
 
-        By default the turn starts locked, unless the host has just set it up itself (with a
-        handshake or `begin_request`), or the last one stopped for the user or on an error.
+        The turn starts locked, unless you have just set it up yourself, with a handshake or
+        `begin_request`, or the last turn was interrupted. To decide for yourself, pass
+        `keep_intent` or `intent_ids`, which go to `begin_request`.
         """
         return _last(self._events(partial(self._begin, prompt, keep_intent, intent_ids), False))
 

@@ -14,7 +14,10 @@ from hookengine.hookspecs import hookimpl
 
 
 class Recorder:
-    """Pass it in `plugins=`. A failed assertion prints the timeline, with each deciding rule."""
+    """A plugin that notes all that an engine does, for a test to assert on.
+
+    Pass it in `plugins=`. A failed assertion prints the timeline, with each deciding rule.
+    """
 
     def __init__(self) -> None:
         self.transitions: list[Transition] = []

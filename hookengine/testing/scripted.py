@@ -15,9 +15,10 @@ Step = str | ToolCall | Sequence[ToolCall]
 
 
 class ScriptedModel:
-    """Takes one item for each response: a text, a `ToolCall`, or a list of calls.
+    """A model for tests, which plays a script.
 
-    `requests` keeps what `Task` has sent it, and `offered` the names of the tools in each request.
+    Each item of the script is one response: a text, a `ToolCall`, or a list of calls. `requests`
+    keeps what `Task` has sent it, and `offered` the names of the tools in each request.
     """
 
     def __init__(self, script: Iterable[Step]) -> None:

@@ -48,10 +48,11 @@ class Budget(Settings):
 
 
 class Intent(Settings):
-    """Takes the keys of an entry in the intents file. Unknown ones are kept in `model_extra`.
+    """One piece of work, with what the model may do for it.
 
-    `tools` and `commands` are None when they are left out, which restricts nothing. Empty,
-    they grant nothing.
+    It takes the keys of an entry in the intents file, and keeps unknown ones in `model_extra`.
+    `tools` and `commands` are None when they are left out, which allows all. An empty list allows
+    none.
     """
 
     model_config = ConfigDict(extra="allow")

@@ -164,7 +164,7 @@ _Workflow = Annotated[tuple[Phase, ...], BeforeValidator(read_workflow)]
 
 
 class Policy(Settings):
-    """Takes the keys of `.orchestration/policy.yaml`."""
+    """The rules that hold under every intent. It takes the keys of `policy.yaml`."""
 
     # Defaults are not validated, which spares a hook process four schemas.
     toolsets: ByName[ByName[Traits]] = Field(default_factory=dict)

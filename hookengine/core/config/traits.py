@@ -36,6 +36,7 @@ COMMAND_CLASSIFICATION: Mapping[str, ToolClassification] = MappingProxyType(
     dict.fromkeys(_SAFE.split(), ToolClassification.SAFE)
     | dict.fromkeys(_DESTRUCTIVE.split(), ToolClassification.DESTRUCTIVE)
 )
+"""The classification of common tools by name, for those that do not set their own."""
 
 
 def _read_safe_when(value: Any) -> Any:

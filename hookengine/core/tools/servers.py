@@ -83,7 +83,8 @@ def server_tool(
 ) -> Tool:
     """A tool of an untrusted server. Put it in a `Toolset` with the server's name.
 
-    Its name and its hint confer nothing, unless the policy's `mcp` section trusts that server.
+    It is DESTRUCTIVE whatever its name and its hint say, unless the policy's `mcp` section trusts
+    that server.
     """
     return ServerTool(name, description, parameters, read_only_hint=read_only_hint)
 
