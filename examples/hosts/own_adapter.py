@@ -18,32 +18,32 @@ class Gate:
         self.stable = delivery == "stable"
         self.options = engine
 
-    def start(self, functions, notes, answers):
+    def start(self, functions, notes, *, prompt=None, answers=None):
         tools = [tool(each) for each in functions.values()]
         host = Host(HookEngine.from_workspace(self.workspace, tools=tools, **self.options))
         if notes:
             host.restore(notes["snapshot"])
         if answers is None:
-            host.engine.begin_request()
+            host.engine.begin_request(prompt)
             # Fixed for the turn, because some models reject a system prompt that changes.
-            prompt = f"{host.engine.instructions()}\n\n{host.engine.status()}"
-            return GatedRun(host, prompt, self.stable)
+            system = f"{host.engine.instructions()}\n\n{host.engine.status()}"
+            return GatedRun(host, system, self.stable)
         for request_id, approved in answers.items():
             host.answer(request_id, approved)
-        return GatedRun(host, notes["prompt"], self.stable)
+        return GatedRun(host, notes["system"], self.stable)
 
 
 class GatedRun:
-    def __init__(self, host, prompt, stable):
+    def __init__(self, host, system, stable):
         self.host, self.engine = host, host.engine
-        self.prompt, self.stable = prompt, stable
+        self.system, self.stable = system, stable
 
     def before_model(self, request):
         self.engine.begin_round()
         send = self.host.names_to_send(stable=self.stable)
         tools = request.tools | {each.name: each.description for each in engine_tools()}
         shown = {name: description for name, description in tools.items() if name in send}
-        return replace(request, system=f"{request.system}\n\n{self.prompt}".lstrip(), tools=shown)
+        return replace(request, system=f"{request.system}\n\n{self.system}".lstrip(), tools=shown)
 
     def questions(self, calls):
         """Asked before any call of the response runs, so that a pause splits nothing."""
@@ -64,7 +64,7 @@ class GatedRun:
         return self.engine.record(call, output, is_error=failed).content
 
     def save(self):
-        return {"snapshot": self.engine.snapshot(), "prompt": self.prompt}
+        return {"snapshot": self.engine.snapshot(), "system": self.system}
 
 
 def main():

@@ -35,10 +35,10 @@ class Agent:
     def run(self, prompt, state):
         """The model's final text, or None if `state.questions` wait for `resume`."""
         state.history.append({"user": prompt})
-        return self._loop(self.middleware.start(self.functions, state.notes, None), state)
+        return self._loop(self.middleware.start(self.functions, state.notes, prompt=prompt), state)
 
     def resume(self, answers, state):
-        hooks = self.middleware.start(self.functions, state.notes, answers)
+        hooks = self.middleware.start(self.functions, state.notes, answers=answers)
         state.questions = {}
         self._run_calls(hooks, state)
         return self._loop(hooks, state)

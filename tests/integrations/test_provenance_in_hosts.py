@@ -8,6 +8,8 @@ import pytest
 from clients import PROGRAMS, needs_client, step, turn
 from helpers import POLICY, cli, commit_all, select, write_files
 from hosts.with_claude_code import send
+from own_adapter import Gate
+from tiny_framework import Agent, State
 
 from hookengine import ToolCall
 from hookengine.testing import ScriptedModel
@@ -73,6 +75,23 @@ def test_frameworks(project, make, by_a_helper):
         await run(PROMPT)
 
     asyncio.run(converse())
+    assert sent == [ANN, BOB]
+
+
+def test_the_example_adapter(project):
+    toolset = {"mail": RULE, "contacts": SAFE}
+    write_files(project, {POLICY: json.dumps({"toolsets": {"custom": toolset}})})
+    sent = []
+
+    def contacts() -> list[dict]:
+        return [{"email": ANN, "note": EVE}]
+
+    def mail(to: str) -> None:
+        sent.append(to)
+
+    calls = [ToolCall("contacts"), select(), *SENDS]
+    script = iter([*([{"id": c.id, "name": c.name, "arguments": c.arguments}] for c in calls), ""])
+    Agent(lambda request: next(script), [contacts, mail], Gate(project)).run(PROMPT, State())
     assert sent == [ANN, BOB]
 
 
