@@ -15,8 +15,7 @@ from fake_api import FakeApi
 from helpers import REPO, cli, needs, write_files
 from jsonschema import Draft7Validator
 
-import hookengine
-from hookengine import events, hookspecs, hosting, load_intents, load_policy, providers, testing
+from hookengine import load_intents, load_policy
 from hookengine.cli.app import app
 from hookengine.engine.state.machine import MACHINE
 from hookengine.workspace.schemas import schema_text
@@ -132,16 +131,6 @@ def test_the_table_of_states_is_the_machine():
         for edges in event.transitions.values()
         for edge in edges
     }
-
-
-def test_the_reference_has_every_public_name_and_hook():
-    pages = "".join(page.read_text(encoding="utf-8") for page in REPO.glob("docs/reference/*.md"))
-    listed = set(re.findall(r"^::: hookengine\S*\.(\w+)$", pages, re.M))
-    public = {
-        name for each in (hookengine, events, hosting, providers, testing) for name in each.__all__
-    }
-    hooks = {name for name, each in vars(hookspecs).items() if hasattr(each, "hookengine_spec")}
-    assert hooks and (public | hooks) - listed == set()
 
 
 @each_of(PAGES)

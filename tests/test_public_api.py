@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import importlib
 import inspect
+import re
 import subprocess
 import sys
 import typing
@@ -26,6 +27,7 @@ from hookengine import (
     tool,
 )
 from hookengine.engine.options import OptionsWithTools
+from hookengine.engine.plugin_checks import HOOK_NAMES
 
 MODULES = [
     "hookengine",
@@ -34,6 +36,14 @@ MODULES = [
     "hookengine.testing",
     "hookengine.providers",
 ]
+
+
+def test_the_reference_has_every_public_name_and_hook():
+    pages = "".join(page.read_text(encoding="utf-8") for page in REPO.glob("docs/reference/*.md"))
+    listed = set(re.findall(r"^::: hookengine\S*\.(\w+)$", pages, re.M))
+    public = {name for each in MODULES for name in importlib.import_module(each).__all__}
+    hooks = set(HOOK_NAMES)
+    assert hooks and (public | hooks) - listed == set()
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -79,6 +79,8 @@ def _glob_in_words(glob: str) -> str:
     return f"{glob} (every file in the workspace)" if is_all else glob
 
 
-# Asks the user, and may be async. Only True approves. Text means no, and is the user's reason.
 Approver: TypeAlias = Callable[[ApprovalRequest], bool | str | Awaitable[bool | str]]
-"""Your function that asks the user. Only True approves, and text is the reason for a no."""
+"""Your function, sync or async, that asks the user.
+
+Only True approves, and text is the reason for a no.
+"""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from itertools import product
 
 import pytest
 from clients import PROGRAMS, needs_client, step, turn
@@ -47,8 +48,22 @@ def with_openai_agents(project, script, tools):
     return lambda prompt: agents.Runner.run(gated(agent, project), prompt)
 
 
-@pytest.mark.parametrize("make", [with_pydantic_ai, with_langchain, with_openai_agents])
-@pytest.mark.parametrize("by_a_helper", [False, True])
+def with_the_example_adapter(project, script, tools):
+    *calls, answer = script
+    said = iter(
+        [*([{"id": c.id, "name": c.name, "arguments": c.arguments}] for c in calls), answer]
+    )
+    agent = Agent(lambda request: next(said), tools, Gate(project))
+    return lambda prompt: asyncio.to_thread(agent.run, prompt, State())
+
+
+@pytest.mark.parametrize(
+    ("make", "by_a_helper"),
+    [
+        *product([with_pydantic_ai, with_langchain, with_openai_agents], [False, True]),
+        (with_the_example_adapter, False),  # Its framework has no sub-agents.
+    ],
+)
 def test_frameworks(project, make, by_a_helper):
     toolset = {"mail": RULE, "contacts": SAFE, "helper": SAFE}
     write_files(project, {POLICY: json.dumps({"toolsets": {"custom": toolset}})})
@@ -75,23 +90,6 @@ def test_frameworks(project, make, by_a_helper):
         await run(PROMPT)
 
     asyncio.run(converse())
-    assert sent == [ANN, BOB]
-
-
-def test_the_example_adapter(project):
-    toolset = {"mail": RULE, "contacts": SAFE}
-    write_files(project, {POLICY: json.dumps({"toolsets": {"custom": toolset}})})
-    sent = []
-
-    def contacts() -> list[dict]:
-        return [{"email": ANN, "note": EVE}]
-
-    def mail(to: str) -> None:
-        sent.append(to)
-
-    calls = [ToolCall("contacts"), select(), *SENDS]
-    script = iter([*([{"id": c.id, "name": c.name, "arguments": c.arguments}] for c in calls), ""])
-    Agent(lambda request: next(script), [contacts, mail], Gate(project)).run(PROMPT, State())
     assert sent == [ANN, BOB]
 
 
