@@ -70,6 +70,9 @@ class HookEngineCapability(AbstractCapability[Any]):
         self._others: list[Tool] = []
         self._handshake: ToolsetTool[Any] | None = None
         self._output: tuple[ToolCall, Any] | None = None
+        # The tools that another capability has kept from the model, and whether it has called one.
+        self._hidden_by_others: frozenset[str] = frozenset()
+        self._called_one_of_them = True
 
     async def run_manual(
         self,
@@ -132,6 +135,7 @@ class HookEngineCapability(AbstractCapability[Any]):
         send, gated = await run.host.aside(run.to_send), {each.name for each in self._others}
         for finder in (each for each in _finders(ctx).values() if hasattr(each, "corpus")):
             finder.corpus[:] = [each for each in finder.corpus if each.name in send]
+        self._hidden_by_others = send - {each.name for each in asked.function_tools} - gated
         parameters = replace(
             asked,
             function_tools=[each for each in asked.function_tools if each.name in send],
@@ -150,8 +154,18 @@ class HookEngineCapability(AbstractCapability[Any]):
             if registered is not None and self._handshake and call.tool_name not in registered:
                 stand_in = replace(self._handshake.tool_def, name=call.tool_name)
                 registered[call.tool_name] = replace(self._handshake, tool_def=stand_in)
+        called = (call.tool_name for call in response.tool_calls)
+        self._called_one_of_them = not self._hidden_by_others.isdisjoint(called)
         self._save(ctx, response)
         return response
+
+    async def _refuses_calls_to_withdrawn_tools(self, ctx: Context) -> bool:
+        """Leave a call of a tool that the gate has hidden to the gate.
+
+        From 2.84 on, the framework would answer it without the way out, and end the run when it
+        is repeated. It asks this for a whole response, and still refuses what others have hidden.
+        """
+        return self._called_one_of_them
 
     async def before_tool_validate(
         self, ctx: Context, *, call: ToolCallPart, tool_def: ai.ToolDefinition, args: Any

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from dataclasses import replace
 
 import pytest
 from helpers import INTENTS, POLICY, REPO, in_process, ledger, plugin, select, write_files
@@ -89,6 +90,21 @@ class TestPydanticAi:
         return ai.Agent(
             with_pydantic_ai.scripted(script, played), capabilities=capabilities, **keywords
         )
+
+    def test_a_tool_that_another_capability_has_withdrawn_stays_refused(self, project):
+        if not hasattr(ai.capabilities.AbstractCapability, "_refuses_calls_to_withdrawn_tools"):
+            pytest.skip("this release of pydantic-ai withdraws no tools")
+
+        def without_save(ctx, request):
+            asked = request.model_request_parameters
+            kept = [each for each in asked.function_tools if each.name != "save" or not played.ran]
+            return replace(request, model_request_parameters=replace(asked, function_tools=kept))
+
+        played, hooks = Played(), [ai.capabilities.Hooks(before_model_request=without_save)]
+        script = [[select()], [save()], [save("src/late")]]
+        agent = self.agent(project, script, played, tools=played.functions(), capabilities=hooks)
+        agent.run_sync("go")
+        assert played.ran == [["save", {"path": "src/a"}]]
 
     def test_an_output_function_is_gated_and_a_plain_output_is_not(self, project):
         played = Played()
