@@ -15,6 +15,8 @@ os.environ.update(
     # Tests talk to loopback only, and must not pick up the user's git settings.
     NO_PROXY="127.0.0.1,localhost",
     GIT_CONFIG_GLOBAL=os.devnull,
+    # Nor the user's shell, which decides how commands are read.
+    SHELL="/bin/bash",
     GIT_AUTHOR_NAME="test",
     GIT_AUTHOR_EMAIL="test@example.com",
     GIT_COMMITTER_NAME="test",

@@ -91,6 +91,7 @@ class Walker:
                 and not hides_variable(policy, name)
             )
         )
+        findings.home = self.inherited.text_of("HOME")
         self._disk = disk
         # Every change to a variable so far. A loop may be left after any of those in it.
         self._changes: list[Change] = []

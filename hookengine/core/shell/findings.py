@@ -53,6 +53,8 @@ class Step(NamedTuple):
 class Findings:
     def __init__(self, source: str) -> None:
         self.source = source
+        # What `~` stands for in the command, where that is known.
+        self.home: str | None = None
         self.writes: list[Write] = []
         # Those of the writes that take an opaque command's output.
         self.outputs: set[Write] = set()
