@@ -132,11 +132,19 @@ _CONFIG = Syntax(
     "list/l get get-all get-regexp get-urlmatch global local system worktree file/f show-origin "
     "show-scope name-only null bool int type= default= includes all",
 )
+# To these, all that follows `--` is a path. Others may hand it on to a command that takes it for
+# options, as `git stash list` does to `git log`.
+_STOP_AT_DASHES = {
+    *"log show diff whatchanged rev-list diff-tree diff-files diff-index shortlog grep".split(),
+    *"rev-parse check-attr check-ignore status ls-files ls-tree".split(),
+}
 # These placeholders have gpg check a signature.
 _RUNS_GPG = re.compile(r"%[-+ ]?G|%\(\*?signature|^-?\*?signature")
 
 
 def only_reads(name: str, args: list[Word]) -> bool:
+    if any(word.may_be_option or word.text[:1] == "-" for word in handed_on(name, args)):
+        return False
     if name in ALWAYS_READERS:
         # In first place, the variable might be `--help`, which starts a viewer.
         known = [word if word.known or not at else Word("x") for at, word in enumerate(args)]
@@ -153,6 +161,16 @@ def only_reads(name: str, args: list[Word]) -> bool:
         parsed = _SYMBOLIC_REF.parse(args)
         return parsed is not None and [word.fixed for word in parsed.operands] == [True]
     return name == "config" and reads_config(args)
+
+
+def handed_on(name: str, args: list[Word]) -> list[Word]:
+    """The words after `--` that may be read as options all the same."""
+    if name in _STOP_AT_DASHES or Word("--") not in args:
+        return []
+    words = args[args.index(Word("--")) + 1 :]
+    # In `git blame -- FILE REVISION`, only the first is a path.
+    starts_with_path = name in ("blame", "annotate") and words and not words[0].splits
+    return words[1:] if starts_with_path and words[0].glob is None else words
 
 
 def reads_config(args: list[Word]) -> bool:

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from hookengine.core.shell.git_reading import handed_on
 from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.options import Syntax
 from hookengine.core.shell.patching import git_apply
@@ -31,8 +32,9 @@ _CHANGE_THE_INDEX = {"add", "stage", "rm", "mv", "restore", "reset", "update-ind
 
 
 def report_writes(name: str, args: list[Word], invocation: Invocation) -> None:
-    for output in _OUTPUT.skim(args).values("output"):
-        invocation.write(output, Kind.CONTENT)
+    for words in (args, [each for each in handed_on(name, args) if each != Word("--")]):
+        for output in _OUTPUT.skim(words).values("output"):
+            invocation.write(output, Kind.CONTENT)
     if name in _RULES:
         _RULES[name](args, invocation)
     if name in _CHANGE_THE_INDEX and not (name == "reset" and _RESET.skim(args).has("hard")):
