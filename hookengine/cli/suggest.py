@@ -113,11 +113,17 @@ def _intents(seen: _Seen) -> Iterator[str]:
     lists = {
         "owned_scope": _scope(seen.paths),
         "tools": sorted(tools),
-        "commands": sorted(seen.commands),
+        "commands": sorted(set(map(_without_waiver, seen.commands))),
     }
     for key, items in lists.items():
         yield f"    {key}:" + " []" * (not items)
         yield from (f"      - {_yaml(each)}" for each in items)
+
+
+def _without_waiver(entry: str) -> str:
+    """`git clean` would let git throw away anybody's work. With a wildcard it only lets it run."""
+    is_git = re.fullmatch(r"git (?:am|apply|clean)", entry) is not None
+    return f"{entry}*" if is_git else entry
 
 
 def _scope(paths: Iterable[str]) -> list[str]:

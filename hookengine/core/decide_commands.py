@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from hookengine.core.calls import Decision, refuse
-from hookengine.core.decide_paths import KEPT_WHILE_OBSERVING, may_write, out_of_scope, protected
+from hookengine.core.decide_hazards import (
+    SPELL_OUT,
+    lasting_objection_to_hazard,
+    objection_to_hazard,
+)
+from hookengine.core.decide_paths import may_write
 from hookengine.core.grants import Grant, Restriction
-from hookengine.core.shell.allowing import names, names_hazard, passing_spelling
+from hookengine.core.shell.allowing import names, passing_spelling
 from hookengine.core.shell.barring import Barred, exclusion_of, find_barred, may_run
-from hookengine.core.shell.findings import Findings, Form, Hazard, spelled
+from hookengine.core.shell.findings import Findings, Form, spelled
 from hookengine.core.text import listing, quoted, sentence, shorten
-from hookengine.core.writes import Disk, Kind, Landings, Write
+from hookengine.core.writes import Disk
 
 _FORBIDDEN_COMMAND = refuse(
     "command",
@@ -19,16 +22,15 @@ _FORBIDDEN_COMMAND = refuse(
     "This command does, or might do, something that is not allowed. Do not look for another "
     "way; finish the rest and tell the user.",
 )
-_SPELL_OUT = "Spell out each path, in a command of its own if need be."
 
 
 def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
     for hazard in shell.hazards:
-        if (refusal := _hazard(grant, hazard, disk)) is not None:
+        if (refusal := objection_to_hazard(grant, shell, hazard, disk)) is not None:
             return refusal
     if shell.unknown_target is not None:
         message = (
-            f"Cannot tell which files this command writes: {shell.unknown_target}. {_SPELL_OUT}"
+            f"Cannot tell which files this command writes: {shell.unknown_target}. {SPELL_OUT}"
         )
         return refuse("out_of_scope", "shell", message)
     if shell.unparsed is not None:
@@ -50,10 +52,8 @@ def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision 
 
 
 def lasting_objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
-    discards = (disk.discarded(each.discard) for each in shell.hazards if each.discard)
-    for path in (path for paths in discards for path in paths or ()):
-        refusal = protected(grant, _removed(path, disk), disk, only=KEPT_WHILE_OBSERVING)
-        if refusal is not None:
+    for hazard in shell.hazards:
+        if (refusal := lasting_objection_to_hazard(grant, shell, hazard, disk)) is not None:
             return refusal
     stands_in = any(may_run(each, shell) for each in grant.catalog.forbidden_commands)
     return _FORBIDDEN_COMMAND if stands_in else None
@@ -104,32 +104,3 @@ def _planted(grant: Grant, form: Form, disk: Disk) -> str | None:
     return form.shadowed_by or next(
         (each for each in form.runs if may_write(grant, each, disk)), None
     )
-
-
-def _hazard(grant: Grant, hazard: Hazard, disk: Disk) -> Decision | None:
-    """An intent that names the command vouches for it, but cannot speak for a mode or a parent."""
-    naming = [
-        each.rule
-        for each in grant.restrictions
-        if any(names_hazard(entry, hazard) for entry in each.vouching)
-    ]
-    scopes = [(rule, scope) for rule, scope in grant.scopes if rule not in naming]
-    if naming and not scopes:
-        return None
-    paths = None if hazard.discard is None else disk.discarded(hazard.discard)
-    if paths is None:
-        why = hazard.unknown or "git could not say what it would throw away"
-        message = f"Cannot tell which files this command changes: {why}. {_SPELL_OUT}"
-        return refuse("out_of_scope", "shell", message)
-    for path in paths:
-        landings = _removed(path, disk)
-        refusal = None if naming else protected(grant, landings, disk)
-        refusal = out_of_scope(grant, scopes, landings, disk) if refusal is None else refusal
-        if refusal is not None:
-            start = "This would throw away work that is not yours to change."
-            return replace(refusal, message=f"{start} {refusal.message}")
-    return None
-
-
-def _removed(path: str, disk: Disk) -> Landings:
-    return [(Write(end.path or path, Kind.ENTRY), end) for end in disk.removals(path)]

@@ -30,17 +30,30 @@ class Write(NamedTuple):
 
 
 class Discard(NamedTuple):
-    """Uncommitted work that git is told to throw away."""
+    """Uncommitted work that git is told to throw away, or to stash."""
 
-    # All changes to tracked files, those to `paths`, or the untracked files among `paths`.
-    what: Literal["everything", "paths", "untracked"]
+    what: Literal[
+        # All changes to tracked files, those to `paths`, or the untracked files among `paths`.
+        "everything",
+        "paths",
+        "untracked",
+        # What `git status` lists among `paths`.
+        "uncommitted",
+        # What only the stash `revision` holds, or with None any stash.
+        "stashes",
+        # What is uncommitted in the worktrees `paths`, or with none in any linked one.
+        "worktrees",
+    ]
     # What takes its place, if not the index or HEAD.
     revision: str | None = None
     paths: tuple[str, ...] = ()
     # As in `git checkout NAME`, the first word may be a revision or a path.
     ambiguous: bool = False
-    # Those of `git clean`.
+    # Those of `git clean`, or of `git status`.
     options: tuple[str, ...] = ()
+    # Whether it reaches into the submodules among `paths`. "if set" is up to git's settings.
+    submodules: Literal["never", "if set", "too", "only"] = "never"
+    is_stashed: bool = False
     folder: str = ""
 
 
@@ -86,7 +99,7 @@ class Disk(Protocol):
     def removals(self, path: str) -> Iterable[Landing]:
         """The name itself, without following it, and all that is in it."""
 
-    def locate(self, path: str) -> str | None:
+    def locate(self, path: str, *, follow: bool = True) -> str | None:
         """The path from the root after `..` and links, or None if that is outside."""
 
     def real_path(self, path: str, *, follow: bool = True) -> str | None:
@@ -124,7 +137,7 @@ class Disk(Protocol):
 
     def repository(self, folder: str, scratch: Sequence[str]) -> Repository: ...
 
-    def discarded(self, discard: Discard) -> list[str] | None:
+    def discarded(self, discard: Discard, scratch: Sequence[str]) -> list[str] | None:
         """The files and folders that git would throw away, or None if it cannot say."""
 
     def from_root(self, pattern: str) -> list[str]:

@@ -16,6 +16,7 @@ from hookengine.core.limits import MAX_FILE_BYTES
 from hookengine.core.writes import Discard, Kind, Landing, Repository, Shape, Write
 from hookengine.workspace import listing, repositories
 from hookengine.workspace.direct_paths import is_direct_file
+from hookengine.workspace.discards import discarded
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
 from hookengine.workspace.scratch import Scratch, is_within, scratch_folders
 from hookengine.workspace.worktrees import Checkout
@@ -206,9 +207,11 @@ class Workspace:
     def ignore_rules(self, folder: str, paths: Sequence[str]) -> dict[str, bool]:
         return repositories.ignore_rules(self.absolute(folder), paths)
 
-    def discarded(self, discard: Discard) -> list[str] | None:
+    def discarded(self, discard: Discard, scratch: Sequence[str]) -> list[str] | None:
         real = self._resolve(discard.folder, True)[0]
-        return None if real is None else repositories.discarded(real, discard)
+        if real is None:
+            return None
+        return discarded(real, discard, lambda folder: self.repository(folder, scratch).trusted)
 
     def _is_open(self, path: str, scratch: Sequence[str]) -> bool:
         """Whether some intent could let a model write there."""

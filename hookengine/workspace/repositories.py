@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hookengine.core.text import unquote_git_name
-from hookengine.core.writes import Discard, Repository
+from hookengine.core.writes import Repository
 
 _SETTING = re.compile(
     r'^[ \t]*(?:\[.*\][ \t]*)?(path|hookspath)[ \t]*=[ \t]*"?([^"#;\r\n]*)', re.I | re.M
@@ -94,62 +93,6 @@ def ignore_rules(folder: str, paths: Sequence[str]) -> dict[str, bool]:
         path.removeprefix("./"): not pattern.startswith("!")
         for pattern, path in zip(fields[2::4], fields[3::4], strict=False)
     }
-
-
-def discarded(folder: str, discard: Discard) -> list[str] | None:
-    found = find(folder)
-    if found is None or found.top is None or not os.path.isdir(folder):
-        return []
-    if discard.what == "untracked":
-        return _cleaned(folder, discard)
-    revision, paths = discard.revision, discard.paths
-    if discard.what == "everything":
-        if revision is not None and not _is_revision(folder, revision):
-            if discard.ambiguous and os.path.lexists(os.path.join(folder, revision)):
-                return []  # It is a path, and is asked about as one.
-            revision = None
-    elif discard.ambiguous and _is_revision(folder, paths[0]):
-        revision, paths = paths[0], paths[1:]
-    if discard.what == "paths" and not paths:
-        return []
-    status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-uno"]
-    changed = ask(folder, *status, "--", *paths)
-    differing = _differing(folder, revision, paths, only_new=discard.what == "everything")
-    if changed is None or differing is None:
-        return None
-    from_index = discard.what == "paths" and revision is None
-    names = [
-        each[3:] for each in changed.split("\0") if each and not (from_index and each[1] == " ")
-    ]
-    if discard.what == "everything":
-        # A file that the revision has and HEAD lacks replaces an untracked one.
-        differing = [each for each in differing if os.path.lexists(found.top / each)]
-    return [str(found.top / name) for name in (*names, *differing)]
-
-
-def _cleaned(folder: str, discard: Discard) -> list[str] | None:
-    listing = ask(folder, "clean", "--dry-run", *discard.options, "--", *discard.paths)
-    if listing is None:
-        return None
-    names = re.findall(r"^Would remove (.*)", listing, re.MULTILINE)
-    return [os.path.join(folder, unquote_git_name(name)) for name in names]
-
-
-def _is_revision(folder: str, name: str) -> bool:
-    asked = ("rev-parse", "--verify", "--quiet", f"{name}^{{tree}}")
-    return name[:1] not in "-:" and ask(folder, *asked) is not None
-
-
-def _differing(
-    folder: str, revision: str | None, paths: tuple[str, ...], *, only_new: bool
-) -> list[str] | None:
-    if revision is None:
-        return []
-    if not _is_revision(folder, revision):
-        return None
-    options = ["-r", "-z", "--name-only", "--no-renames", *["--diff-filter=A"] * only_new]
-    listing = ask(folder, "diff-tree", *options, "HEAD", revision, "--", *(paths or [":/"]))
-    return None if listing is None else list(filter(None, listing.split("\0")))
 
 
 def _obeyed(found: Found) -> Iterator[Path]:

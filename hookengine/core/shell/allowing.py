@@ -7,11 +7,13 @@ import shlex
 from collections.abc import Sequence
 
 from hookengine.core.command_patterns import CommandPattern, fits_word
-from hookengine.core.shell.findings import Argv, Hazard, program_name
+from hookengine.core.shell.findings import Argv, program_name
+from hookengine.core.shell.git_discarding import spells_the_loss
 from hookengine.core.shell.syntax import Word
 from hookengine.core.shell.words import is_assignment, unquote
 
 _LEAVES_ITS_FOLDER = re.compile(r"(?:\A|[/=\\])\.(?:\.(?:[/\\]|\Z)|[*?\[])")
+_ENDING = re.compile(r"(?::|(?<=\w))\*\Z")
 _LAUNCHER = re.compile(
     r"\A(?:\w+=\S* |\S*python[\d.]* -m |(?:uv|poetry|pipenv) run |npx |pnpm exec )*"
 )
@@ -34,11 +36,16 @@ def names(entry: CommandPattern, argv: Argv) -> bool:
     return bool(entry.words) and not entry.excludes
 
 
-def names_hazard(entry: CommandPattern, hazard: Hazard) -> bool:
-    """Neither a bare `git` nor a wildcard says that `git clean` was thought of."""
-    least = 2 if hazard.argv[0].text == "git" else 1
-    spelled_out = [each for each in entry.words[:least] if "*" not in each.removesuffix(":*")]
-    return len(spelled_out) == least and names(entry, hazard.argv)
+def waives(entry: CommandPattern) -> bool:
+    """Whether it spells out a command that may change files which its text does not name.
+
+    Neither `git`, `git reset` nor a wildcard says that `git reset --hard` was thought of.
+    """
+    is_git = entry.words[:1] == ("git",)
+    head = [each.removesuffix(":*") for each in entry.words[: 1 + is_git]]
+    if len(head) <= is_git or "*" in "".join(head):
+        return False
+    return not is_git or spells_the_loss([_ENDING.sub("", each) for each in entry.words[1:]])
 
 
 def passing_spelling(entries: Sequence[CommandPattern], argv: Argv) -> str | None:

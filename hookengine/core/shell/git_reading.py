@@ -143,7 +143,7 @@ _RUNS_GPG = re.compile(r"%[-+ ]?G|%\(\*?signature|^-?\*?signature")
 
 
 def only_reads(name: str, args: list[Word]) -> bool:
-    if any(word.may_be_option or word.text[:1] == "-" for word in handed_on(name, args)):
+    if any(word.may_be_option or word.text[:1] == "-" for word in options_after_dashes(name, args)):
         return False
     if name in ALWAYS_READERS:
         # In first place, the variable might be `--help`, which starts a viewer.
@@ -163,7 +163,7 @@ def only_reads(name: str, args: list[Word]) -> bool:
     return name == "config" and reads_config(args)
 
 
-def handed_on(name: str, args: list[Word]) -> list[Word]:
+def options_after_dashes(name: str, args: list[Word]) -> list[Word]:
     """The words after `--` that may be read as options all the same."""
     if name in _STOP_AT_DASHES or Word("--") not in args:
         return []

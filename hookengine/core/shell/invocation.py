@@ -8,7 +8,8 @@ from typing import Literal, Protocol
 from hookengine.core.shell.syntax import Word
 from hookengine.core.writes import Discard, Kind
 
-GitChange = Literal["index", "stash"]
+# The index has changed, a stash was made, one was dropped, or a worktree was moved.
+GitChange = Literal["staged", "stash", "dropped", "moved", "index"]
 
 
 class Invocation(Protocol):

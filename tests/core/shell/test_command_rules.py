@@ -262,7 +262,7 @@ def test_a_refusal_gives_the_spelling_that_passes(root, entries, command):
 def test_a_wildcard_does_not_vouch_for_throwing_work_away(root):
     commit_all(root)
     (root / "README.md").write_text("a day of work")
-    for entry, code in (("git *", "out_of_scope"), ("git reset:*", "ok")):
+    for entry, code in (("git *", "out_of_scope"), ("git reset --hard:*", "ok")):
         engine = active(root, intent={"commands": [entry]})
         assert engine.check(shell("git reset --hard")).code == code
 

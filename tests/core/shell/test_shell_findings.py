@@ -264,14 +264,14 @@ git checkout -f main top => paths?:main,top opaque
 git checkout -f main => everything?@main opaque
 git checkout . "$x" => unnamed opaque
 git checkout --pathspec-from-file=x => unnamed opaque
-git checkout -f --recurse-submodules => unnamed opaque
-git switch -f --recurse-submodules x => unnamed opaque
-git reset --hard --recurse-submodules => unnamed opaque
+git checkout -f --recurse-submodules => everything? opaque
+git switch -f --recurse-submodules x => everything@x opaque
+git reset --hard --recurse-submodules => everything opaque
 git switch -f x; git read-tree -u --reset y; git read-tree -u z => everything@x everything@y opaque
 git reset --hard && git clean -ffdx -e a b => everything untracked:b(-d,-f,-f,-x,--exclude=a) opaque
 git reset && git clean -f => unnamed opaque
 git stash apply; git clean -f => unnamed opaque
-git stash; git stash clear => unnamed opaque
+git stash; git stash clear => uncommitted(-uno) unnamed opaque
 git clean -fe -n => untracked(-f,--exclude=-n) opaque
 git clean -n --no-dry-run => untracked opaque
 git clean -f -e "$x" => unnamed opaque

@@ -100,12 +100,12 @@ def test_forms_that_write_no_file_pass(root, command):
         ("curl -o 'src/#1' 'x.test/{a,b}'", "curl"),
         ("wget -i list", "wget"),
         ('git clean -f "$dir"', "git clean"),
-        ("git add -A && git reset --hard", "git reset"),
-        ("git stash -u && git stash drop", "git stash"),
-        ("git stash pop; git checkout .", "git checkout"),
+        ("git add -A && git reset --hard", "git reset --hard"),
+        ("git stash -u && git stash drop", "git stash drop"),
+        ("git stash pop; git checkout .", "git checkout ."),
         ("touch src/.gitignore; git clean -f", "git clean"),
         ("git --work-tree=.. clean -f", "git --work-tree=.. clean"),
-        ("git restore --pathspec-from-file=list", "git restore"),
+        ("git restore --pathspec-from-file=list", "git restore --pathspec-from-file=*"),
     ],
 )
 def test_what_cannot_be_known_needs_the_intent_to_name_the_command(root, command, entry):
@@ -202,7 +202,7 @@ def test_an_entry_lifts_only_its_own_intents_bounds(root):
     reset = shell("git reset --hard")
     assert not active(root, intent={"commands": ["git"]}).check(reset)
     policy = Policy(modes={"narrow": {"write_scope": ["src"]}})
-    engine = active(root, intent={"commands": ["git reset"]}, policy=policy)
+    engine = active(root, intent={"commands": ["git reset --hard"]}, policy=policy)
     assert engine.check(reset)
     assert engine.delegate(owned_scope=["src"]).check(reset).rule == "delegation"
     engine.set_mode("narrow")

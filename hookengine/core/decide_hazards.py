@@ -1,0 +1,101 @@
+"""The checks on commands that change files which their text does not name."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from hookengine.core.calls import Decision, refuse
+from hookengine.core.decide_paths import KEPT_WHILE_OBSERVING, out_of_scope, protected
+from hookengine.core.grants import Grant
+from hookengine.core.shell.allowing import names, waives
+from hookengine.core.shell.findings import Findings, Hazard
+from hookengine.core.shell.git_discarding import at_worst, only_stashes, question
+from hookengine.core.text import quoted
+from hookengine.core.writes import Disk, Kind, Landings, Write
+
+SPELL_OUT = "Spell out each path, in a command of its own if need be."
+_NARROWER = {"stash": "git stash push -u -- PATH", "clean": "git clean -fd -- PATH"}
+
+
+def objection_to_hazard(
+    grant: Grant, shell: Findings, hazard: Hazard, disk: Disk
+) -> Decision | None:
+    """An intent that names the command vouches for it, but cannot speak for a mode or a parent."""
+    paths = _lost(grant, shell, hazard, disk)
+    if only_stashes(hazard.argv):
+        return _takes_kept_file(grant, shell, hazard, paths, disk, KEPT_WHILE_OBSERVING)
+    naming = [
+        each.rule
+        for each in grant.restrictions
+        if any(waives(entry) and names(entry, hazard.argv) for entry in each.vouching)
+    ]
+    scopes = [(rule, scope) for rule, scope in grant.scopes if rule not in naming]
+    is_waived = bool(naming) and not scopes
+    if paths is None and not is_waived:
+        return _cannot_tell(hazard)
+    kept = (*KEPT_WHILE_OBSERVING, "policy:protected")
+    if (refusal := _takes_kept_file(grant, shell, hazard, paths, disk, kept)) is not None:
+        return refusal
+    for path in () if is_waived else paths or ():
+        if (refusal := out_of_scope(grant, scopes, _removed(path, disk), disk)) is not None:
+            start = "This would throw away work that is not yours to change."
+            if hazard.discard is not None and hazard.discard.what == "stashes":
+                start += " Leave the stash, or bring it back with `git stash pop`."
+            return replace(refusal, message=f"{start} {refusal.message}")
+    return None
+
+
+def lasting_objection_to_hazard(
+    grant: Grant, shell: Findings, hazard: Hazard, disk: Disk
+) -> Decision | None:
+    paths = _lost(grant, shell, hazard, disk)
+    refusal = _takes_kept_file(grant, shell, hazard, paths, disk, KEPT_WHILE_OBSERVING)
+    return refusal if refusal is not None and refusal.code == "protected" else None
+
+
+def _lost(grant: Grant, shell: Findings, hazard: Hazard, disk: Disk) -> list[str] | None:
+    discard = question(hazard, shell)
+    return None if discard is None else disk.discarded(discard, grant.catalog.policy.scratch)
+
+
+def _takes_kept_file(
+    grant: Grant,
+    shell: Findings,
+    hazard: Hazard,
+    paths: list[str] | None,
+    disk: Disk,
+    rules: Collection[str],
+) -> Decision | None:
+    """No entry waives this. Where the paths are not known, all that is uncommitted counts."""
+    scratch = grant.catalog.policy.scratch
+    worst = at_worst(hazard.argv, shell) if paths is None else ()
+    for found in (paths or [], *(disk.discarded(each, scratch) for each in worst)):
+        if found is None:
+            return _cannot_tell(hazard)
+        for path in found:
+            if (refusal := protected(grant, _removed(path, disk), disk, only=rules)) is not None:
+                name = disk.locate(path, follow=False) or path
+                return replace(refusal, message=_why_kept(hazard, name, is_sure=not worst))
+    return None
+
+
+def _why_kept(hazard: Hazard, path: str, *, is_sure: bool) -> str:
+    problem = (
+        f"This {'would' if is_sure else 'might'} take away uncommitted work in {quoted(path)}, "
+        "which is protected, whatever the intent."
+    )
+    if hazard.discard is not None and hazard.discard.what in ("stashes", "worktrees"):
+        return f"{problem} Leave that to the user."
+    example = _NARROWER.get(hazard.argv[1].text, "git restore -- PATH")
+    return f"{problem} Name only the paths that you mean, in a command of its own: `{example}`."
+
+
+def _cannot_tell(hazard: Hazard) -> Decision:
+    why = hazard.unknown or "git could not say what it would throw away"
+    message = f"Cannot tell which files this command changes: {why}. {SPELL_OUT}"
+    return refuse("out_of_scope", "shell", message)
+
+
+def _removed(path: str, disk: Disk) -> Landings:
+    return [(Write(end.path or path, Kind.ENTRY), end) for end in disk.removals(path)]
