@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePath
 
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.effects import Effects
@@ -18,6 +19,7 @@ KEPT_WHILE_OBSERVING = ("protected", "policy:unreadable")
 
 # Looking an enum's member up is slow enough to show in `check`.
 _FILE = Shape.FILE
+_MOST_COMPARED = 200
 _STAY = "Stay inside it, or ask the user to widen it."
 
 
@@ -70,7 +72,7 @@ def protected(
         elif only and disk.reaches_the_gate(write):
             path, rule = write.path, "protected"
         else:
-            path, rule = write.path, _keeping_rule(grant, write, disk, "policy:")
+            path, rule = _keeping_rule(grant, write, landings, disk, "policy:")
         if rule and (rule in only or not only):
             message = (
                 f"{quoted(path)} is protected, whatever the intent. Ask the user to change it."
@@ -82,7 +84,7 @@ def protected(
 def out_of_scope(grant: Grant, scopes: Scopes, landings: Landings, disk: Disk) -> Decision | None:
     for write, (path, shape) in landings:
         if path is None:
-            if (refusal := _outside_workspace(grant, write, disk)) is not None:
+            if (refusal := _outside_workspace(grant, write, landings, disk)) is not None:
                 return refusal
             continue
         for rule, scope in scopes:
@@ -116,27 +118,57 @@ def read_paths(entry: Entry, effects: Effects) -> Iterator[str]:
                 yield encodable(each)
 
 
-def _keeping_rule(grant: Grant, write: Write, disk: Disk, kind: str) -> str | None:
-    """The rule that names this path outside the workspace, or something in it."""
-    is_within_reach = (
-        grant.catalog.policy.scratch or grant.catalog.keeps_notes or not grant.is_enforced
-    )
+def _keeping_rule(
+    grant: Grant, write: Write, landings: Landings, disk: Disk, kind: str
+) -> tuple[str, str | None]:
+    """This path outside the workspace, or something in it, and the rule that names that."""
+    scratch = grant.catalog.policy.scratch
+    is_within_reach = scratch or grant.catalog.keeps_notes or not grant.is_enforced
     real = disk.real_path(write.path) if is_within_reach else None
     if real is None:
-        return None
+        return write.path, None
     lists = [(rule, each) for rule, each in grant.kept_outside if rule.startswith(kind)]
-    if kind == "policy:" and grant.unreadable is not None:
-        if grant.unreadable.covers(write.path):
-            return "policy:unreadable"
-        lists.append(("policy:unreadable", grant.unreadable.absolute))
-    path = real.replace("\\", "/").lstrip("/")
-    for rule, each in lists:
-        if each.covers(path) or (write.kind is Kind.ENTRY and each.listed.reach_into(fold(path))):
-            return rule
-    return None
+    secrets = grant.unreadable if kind == "policy:" else None
+    if secrets is not None:
+        if secrets.covers(write.path):
+            return write.path, "policy:unreadable"
+        lists.append(("policy:unreadable", secrets.absolute))
+    inside = disk.carried(write, scratch) if lists and write.kind is Kind.ENTRY else []
+    for path in (real, *(inside or ())):
+        if secrets is not None and secrets.covers_real(path):
+            return path, "policy:unreadable"
+        for rule, each in lists:
+            if each.covers(_from_the_top(path)):
+                return write.path if path == real else path, rule
+    for rule, each in lists if write.kind is Kind.ENTRY else ():
+        may_hold = each.listed.reach_into(fold(_from_the_top(real)))
+        if may_hold and (inside is None or _may_bring_more(write, landings, disk)):
+            return write.path, rule
+    return write.path, None
 
 
-def _outside_workspace(grant: Grant, write: Write, disk: Disk) -> Decision | None:
+def _from_the_top(real: str) -> str:
+    return real.replace("\\", "/").lstrip("/")
+
+
+def _may_bring_more(write: Write, landings: Landings, disk: Disk) -> bool:
+    """Whether its source may be a folder with other files in it by the time that it is read."""
+    if write.source is None or not disk.exists(write.source):
+        return write.source is not None
+    source = PurePath(disk.real_path(write.source) or "")
+    others = {each for each, _ in landings if each.source or each.kind is not Kind.ENTRY}
+    if len(others) > _MOST_COMPARED:
+        return True
+    written = ((each, PurePath(disk.real_path(each.path) or "")) for each in others)
+    return any(
+        source in path.parents or (each.source is not None and source.is_relative_to(path))
+        for each, path in written
+    )
+
+
+def _outside_workspace(
+    grant: Grant, write: Write, landings: Landings, disk: Disk
+) -> Decision | None:
     scratch, start = grant.catalog.policy.scratch, f"{quoted(write.path)} is outside the workspace"
     if not scratch:
         return refuse("out_of_scope", "workspace", f"{start}. Write inside your scope.")
@@ -145,10 +177,10 @@ def _outside_workspace(grant: Grant, write: Write, disk: Disk) -> Decision | Non
             start = f"{quoted(write.path)} cannot be written"
         message = f"{start}, and {why}. Write inside your scope, or below {listing(scratch)}."
         return refuse("out_of_scope", "workspace", message)
-    excluding = _keeping_rule(grant, write, disk, "intent:")
+    kept, excluding = _keeping_rule(grant, write, landings, disk, "intent:")
     for rule, scope in grant.scopes:
         if rule == excluding or not rule.startswith("intent:"):
-            return _outside_scope(quoted(write.path), rule, scope)
+            return _outside_scope(quoted(kept), rule, scope)
     return None if grant.unlocked else refuse("out_of_scope", "workspace", f"{start}.")
 
 

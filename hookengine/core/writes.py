@@ -114,6 +114,12 @@ class Disk(Protocol):
     def why_not_scratch(self, write: Write, scratch: Sequence[str]) -> str | None:
         """None if all that it writes lies in these scratch folders, and is free to write there."""
 
+    def carried(self, write: Write, scratch: Sequence[str]) -> list[str] | None:
+        """The real paths in a folder that it writes as a whole, and those that its source brings.
+
+        None outside these scratch folders.
+        """
+
     def exists(self, path: str) -> bool: ...
 
     def is_folder(self, path: str) -> bool: ...

@@ -18,7 +18,7 @@ from hookengine.workspace import listing, repositories
 from hookengine.workspace.direct_paths import is_direct_file
 from hookengine.workspace.discards import discarded
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
-from hookengine.workspace.scratch import Scratch, is_within, scratch_folders
+from hookengine.workspace.scratch import Scratch, is_within, objection_to_contents, scratch_folders
 from hookengine.workspace.worktrees import Checkout
 from hookengine.workspace.yaml_file import StrPath
 
@@ -111,15 +111,33 @@ class Workspace:
             return problem
         if real != name and space.objection(real, removes=removes):
             return "it is a link that leads out of scratch space"
-        if real is not None and removes and write.source is not None:
+        if real is None or not removes:
+            return None
+        if write.source is None or not self.exists(write.source):
+            return objection_to_contents(real) if self._enters(write) else None
+        for inner, _ in listing.below(self.absolute(write.source)):
             # A tree that is copied onto another writes through the links that are there.
-            for inner, _ in (
-                listing.below(self.absolute(write.source)) if self.is_folder(real) else ()
-            ):
-                path = f"{real}/{inner}"
-                if self.exists(path) and (problem := space.objection(self._resolve(path, True)[0])):
-                    return f"{inner!r} in it cannot be written, because {problem}"
+            path = f"{real}/{inner}"
+            is_doubtful = in_engine_folder(inner) or self.exists(path)
+            if is_doubtful and (problem := space.objection(self._resolve(path, True)[0])):
+                return f"{inner!r} in it cannot be written, because {problem}"
         return None
+
+    def carried(self, write: Write, scratch: Sequence[str]) -> list[str] | None:
+        real = self._resolve(write.path, True)[0]
+        if real is None or not any(
+            is_within(os.path.dirname(real), each) for each in scratch_folders(scratch)
+        ):
+            return None
+        folders = [real] * self._enters(write)
+        folders += [] if write.source is None else [self.absolute(write.source)]
+        return [os.path.join(real, inner) for each in folders for inner, _ in listing.below(each)]
+
+    def _enters(self, write: Write) -> bool:
+        """Removing a link leaves what it leads to, unless a last slash makes it the folder."""
+        return (
+            write.keeps or write.source is not None or not os.path.islink(self.absolute(write.path))
+        )
 
     def landings(self, write: Write) -> Iterable[Landing]:
         if write.source is None and write.kind is not Kind.FOLDER:

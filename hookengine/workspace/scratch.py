@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import stat
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hookengine.core.globs import fold, in_engine_folder
-from hookengine.workspace import repositories
+from hookengine.workspace import listing, repositories
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -41,12 +43,32 @@ class Scratch:
             if removes and is_within(kept, path):
                 return f"it holds {what}"
         if in_engine_folder(path[len(folder) :].replace(os.sep, "/")):
-            return "it holds the settings of a repository or of a gate"
+            return _SETTINGS
         return _why_special(path)
 
 
 _ON_PATH = "a folder on PATH"
 _WORKSPACE = "the workspace"
+_SETTINGS = "it holds the settings of a repository or of a gate"
+_LINKED = "it has another name elsewhere"
+
+
+def objection_to_contents(folder: str) -> str | None:
+    """Why this folder may not be moved, removed or changed as a whole."""
+    # Build tools link their own files to each other. Only a name outside the folder counts.
+    names: dict[tuple[int, int, int], list[str]] = defaultdict(list)
+    for inner, entry in listing.below(folder):
+        if entry is None:
+            return f"{inner!r} in it cannot be listed"
+        problem = _SETTINGS if in_engine_folder(entry.name) else _why_special(entry.path)
+        if problem == _LINKED:
+            with suppress(OSError):
+                status = os.lstat(entry.path)
+                names[status.st_dev, status.st_ino, status.st_nlink].append(inner)
+        elif problem is not None:
+            return f"{inner!r} in it cannot be written, because {problem}"
+    linked = (each[0] for (_, _, count), each in names.items() if len(each) < count)
+    return next((f"{each!r} in it cannot be written, because {_LINKED}" for each in linked), None)
 
 
 def scratch_folders(listed: Sequence[str]) -> list[str]:
@@ -96,6 +118,6 @@ def _why_special(path: str) -> str | None:
     except OSError:
         return None
     if stat.S_ISREG(status.st_mode):
-        return "it has another name elsewhere" if status.st_nlink > 1 else None
+        return _LINKED if status.st_nlink > 1 else None
     is_plain = stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode)
     return None if is_plain else "it is a socket, a pipe or a device"

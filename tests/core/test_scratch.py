@@ -134,6 +134,40 @@ def test_an_absolute_restriction_binds_there(scratch, call):
     assert engine_in(scratch, scope=["**", f"!{path}"]).check(shell(call)).rule == "intent:A"
 
 
+@pytest.mark.parametrize(
+    "name", [".git/HEAD", ".orchestration/x", "a.pem", "a.lock", "own", "hard"]
+)
+@each("""
+rm -rf $TMPDIR/box
+mv $TMPDIR/box $TMPDIR/aside
+chmod -R 777 $TMPDIR/box
+rm -rf $TMPDIR/to-box/
+""")
+def test_a_folder_is_judged_by_what_is_in_it(scratch, command, name):
+    policy = {"unreadable": ["*.pem"], "protected": [f"{scratch}/**/*.lock"]}
+    engine = engine_in(scratch, policy=policy, scope=["src", f"!{scratch}/*/deep/own"])
+    deep = write_files(scratch / "box/deep", {"plain": ""})
+    os.link(deep / "plain", deep / "twin")
+    (scratch / "to-box").symlink_to("box")
+    assert engine.check(shell(command)).message == ""
+    if name == "hard":
+        os.link(scratch / "hard", deep / name)
+    else:
+        write_files(deep, {name: ""})
+    assert f"deep/{name.partition('/')[0]}" in engine.check(shell(command)).message
+    assert engine.check(shell("rm $TMPDIR/to-box"))
+
+
+def test_so_is_one_that_arrives(scratch):
+    engine = engine_in(scratch, policy={"protected": [f"{scratch}/**/*.lock"]})
+    assert engine.check(shell("cp top $TMPDIR/new; cp -r src $TMPDIR/copy"))
+    assert not engine.check(shell("touch src/a.lock; cp -r src $TMPDIR/copy"))
+    assert not engine.check(shell("mkdir src/n; touch src/n/a.lock; mv src/n $TMPDIR/copy"))
+    for folder, name in (("one", "a.lock"), ("two", ".git/config")):
+        write_files(scratch / "up/ws" / folder, {name: ""})
+        assert not engine.check(shell(f"cp -r {folder} $TMPDIR/copy"))
+
+
 def test_a_file_there_cannot_make_a_read_only_command_run_code(scratch):
     engine = engine_in(scratch, locked)
     assert engine.check(shell("pytest --version"))
