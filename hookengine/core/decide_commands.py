@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
+
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.decide_hazards import (
     SPELL_OUT,
@@ -10,9 +13,11 @@ from hookengine.core.decide_hazards import (
 )
 from hookengine.core.decide_paths import may_write
 from hookengine.core.grants import Grant, Restriction
+from hookengine.core.shell.activation import relied_on_by_activation
 from hookengine.core.shell.allowing import names, passing_spelling
 from hookengine.core.shell.barring import Barred, exclusion_of, find_barred, may_run
 from hookengine.core.shell.findings import Findings, Form, spelled
+from hookengine.core.shell.syntax import Word
 from hookengine.core.text import listing, quoted, sentence, shorten
 from hookengine.core.writes import Disk
 
@@ -22,6 +27,7 @@ _FORBIDDEN_COMMAND = refuse(
     "This command does, or might do, something that is not allowed. Do not look for another "
     "way; finish the rest and tell the user.",
 )
+_NAME_IT = "Leave that part out, or spell out the command that it stands for."
 
 
 def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
@@ -42,9 +48,11 @@ def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision 
     catalog = grant.catalog
     if catalog.denied_commands and (barred := find_barred(list(catalog.denied_commands), shell)):
         reason = catalog.redact(catalog.denied_commands[barred.entry])
-        return refuse("command", f"deny:{barred.entry.text}", _denial(barred, "the policy", reason))
-    if any(may_run(each, shell) for each in catalog.forbidden_commands):
-        return _FORBIDDEN_COMMAND
+        return refuse(
+            "command", f"deny:{barred.entry.text}", _denial(barred, shell, "the policy", reason)
+        )
+    if (refusal := _forbidden(grant, shell)) is not None:
+        return refusal
     for each in grant.restrictions:
         if each.commands is not None and (why := _unlisted(grant, each, shell, disk)):
             return refuse("command", each.rule, catalog.redact(why))
@@ -55,8 +63,7 @@ def lasting_objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> D
     for hazard in shell.hazards:
         if (refusal := lasting_objection_to_hazard(grant, shell, hazard, disk)) is not None:
             return refusal
-    stands_in = any(may_run(each, shell) for each in grant.catalog.forbidden_commands)
-    return _FORBIDDEN_COMMAND if stands_in else None
+    return _forbidden(grant, shell)
 
 
 def concern_about_command(grant: Grant, shell: Findings) -> str | None:
@@ -68,11 +75,32 @@ def concern_about_command(grant: Grant, shell: Findings) -> str | None:
     return f"It {verb} {quoted(barred.entry.text)}. {sentence(asked[barred.entry])}".strip()
 
 
-def _denial(barred: Barred, by: str, reason: str) -> str:
+def _forbidden(grant: Grant, shell: Findings) -> Decision | None:
+    """The message never says which command that is, since it stands for a manual-only tool."""
+    entries = [each for each in grant.catalog.forbidden_commands if may_run(each, shell)]
+    if not entries:
+        return None
+    spelt_out = copy(shell)
+    spelt_out.invocations = [argv for argv in shell.invocations if argv[0].known]
+    if any(may_run(each, spelt_out) for each in entries):
+        return _FORBIDDEN_COMMAND
+    message = f"{_unknown_program(shell)} might be something that is not allowed. {_NAME_IT}"
+    return replace(_FORBIDDEN_COMMAND, message=message)
+
+
+def _unknown_program(shell: Findings) -> str:
+    if any(forms[0].argv[0] == Word("eval") for forms in shell.opaque):
+        return "The text that `eval` runs cannot be known beforehand, so it"
+    return "A program or a script here cannot be known beforehand, so it"
+
+
+def _denial(barred: Barred, shell: Findings, by: str, reason: str) -> str:
     typed, entry = quoted(spelled(barred.argv)), quoted(barred.entry.text)
     if barred.is_sure:
         parts = (f"{typed} is denied, because {by} denies {entry}.", sentence(reason))
         return " ".join(filter(None, (*parts, "Do not look for another way to do the same.")))
+    if not barred.argv[0].known:
+        return f"{_unknown_program(shell)} might be {entry}, which {by} denies. {_NAME_IT}"
     parts = (f"{typed} might be {entry}, which {by} denies.", sentence(reason))
     return " ".join(filter(None, (*parts, "If it is not, spell out its words.")))
 
@@ -81,8 +109,16 @@ def _unlisted(grant: Grant, by: Restriction, shell: Findings, disk: Disk) -> str
     """What to tell the model, if the command needs an entry that the intent lacks."""
     entries = by.commands or ()
     if barred := exclusion_of(entries, shell):
-        return _denial(barred, "this intent", "")
+        return _denial(barred, shell, "this intent", "")
+    activates = False
     for forms in shell.opaque:
+        if activates and list(forms[0].argv) == [Word("deactivate")]:
+            continue
+        trusted = relied_on_by_activation(forms[0].argv, shell, disk)
+        own = next((each for each in trusted if may_write(grant, each, disk)), None)
+        if trusted and own is None:
+            activates = True
+            continue
         named = [form for form in forms if any(names(each, form.argv) for each in entries)]
         planted = [_planted(grant, form, disk) for form in named]
         if None in planted:
@@ -92,6 +128,8 @@ def _unlisted(grant: Grant, by: Restriction, shell: Findings, disk: Disk) -> str
         problem = f"{typed} is not among the commands that this intent may run: {allowed}."
         if planted:
             problem = f"{typed} would run {quoted(planted[0])}, and not just the listed program."
+        elif own is not None:
+            problem = f"{typed} needs an entry, because this intent may write {quoted(own)}."
         if spelling := passing_spelling(entries, forms[0].argv):
             return f"{problem} This spelling would pass: {shorten(spelling)}"
         free = "Read-only commands and plain writes inside the scope need no entry."
