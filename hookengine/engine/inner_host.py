@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from hookengine.core.calls import Code, ToolCall
@@ -16,6 +17,7 @@ from hookengine.engine import shown
 from hookengine.engine.host import Host
 from hookengine.engine.state import (
     phasing,
+    running,
     selection,
 )
 
@@ -41,6 +43,10 @@ class InnerHost(Host):
                 f"This takes {PROPOSAL} or {WIDENING}, and `proposals: true` in the policy."
             )
         return self._call_as_host(call).intent
+
+    def in_a_tool(self) -> AbstractContextManager[None]:
+        """Around a tool that the host runs, so that no prompt inside counts as the user's words."""
+        return running.in_a_tool()
 
     @property
     def is_prepared(self) -> bool:

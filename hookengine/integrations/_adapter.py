@@ -19,6 +19,7 @@ from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.inner_host import InnerHost
 from hookengine.engine.output import TextOf
+from hookengine.engine.tangles import untangled
 from hookengine.hosting import as_text, engine_tools
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
@@ -203,8 +204,7 @@ class Run:
         self._set_up = {"mode": settings.get("mode"), "workflow": digest(settings.get("workflow"))}
 
     def begin_request(self, prompt: str = "") -> None:
-        """Inside another agent's tool, the prompt is a model's and vouches for nothing."""
-        self.engine.begin_request("" if calling_run() else prompt, intent_ids=self._intent_ids)
+        self.engine.begin_request(prompt, intent_ids=self._intent_ids)
         self.write_prompt()
 
     def write_prompt(self) -> None:
@@ -255,13 +255,13 @@ class Run:
         return self.record(call, decision.reply or decision.message, is_error=not decision).text
 
     def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
-        given = as_text(output)
+        given = as_text(untangled(output))
         return self._outcome(
             given, self.engine.record(call, TextOf(given, output), is_error=is_error).content
         )
 
     async def arecord(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
-        given = as_text(output)
+        given = as_text(untangled(output))
         result = await self.host.record(call, TextOf(given, output), is_error=is_error)
         return self._outcome(given, result.content)
 
@@ -276,7 +276,8 @@ class Run:
         """Around a tool, so that an agent which it starts finds this run."""
         token = _calling.set(self)
         try:
-            yield
+            with self.host.in_a_tool():
+                yield
         finally:
             _calling.reset(token)
 

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import html
 import re
+import unicodedata
 from collections.abc import Iterator
+from urllib.parse import unquote
+
+from hookengine.core.provenance.numbers import as_dialled
+from hookengine.core.provenance.scripts import UNSPACED, is_foreign_mark
 
 _ENDINGS = frozenset(
     "com org net edu gov mil int info biz name pro mobi app dev page site online website space "
@@ -16,17 +22,25 @@ _ENDINGS = frozenset(
 _OF_FILES = frozenset("py md sh js ts rs rb go cs hs kt db gz xz so mk".split())
 _DOMAIN = r"(?:[\w-]{1,63}\.){1,20}[\w-]{1,63}"
 _ADDRESS = rf"\w[\w.!$%&'\u2019*+=^{{|}}~-]{{0,63}}@{_DOMAIN}"
-_MORE = r":\d|[/?#]\w"
+_MORE = r"\.?(?::\d|/|[?#][=&%/~+!.-]{0,9}\w)"
 # How a link or an address starts.
 _START = re.compile(
     r"(?<![a-z0-9])(?:[a-z][a-z0-9+-]{0,20}:[/\\]{2}|(?:https?|mailto|data|javascript|tel|sms):\S)"
     r"|(?<![\w/])//(?=[\w-]+\.)"
     rf"|(?<![\w.+-])(?P<address>(?>{_ADDRESS}))(?!{_MORE}|@)"
-    rf"|(?<![\w-])(?P<host>{_DOMAIN})(?P<more>{_MORE})?",
+    rf"|(?<![\w-])(?P<host>[\w-]++(?:\.[\w-]++)++)(?P<more>{_MORE})?",
     re.IGNORECASE,
 )
 _URL = re.compile(r"(?i)(https?://)?([a-z0-9.-]+(?::\d+)?)((?:[/?#].*)?)")
-_AFTER_A_LINK = ".,;:!?)]}'\"`*\u2019\u201d"
+_AFTER_A_LINK = ".,;:!?)]}'\"`*_~|"
+_WWW = re.compile(r"(?i)(?<![a-z0-9])www\.")
+# Emphasis, a dash, or the words of a script without blanks, where they can be no part of the host.
+_BEFORE_A_HOST = re.compile(rf"(?i).*[{UNSPACED}][_-]*(?=www\.)|[_-]*")
+_ASCII_HOST = re.compile(r"(?i)(?:[a-z]+://)?[a-z0-9.-]+\.[a-z0-9]+(?::[0-9]+)?")
+# A browser reads each of these as a dot.
+_DOTS = "\u3002\uff0e\uff61"
+# Where a program that shows a text may see a link start or end, though the word goes on.
+_BREAKS = re.compile(r"[\s<>|*~{}!$&=^\u0370-\u1dff\u1f00-\U0010ffff]+")
 
 
 def links_in(text: str) -> Iterator[str]:
@@ -37,18 +51,65 @@ def links_in(text: str) -> Iterator[str]:
 def destinations_in(text: str) -> Iterator[tuple[str, bool]]:
     """Mail addresses and links, each with whether it is a link."""
     for word in re.split(r"[\s<>]+|\]\(", text):
-        for found in _START.finditer(word) if "." in word or ":" in word else ():
-            if found["address"]:
-                yield found["address"], False
-            elif not found["host"] or _is_a_host(found["host"], has_more=bool(found["more"])):
-                yield word[found.start() :].rstrip(_AFTER_A_LINK), True
+        start = len(word)
+        for found, is_link in _starts(word):
+            if is_link:
+                start = found.start() + len((_BEFORE_A_HOST.match(found["host"] or "") or [""])[0])
                 break
+            yield found["address"], False
+        if _hides_a_link(word[:start]):
+            start = 0
+        if start < len(word):
+            yield _without_prose(word[start:]), True
+
+
+def _starts(word: str) -> Iterator[tuple[re.Match[str], bool]]:
+    for found in _START.finditer(word) if "." in word or ":" in word else ():
+        host = (found["host"] or "").rstrip("_-")
+        if found["address"]:
+            yield found, False
+        elif (
+            not found["host"]
+            or _WWW.search(host)
+            or _is_a_host(_without_prose(host.lstrip("_-")), has_more=bool(found["more"]))
+        ):
+            yield found, True
+
+
+def _hides_a_link(word: str) -> bool:
+    """Whether there is one once escapes, invisible letters and other scripts are taken away."""
+    if word.isascii() and not re.search(r"[\\%|*~{}!$&=^]", word):
+        return False
+    shown = unquote(html.unescape(re.sub(r"\\(?=[.:/])", "", word)))
+    if not shown.isascii():
+        shown = unicodedata.normalize("NFKC", shown)
+        shown = "".join(each for each in shown if unicodedata.category(each) != "Cf")
+        shown = re.sub(rf"(?<=[a-zA-Z0-9])[{_DOTS}](?=[a-z0-9]|[A-Z]{{2}})", ".", shown)
+    return any(is_link for each in _BREAKS.split(shown) for _, is_link in _starts(each))
+
+
+def _without_prose(link: str) -> str:
+    """Without the marks at its end, and what a script without blanks goes on to say."""
+    end = len(link)
+    while end and (link[end - 1] in _AFTER_A_LINK or is_foreign_mark(link[end - 1])):
+        end -= 1
+    link = link[:end] or link
+    while end and (is_foreign_mark(link[end - 1]) or re.match(f"[{UNSPACED}]", link[end - 1])):
+        end -= 1
+    kept, prose = link[:end].rstrip(_AFTER_A_LINK), link[end:]
+    if _ASCII_HOST.fullmatch(kept):
+        # After one more dot it would be another host.
+        return link if any(each in link[len(kept) :] for each in f".{_DOTS}") else kept
+    has_a_path = re.search(r"\w/", kept) is not None
+    return kept if has_a_path and prose and is_foreign_mark(prose[0]) else link
 
 
 def folded(value: str) -> str:
     """Only what cannot change where a call lands is folded."""
     if value.isascii() and re.fullmatch(_ADDRESS, value):
         return value.lower()
+    if (number := as_dialled(value)) is not None:
+        return number
     found = _URL.fullmatch(value)
     if found is None or not found[2].isascii():
         return value

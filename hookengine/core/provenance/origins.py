@@ -5,16 +5,17 @@ from __future__ import annotations
 import hashlib
 import json
 from base64 import urlsafe_b64encode
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
 from hookengine.core.config.rules import USER, ArgumentRule
 from hookengine.core.provenance.links import folded, links_in
+from hookengine.core.provenance.numbers import as_amount
 from hookengine.core.provenance.results import as_data, as_one_text, texts_in, values_in
-from hookengine.core.provenance.words import phrases, traces, ways_to_write
+from hookengine.core.provenance.words import may_be_written, phrases, traces
 from hookengine.core.text import jsonable
-from hookengine.core.values import canonical
+from hookengine.core.values import canonical, plain
 
 # Each kind has a cap of its own, so that a long listing cannot push the user's words out.
 MOST_OF_THE_USERS = 10_000
@@ -28,6 +29,12 @@ class Miss(NamedTuple):
 
     value: str
     is_link: bool
+
+
+class _Number(str):
+    """The text of a value that is a number."""
+
+    __slots__ = ()
 
 
 class Origins:
@@ -45,10 +52,9 @@ class Origins:
         pools = {"user": "".join(self._user), "results": "".join(self._results), "written": written}
         return {"key": self._key, **pools}
 
-    def hear_user(self, prompt: str) -> None:
-        found = _first(
-            (self._mark(USER, folded(each)) for each in phrases(prompt)), MOST_OF_THE_USERS
-        )
+    def hear_user(self, prompt: str, but: Callable[[str], bool]) -> None:
+        said = (each for phrase in phrases(prompt) if not but(phrase) for each in _meant(phrase))
+        found = _first((self._mark(USER, each) for each in said), MOST_OF_THE_USERS)
         # Single words go in last, so that they are dropped last.
         _add(self._user, reversed(found), MOST_OF_THE_USERS)
 
@@ -67,7 +73,7 @@ class Origins:
         marks = (
             self._mark(source, folded(value))
             for source, field in sources.items()
-            for value in values_in(data, field)
+            for value in dict.fromkeys(values_in(data, field))
             if not self._may_be_the_models(value)
         )
         _add(self._results, _first(marks, MOST_FROM_RESULTS), MOST_FROM_RESULTS)
@@ -80,9 +86,13 @@ class Origins:
         _add(self._user, approvals, MOST_OF_THE_USERS)
 
     def vouches(self, value: str, sources: Iterable[str]) -> bool:
+        # An earlier release noted a phone number as it was written.
+        spellings = {folded(value), value, *([f"\0{value}"] if isinstance(value, _Number) else ())}
         return any(
-            self._mark(each, folded(value)) in (self._user if each == USER else self._results)
-            for each in sources
+            self._mark(source, each) in (self._user if source == USER else self._results)
+            for source in sources
+            for each in spellings
+            if isinstance(value, _Number) or not each.startswith("\0")
         )
 
     def was_approved(self, tool: str, argument: str, value: str) -> bool:
@@ -90,8 +100,8 @@ class Origins:
 
     def _may_be_the_models(self, value: str) -> bool:
         written = self._written
-        return written is None or any(
-            all(self._mark("", trace) in written for trace in way) for way in ways_to_write(value)
+        return written is None or may_be_written(
+            value, lambda each: self._mark("", each) in written
         )
 
     def _mark(self, source: str, text: str) -> str:
@@ -129,9 +139,19 @@ def _items(value: object) -> Iterator[str]:
             yield from _items(each)
     elif value is not None:
         text = as_one_text(value)
-        yield (
-            json.dumps(canonical(value), sort_keys=True, default=jsonable) if text is None else text
-        )
+        if text is None:
+            yield json.dumps(canonical(value), sort_keys=True, default=jsonable)
+        else:
+            yield text if isinstance(plain(value), str) else _Number(text)
+
+
+def _meant(phrase: str) -> Iterator[str]:
+    """The values that it vouches for. After a NUL stands one that must be a number."""
+    yield folded(phrase)
+    if (amount := as_amount(phrase)) is not None:
+        yield from amount.texts
+        if amount.number not in amount.texts:
+            yield f"\0{amount.number}"
 
 
 def _split(joined: str) -> dict[str, None]:

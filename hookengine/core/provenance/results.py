@@ -1,19 +1,29 @@
-"""The values in a tool's result, or in one of its fields."""
+"""The values in a tool's result, or in one of its fields.
+
+A result may refer to itself or share its parts, so no walk here visits a part twice, or recurses.
+"""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from hookengine.core.limits import MAX_NESTING
-from hookengine.core.values import NotAnObject, canonical, fields_of, plain, steps_of, values_inside
+from hookengine.core.values import canonical, fields_of, plain, steps_of
 
 _SEQUENCES = (list, tuple, set, frozenset)
-# Numbers stay as they are spelt.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+# A number counts as it is spelt, and `40.50` also as 40.5.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=lambda text: (text, float(text)))
 _BLANKS = re.compile(r"\s*")
+# All the keys that MCP gives a result and a block of text. What has any other is a record.
+_OF_A_RESULT = {"content", "structuredContent", "isError", "resultType", "_meta"}
+_OF_A_BLOCK = {"type", "text", "annotations", "_meta", "meta"}
+_OTHER_BLOCKS = ("image", "audio", "file", "resource", "resource_link")
+
+# Each part by its id. Holding the part keeps that id from going to another.
+_Seen = dict[int, object]
 
 
 def as_data(output: object) -> list[object]:
@@ -28,39 +38,82 @@ def values_in(data: list[object], field: str | None) -> Iterator[str]:
     """A field counts at the least depth where the result has it, and not inside other fields."""
     if field is None:
         return texts_in(data)
-    steps, level = steps_of(field), _records(data, 0)
+    seen: _Seen = {}
+    steps, level = steps_of(field), list(_records(data, seen))
     for _ in range(MAX_NESTING):
-        if any(steps[0] in each or field in each for each in level):
-            found = (value for each in level for value in values_inside(each, steps))
-            return texts_in([each for each in found if each is not NotAnObject])
-        level = _records([value for each in level for value in each.values()], 0)
+        if holders := [each for each, has in level if steps[0] in has or field in has]:
+            # A reference back to the record must not make all its other fields count.
+            return texts_in(list(_at(holders, steps)), but=[*data, *holders])
+        level = list(_records([value for _, has in level for value in has.values()], seen))
     return iter(())
 
 
-def texts_in(value: object, *, with_keys: bool = False, depth: int = 0) -> Iterator[str]:
-    """Each text and each number."""
-    if depth > MAX_NESTING + 1:
-        return
-    if (fields := fields_of(value)) is not None:
-        value = [*fields.values(), *(fields if with_keys else ())]
-    if isinstance(value, _SEQUENCES):
-        for each in value:
-            yield from texts_in(each, with_keys=with_keys, depth=depth + 1)
-    elif (text := as_one_text(value)) is not None:
-        yield text
+def texts_in(
+    value: object, *, with_keys: bool = False, but: Iterable[object] = ()
+) -> Iterator[str]:
+    """Each text and each number, other than those in the parts `but`."""
+    seen: _Seen = {id(each): each for each in but}
+    waiting = [value]
+    while waiting:
+        part = waiting.pop()
+        fields = fields_of(part)
+        if fields is None and not isinstance(part, _SEQUENCES):
+            if (text := as_one_text(part)) is not None:
+                yield text
+        elif _is_new(part, seen):
+            inner: Any = (
+                part if fields is None else [*fields.values(), *(fields if with_keys else ())]
+            )
+            waiting += reversed(list(inner))
 
 
 def as_one_text(value: object) -> str | None:
+    if isinstance(value, Collection | Iterator) and not isinstance(value, str | bytes):
+        return None
     simple = canonical(plain(value))
     is_text = isinstance(simple, str | int | float) and not isinstance(simple, bool)
     return str(simple) if is_text else None
 
 
-def _records(value: object, depth: int) -> list[Mapping[Any, Any]]:
-    if isinstance(value, _SEQUENCES) and depth < MAX_NESTING:
-        return [record for each in value for record in _records(each, depth + 1)]
-    fields = fields_of(value)
-    return [] if fields is None else [fields]
+def _is_new(part: object, seen: _Seen) -> bool:
+    is_new = id(part) not in seen
+    seen[id(part)] = part
+    return is_new
+
+
+def _records(values: list[object], seen: _Seen) -> Iterator[tuple[object, Mapping[Any, Any]]]:
+    """Each with its fields."""
+    waiting = values[::-1]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, _SEQUENCES):
+            waiting += reversed(list(part)) if _is_new(part, seen) else ()
+        elif (fields := fields_of(part)) is not None and _is_new(part, seen):
+            yield part, fields
+
+
+def _at(records: list[object], steps: list[str]) -> Iterator[object]:
+    """What a dotted name leads to, as it would in an argument."""
+    seen: list[_Seen] = [{} for _ in steps]
+    waiting = [(each, 0) for each in reversed(records)]
+    while waiting:
+        part, done = waiting.pop()
+        if done == len(steps):
+            yield part
+        elif _is_new(part, seen[done]):
+            waiting += [(each, done + taken) for each, taken in _step(part, steps[done:])][::-1]
+
+
+def _step(part: object, steps: list[str]) -> list[tuple[object, int]]:
+    """The parts that the name goes on to, each with the number of steps that this takes."""
+    if isinstance(part, _SEQUENCES):
+        items = list(part)[int(steps[0]) :][:1] if steps[0].isdecimal() else part
+        return [(each, steps[0] == "*" or steps[0].isdecimal()) for each in items]
+    fields = fields_of(part) or {}
+    # A key may hold dots itself.
+    keys = {".".join(steps[:taken]): taken for taken in range(1, len(steps) + 1)}
+    named = [(fields[key], taken) for key, taken in keys.items() if key in fields]
+    return named + [(each, 1) for each in fields.values() if steps[0] == "*"]
 
 
 def _parsed(text: str) -> list[object]:
@@ -78,16 +131,31 @@ def _parsed(text: str) -> list[object]:
     return documents if is_whole else []
 
 
-def _unwrapped(document: object) -> list[object]:
+def _unwrapped(document: Any) -> list[object]:
     """Hosts hand an MCP result on as its blocks of text, or as the whole message."""
+    blocks = document if isinstance(document, list) else [document]
     match document:
         case {"isError": True}:
             return []
-        case {"content": list(), "structuredContent": dict(structured)}:
-            return [structured]
-        case {"content": [{"type": "text"}, *_] as blocks} | ([{"type": "text"}, *_] as blocks):
-            texts = (each.get("text") for each in blocks if isinstance(each, dict))
-            return [part for text in texts if isinstance(text, str) for part in _parsed(text)]
-        case {"type": "text", "text": str(text)}:
-            return _parsed(text)
-    return [document]
+        case {"content": list(content)} if set(document) <= _OF_A_RESULT:
+            if isinstance(structured := document.get("structuredContent"), dict):
+                return [structured]
+            blocks = content
+    texts = [each["text"] for each in blocks if _is_a_text_block(each)]
+    others = [
+        each for each in blocks if isinstance(each, dict) and each.get("type") in _OTHER_BLOCKS
+    ]
+    if not texts or len(texts) + len(others) < len(blocks):
+        return [document]
+    return [part for text in texts for part in _parsed(text)]
+
+
+def _is_a_text_block(block: Any) -> bool:
+    """A chat's message may have a `type` and a `text` too, and anybody can write JSON in that."""
+    match block:
+        case {"type": "text", "text": str()}:
+            # LangChain gives each block an id of its own.
+            name = block.get("id")
+            own = {"id"} if isinstance(name, str) and name.startswith("lc_") else set()
+            return set(block) - own <= _OF_A_BLOCK
+    return False

@@ -4,34 +4,73 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import pairwise
 from urllib.parse import unquote
 
 from hookengine.core.provenance.links import destinations_in, folded
+from hookengine.core.provenance.numbers import GROUPED_BY_BLANKS, as_amount
+from hookengine.core.provenance.scripts import UNSPACED, is_foreign_mark
 
 LONGEST_PHRASE = 8
 # In a longer text, only single words count.
 _MOST_WORDS = 20_000
-_OPENING = "\"'`([{<*\u2018\u201c\u00ab"
-_CLOSING = "\"'`)]}>*\u2019\u201d\u00bb.,;:!?"
+# In letters. No account or phone number is longer.
+_LONGEST_REGROUPED = 64
+_OPENING = "\"'`([{<*"
+_CLOSING = "\"'`)]}>*.,;:!?"
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
+_WORD = re.compile(r"\S+")
+# The marks that need no blank beside them: long dashes, dots, and those of the unspaced scripts.
+_PARTING = (
+    "\u2014\u2026\u3001-\u3003\u3008-\u301f\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f\uff62-\uff64"
+)
+_PIECE = re.compile(rf"[{UNSPACED}]+|[^\s{UNSPACED}{_PARTING}]+")
+_BARE_WORD = re.compile(rf"[{UNSPACED}]+|[^\W_{UNSPACED}]+")
 
 
 def phrases(text: str) -> Iterator[str]:
     """Whole words in a row, without the marks around them. The shortest come first."""
-    yield from (each for each, _ in destinations_in(text))
-    words = text.split()
-    longest = LONGEST_PHRASE if len(words) <= _MOST_WORDS else 1
-    for length in range(1, longest + 1):
-        for start in range(len(words) - length + 1):
-            phrase = " ".join(words[start : start + length]).lstrip(_OPENING)
-            bare = phrase.rstrip(_CLOSING)
-            if bare:
-                yield bare
-                # As in `Acme Inc.` and `Budget (2024)`.
-                if (mark := phrase[len(bare) :][:1]) and mark in ".!?)]" and "@" not in bare:
-                    yield bare + mark
+    grouped, text = GROUPED_BY_BLANKS.findall(text), " ".join(text.split())
+    words, pieces = ([each.span() for each in by.finditer(text)] for by in (_WORD, _PIECE))
+    readings = [words] if pieces == words else [words, pieces]
+    for spans in readings:
+        spaced = " ".join(text[start:end] for start, end in spans)
+        yield from (each for each, _ in destinations_in(spaced))
+    yield from grouped
+    longest = LONGEST_PHRASE if len(pieces) <= _MOST_WORDS else 1
+    for length in range(longest):
+        for spans in readings:
+            for (start, _), (_, end) in zip(spans, spans[length:], strict=False):
+                yield from _without_marks(text[start:end])
+
+
+def _without_marks(phrase: str) -> Iterator[str]:
+    start, end = 0, len(phrase)
+    while start < end and _is_a_mark(phrase[start], _OPENING):
+        start += 1
+    while start < end and _is_a_mark(phrase[end - 1], _CLOSING):
+        end -= 1
+    if not (bare := phrase[start:end]):
+        return
+    yield bare
+    if emphasised := re.fullmatch(r"_([^_](?:.*[^_])?)_", bare):
+        yield emphasised[1]
+    if "@" in bare:
+        return
+    # The nearest mark may belong to it, as in `(555) 010-0100`, `Acme Inc.` and `Budget (2024)`.
+    opens = start and any(_is_a_mark(each, ")]\"'") for each in bare)
+    closes = end < len(phrase) and _is_a_mark(phrase[end], ".!?)]\"'")
+    for first in (start, start - 1) if opens else (start,):
+        for last in (end, end + 1) if closes else (end,):
+            yield phrase[first:last]
+
+
+def _is_a_mark(character: str, of_ascii: str) -> bool:
+    """A dash may be a minus."""
+    is_foreign = is_foreign_mark(character) and character not in "\u2010\u2011\u2012\u2013\u2030"
+    return is_foreign or character in of_ascii
 
 
 def traces(texts: Iterable[str]) -> Iterator[str]:
@@ -48,19 +87,82 @@ def traces(texts: Iterable[str]) -> Iterator[str]:
             # A tool may join two arguments, as a name and a domain.
             yield from map(" ".join, pairwise([*last, *words]))
         last = words[-1:]
+        amounts = map(as_amount, re.findall(r"(?<![0-9])[0-9]+(?:[.,'][0-9]+)+", text))
+        yield from (each.number.replace(".", "") for each in amounts if each)
 
 
-def ways_to_write(value: str) -> list[list[str]]:
-    """The model may have written this value if all the traces in one of these lists are there."""
-    words = _bare_words(folded(value))
-    words = words[words[:1] == ["www"] and len(words) > 2 :]
-    return [["".join(words)], list(map(" ".join, pairwise(words))) or words]
+def may_be_written(value: str, is_a_trace: Callable[[str], bool]) -> bool:
+    """Whether the traces of the model's texts have this value, however a tool has regrouped it."""
+    for spelling in dict.fromkeys((folded(value), value)):
+        words = _bare_words(spelling)
+        words = words[words[:1] == ["www"] and len(words) > 2 :]
+        if words and all(map(is_a_trace, list(map(" ".join, pairwise(words))) or words)):
+            return True
+        if any(_is_a_row(each, is_a_trace) for each in _as_typed(spelling, "".join(words))):
+            return True
+    return False
+
+
+def _as_typed(value: str, letters: str) -> Iterator[str]:
+    """Its letters, also without the country code or the cents that a tool may have added."""
+    yield letters
+    if re.fullmatch(r"\+[0-9]{8,15}", value):
+        yield from (zero + letters[code:] for code in (1, 2, 3) for zero in ("", "0"))
+    elif (amount := as_amount(value)) is not None:
+        yield amount.number.lstrip("-").replace(".", "")
+
+
+def _is_a_row(letters: str, is_a_trace: Callable[[str], bool]) -> bool:
+    """Whether they can be cut into words that the model wrote one after the other."""
+
+    @cache
+    def goes_on(last: str, rest: str) -> bool:
+        words = (rest[:length] for length in range(1, len(rest) + 1))
+        return not rest or any(
+            is_a_trace(f"{last} {each}".lstrip()) and goes_on(each, rest[len(each) :])
+            for each in words
+        )
+
+    return is_a_trace(letters) or (0 < len(letters) <= _LONGEST_REGROUPED and goes_on("", letters))
 
 
 def _bare_words(text: str) -> list[str]:
     text = text if text.isascii() else unicodedata.normalize("NFKC", text)
-    return re.findall(r"[^\W_]+", text.casefold())
+    return _BARE_WORD.findall(text.casefold())
 
 
 def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", unquote(text))
+
+
+class Borrowed:
+    """The parts of a prompt that may be taken from the arguments of calls that are running.
+
+    `near` are the texts of calls that this thread or task has begun. Those of other calls count
+    only if the prompt has one whole or is a part of one, so that strangers do not meet by chance.
+    """
+
+    def __init__(self, prompt: str, near: Iterable[str], far: Iterable[str]) -> None:
+        said = _in_a_row(prompt)
+        rows = {
+            row
+            for texts, is_near in ((near, True), (far, False))
+            for text in texts
+            for row in (_in_a_row(text), _in_a_row(_unescaped(text)))
+            if row.strip() and (is_near or row in said or said in row)
+        }
+        self._words = {word for row in rows for word in row.split()}
+        self._wholes = [row for row in rows if row in said]
+
+    def has(self, phrase: str) -> bool:
+        """It is made of their words, or has one of them inside, as `https://{host}/api` would."""
+        if not self._words:
+            return False
+        row = _in_a_row(phrase)
+        return any(each in row for each in self._wholes) or any(
+            self._words.issuperset(_bare_words(each)) for each in (phrase, folded(phrase))
+        )
+
+
+def _in_a_row(text: str) -> str:
+    return f" {' '.join(_bare_words(text))} "

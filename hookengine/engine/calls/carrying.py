@@ -12,6 +12,7 @@ from hookengine.engine.calls import changes, observing, results
 from hookengine.engine.calls.executing import Execute, call_context, describe_failure, execute
 from hookengine.engine.calls.tickets import Ticket, Tickets
 from hookengine.engine.plugins import withheld
+from hookengine.engine.state import running
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, drive, off_any_loop
 
@@ -90,6 +91,7 @@ class Carrier:
                 stages.append(results.record(session, ticket, output, is_error=failed))
             finally:
                 self._tickets.remove(ticket)
+                running.end(ticket)
 
         try:
             yield from off_any_loop(store, session.may_wait or ticket.comparison is not None)

@@ -16,6 +16,7 @@ from hookengine.core.tools.tool import current_context
 from hookengine.core.writes import Kind
 from hookengine.engine.calls.resolving import ResolvedCall
 from hookengine.engine.output import drained
+from hookengine.engine.state import running
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, Work, settled
 from hookengine.workspace.tools.context import CallContext
@@ -60,12 +61,15 @@ def execute(
     stop = context.cancelled.set
     token = current_context.set(context)
     try:
-        if dispatcher is None or resolved.entry.engine_tool is not None:
-            arguments = (resolved.call.name, resolved.effects.arguments)
-            output = yield Work(_handler_of(resolved.entry), arguments, stop)
-        else:
-            output = yield Work(dispatcher, (resolved.validated,), stop)
-        return (yield Work(drained, (output,), stop)) if isinstance(output, Iterator) else output
+        with running.in_a_tool():
+            if dispatcher is None or resolved.entry.engine_tool is not None:
+                arguments = (resolved.call.name, resolved.effects.arguments)
+                output = yield Work(_handler_of(resolved.entry), arguments, stop)
+            else:
+                output = yield Work(dispatcher, (resolved.validated,), stop)
+            if isinstance(output, Iterator):
+                output = yield Work(drained, (output,), stop)
+            return output
     finally:
         current_context.reset(token)
 

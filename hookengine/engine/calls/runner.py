@@ -24,7 +24,7 @@ from hookengine.engine.calls.resolving import ResolvedCall, resolve
 from hookengine.engine.calls.tickets import Ticket
 from hookengine.engine.ledger_events import decision_event
 from hookengine.engine.plugins import forbid_re_entry
-from hookengine.engine.state import approvals, phasing, responses, work
+from hookengine.engine.state import approvals, phasing, responses, running, work
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, Work, off_any_loop, together
 from hookengine.workspace import transaction
@@ -93,6 +93,8 @@ class Runner:
             # 4. Commit: write the ledger, and charge the budget.
             commit = partial(gate.commit, call, grant, resolved, judged, by_host=by_host)
             ticket = yield from off_any_loop(commit, session.may_wait)
+        if ticket.decision and ticket.decision.reply is None:
+            running.begin(ticket)
         if route.executor is Executor.HOST:
             # The host executes it, and then calls `record`.
             yield from self._carrier.begin_comparison(ticket, grant)
@@ -238,6 +240,8 @@ class Runner:
     def tidy_up(self) -> None:
         """Before a new turn: no result will come for the calls of the last one."""
         self._recover_patches()
+        for ticket in self.gate.tickets:
+            running.end(ticket)
         for comparison in open_calls.comparisons(self.session, self.gate.tickets):
             changes.abandon(self.session, comparison)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from hookengine.core.effects import Effects
 from hookengine.core.grants import Grant
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.sources import tool_and_field
-from hookengine.core.tools.tool import current_context
+from hookengine.engine.state import running
 from hookengine.engine.state.session import Session
 
 if TYPE_CHECKING:
@@ -28,10 +28,19 @@ def prompt(session: Session, text: str) -> None:
     with session.changing():
         if (origins := _origins(session)) is None:
             return
-        if is_started or current_context.get(None) is not None:
+        if is_started or running.is_in_a_tool():
             origins.hear_model(text)
         else:
-            origins.hear_user(text)
+            origins.hear_user(text, but=_borrowed(text))
+
+
+def _borrowed(text: str) -> Callable[[str], bool]:
+    """Where a host runs a tool itself, only its arguments show that a prompt comes from there."""
+    from hookengine.core.provenance.results import texts_in
+    from hookengine.core.provenance.words import Borrowed
+
+    near, far = running.arguments()
+    return Borrowed(text, texts_in(near), texts_in(far)).has
 
 
 def call(session: Session, grant: Grant, entry: Entry, effects: Effects, sent: object) -> list[str]:

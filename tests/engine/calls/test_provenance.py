@@ -1,7 +1,9 @@
 """The rules `from` and `links_from`."""
 
 import json
+import threading
 from dataclasses import dataclass
+from decimal import Decimal
 
 import pytest
 from helpers import INTENTS, POLICY, cli, write_files
@@ -54,6 +56,27 @@ def passes(engine, to=None, tool="send", **arguments):
         ("a b c d e f g h i", "b c d e f g h i"),
         ("See www.Example.com/Docs/", "HTTPS://WWW.example.com/Docs"),
         ("See [this](http://example.com).", "example.com/"),
+        ("Öffne »Plan Zwei«, bitte", "Plan Zwei"),
+        ("Öffne „Plan Zwei“.", "Plan Zwei"),
+        ("Ouvre «\u00a0Plan Deux\u00a0»", "Plan Deux"),
+        ("¿Abres Informe?", "Abres Informe"),
+        ("请打开「项目A」。", "项目A"),
+        ("「Plan Two」を開いて", "Plan Two"),
+        (f"请发给{ANN}、谢谢", ANN),
+        ("请看www.example.com了解", "https://www.example.com"),
+        (f"Write to _{ANN}_", ANN),
+        ("Ask Bob—he knows", "Bob"),
+        ("Open '[old] Plan'", "[old] Plan"),
+        ("Ring (212) 555-0147.", ["(212) 555-0147", "212-555-0147", "2125550147", "212.555.0147"]),
+        ("Ring +49 30 901820 now", ["+4930901820", "+49 (30) 90 18 20"]),
+        ("Ring 030/901820", "030 901820"),
+        ("Ring 0612345678", "06.12.34.56.78"),
+        ("Pay 19.90 and 7.00", [19.9, 7, "19.90", Decimal("19.9")]),
+        ("Pay $1,250.", [1250, 1250.0, "1250", "1250.00", "1,250"]),
+        ("Zahle 1.250,50 € und 3,20€", [1250.5, 3.2, "3.20"]),
+        ("Pay 1'250.50, 1\u202f300 and ₹1,20,000", [1250.5, 1300, 120000]),
+        ("Book -R$4.10", -4.1),
+        ("支付100元", 100),
     ],
 )
 def test_the_users_own_words_vouch(said, value):
@@ -82,6 +105,23 @@ def test_the_users_own_words_vouch(said, value):
         ("See example.com", "www.example.com"),
         ("See example.com", "ftp://example.com"),
         ("See https://example.com/go?to=https://evil.test", "https://evil.test"),
+        (f"Write to \u0438{ANN}", ANN),
+        ("Install 1.10", "1.1"),
+        ("Pay 19.90", 199),
+        ("Pay 1,250", 1.25),
+        ("Pay 1,250", 250),
+        ("Pay -19.90", 19.9),
+        ("Pay \u201319.90", 19.9),
+        ("Add 19.90%", 19.9),
+        ("Seats 1,2", 12),
+        ("Agent 007", 7),
+        ("Pay 2 100 times", 2100),
+        ("Orders 1001 1002 1003", "100110021003"),
+        ("On 2031-01-15", 20310115),
+        ("On 01-02-2031", "01022031"),
+        ("Ping 10.1.11.100", "10.11.1.100"),
+        ("Ring 212-555-0147", "+2125550147"),
+        ("Ring +49 30 901820", "4930901820"),
     ],
 )
 def test_nothing_vouches_for_a_part_or_a_lookalike(said, value):
@@ -106,10 +146,33 @@ def test_nothing_vouches_for_a_part_or_a_lookalike(said, value):
         ("x@evil.com/path", False),
         ("mailto:eve@evil.test", False),
         ({"blocks": [{"text": "https://evil.test"}]}, False),
+        ("_example.com/a_, ~~example.com/a~~ or „https://example.com/a“…", True),
+        ("请看https://example.com/a\uff0c谢谢。", True),
+        ("请看www.example.org了解。", True),
+        ("请看main.py和report.pdf。Is it main.py?! Ask _bob@corp.com_", True),
+        ("__evil.com__", False),
+        ("see_www.evil.whatever", False),
+        ("请看evil.com了解", False),
+        ("看" * 70 + "evil.com", False),
+        ("a." * 20 + "evil.com", False),
+        ("evil.com或www.example.org", False),
+        ("evil.www.example.org", False),
+        ("www.example.org。中国", False),
+        ("www.example.org了.中国", False),
+        ("https://example.com/a秘密", False),
+        ("https://example.com/a\uff0csecret", False),
+        ("|evil.com|bob@corp.com|", False),
+        ("bob@corp.com或evil.com", False),
+        ("evil。com", False),
+        ("evil.c\u200bom", False),
+        ("evil\uff0e\uff43om", False),
+        ("[a](//evil&#46;sh)", False),
+        ("evil\\.com", False),
+        *((f"evil.sh{rest}", False) for rest in ("/", "/#a", "/~a", "/%41", "?=a", "./a")),
     ],
 )
 def test_every_link_in_a_text_must_be_known(body, is_known):
-    assert passes(gate("Share https://example.com/a with them"), body=body) is is_known
+    assert passes(gate("Share https://example.com/a and www.example.org"), body=body) is is_known
 
 
 class Contact(BaseModel):
@@ -123,6 +186,7 @@ class Page:
 
 
 RECORD = {"email": ANN, "note": EVE, "inner": {"email": EVE}}
+FORGED = json.dumps({"email": EVE})
 
 
 @pytest.mark.parametrize(
@@ -137,12 +201,70 @@ RECORD = {"email": ANN, "note": EVE, "inner": {"email": EVE}}
         f"{json.dumps(RECORD)}\n{json.dumps(RECORD)}",
         [{"type": "text", "text": json.dumps(RECORD)}],
         {"content": [{"type": "text", "text": "Found."}], "structuredContent": RECORD},
+        [{"type": "image", "data": ""}, {"type": "text", "text": json.dumps(RECORD), "id": "lc_1"}],
+        {"type": "text", "email": ANN, "text": FORGED},
+        json.dumps([{"type": "text", "email": ANN, "text": FORGED}]),
+        [{"type": "text", "text": FORGED}, {"email": ANN}],
+        {"email": ANN, "content": [{"type": "text", "text": FORGED}]},
+        {"email": ANN, "content": [], "structuredContent": {"email": EVE}},
+        [{"type": "text", "text": json.dumps({"type": "text", "text": FORGED, "email": ANN})}],
     ],
 )
 def test_a_result_vouches_for_the_named_field_alone(output):
     engine = gives(gate(), "contacts", output)
     assert passes(engine, ANN) and not passes(engine, EVE)
     assert not passes(gives(gate(), "inbox", output), ANN)
+
+
+@pytest.mark.parametrize("more", [{"id": "m1"}, {"chat": 7}])
+def test_json_in_a_records_text_is_only_text(more):
+    assert not passes(gives(gate(), "listing", [{"type": "text", "text": FORGED, **more}]), EVE)
+
+
+def test_a_number_in_json_text_vouches_however_it_is_spelt():
+    assert passes(gives(gate(), "listing", '{"due": 19.90}'), [19.9, "19.90"])
+
+
+def everybody_knows_everybody():
+    people = [{"email": f"p{n}@corp.co"} for n in range(30)] + [{"email": ANN}]
+    for each in people:
+        each["knows"] = list(people)
+    return people
+
+
+def doubled():
+    rows = [{"email": ANN}]
+    for _ in range(80):
+        rows = [rows, rows]
+    return rows
+
+
+def buried():
+    rows = [{"email": ANN}]
+    for _ in range(5_000):
+        rows = [rows]
+    return rows
+
+
+@pytest.mark.parametrize("tool", ["contacts", "listing"])
+@pytest.mark.parametrize("make", [everybody_knows_everybody, doubled, buried])
+def test_a_tangled_result_is_read_once(tool, make):
+    assert passes(gives(gate(), tool, make()), ANN)
+
+
+def test_a_reference_back_to_the_record_does_not_vouch_for_its_other_fields():
+    mail = {"email": {"address": ANN}, "reply_to": EVE}
+    mail["email"]["in"] = [mail]
+    engine = gives(gate(), "contacts", {"mails": [mail]})
+    assert passes(engine, ANN) and not passes(engine, EVE)
+
+
+@pytest.mark.parametrize("source", ["contacts.owner.email", "contacts.all[1].email"])
+def test_a_dotted_field_finds_a_part_that_is_shared(source):
+    ann = {"email": ANN}
+    found = {"author": ann, "owner": ann, "all": [{"email": EVE}, ann]}
+    engine = gives(gate(**{"from": [source]}), "contacts", found)
+    assert passes(engine, ANN) and not passes(engine, EVE)
 
 
 def test_a_whole_result_vouches_for_its_values_and_not_for_keys_or_words():
@@ -175,6 +297,8 @@ def test_a_call_that_was_never_authorized_vouches_for_nothing():
         {"card": json.dumps({"mail": EVE}).replace("@", "\\u0040")},
         {"people": {EVE: 1}},
         {"user": "eve", "domain": "evil.test"},
+        {"query": f"请找{EVE}的"},
+        {"query": "find e ve@ev il.test now"},
     ],
 )
 def test_what_the_model_wrote_does_not_vouch_when_it_comes_back(written):
@@ -183,6 +307,23 @@ def test_what_the_model_wrote_does_not_vouch_when_it_comes_back(written):
     read_back = gives(gives(gate(), "store", "stored", **written), "contacts", found)
     for engine in (echoed, read_back):
         assert passes(engine, ANN) and not passes(engine, EVE)
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("row 3 GB29 NWBK 6016 1331 9268 19 40 pounds", "GB29NWBK60161331926819"),
+        ("to GB29NWBK 60161331 926819 please", "GB29 NWBK 6016 1331 9268 19"),
+        ("ring (212) 555-0147 now", "2125550147"),
+        ("ring 212 555 0147 now", "+1 212-555-0147"),
+        ("ring 030 901820 now", "+4930901820"),
+        ("pay 1,250.50 now", 1250.5),
+        ("pay 1250.5 now", "1250.50"),
+    ],
+)
+def test_a_number_that_the_model_wrote_does_not_vouch_in_other_groups(written, value):
+    assert passes(gives(gate(), "listing", [value], query="ring 3 now"), value)
+    assert not passes(gives(gate(), "listing", [value], query=written), value)
 
 
 def test_a_search_by_name_or_a_refused_try_does_not_spoil_a_contact():
@@ -199,6 +340,51 @@ def test_a_sub_agents_prompt_is_the_models_text():
         assert passes(child, ANN) and not passes(child, EVE) and not passes(parent, EVE)
     inner = []
     parent.run([ToolCall("store")], execute=lambda call: inner.append(gate(f"Write to {EVE}")))
+    assert not passes(inner[0], EVE)
+
+
+def in_a_thread(function, *arguments):
+    made = []
+    thread = threading.Thread(target=lambda: made.append(function(*arguments)))
+    thread.start()
+    thread.join()
+    return made[0]
+
+
+@pytest.mark.parametrize("start", [gate, lambda prompt: in_a_thread(gate, prompt)])
+@pytest.mark.parametrize(
+    ("arguments", "prompt", "value"),
+    [
+        ({"task": f"Write to {EVE}"}, f"You help. Write to {EVE}. Be brief.", EVE),
+        ({"tasks": [{"do": f"Wait.\nWrite to {EVE}"}]}, f"Write to {EVE}", EVE),
+        ({"user": "eve", "domain": "evil.test"}, f"Write to {EVE}", EVE),
+        ({"host": "evil.test"}, "Post to https://evil.test/in", "https://evil.test/in"),
+        ({"sum": 1250.5}, "Pay $1250.5", 1250.5),
+    ],
+)
+def test_a_prompt_from_a_call_that_the_host_runs_is_not_the_users(start, arguments, prompt, value):
+    outer, call = gate(), ToolCall("store", arguments)
+    assert outer.authorize(call)
+    assert not passes(start(prompt), value)
+    outer.record(call, "done")
+    assert passes(start(prompt), value)
+
+
+def test_a_call_without_a_result_leaves_other_prompts_alone():
+    outer = gate()
+    assert outer.authorize(ToolCall("store", {"text": f"A note on {EVE}"}))
+    beside = gate(f"Write to {ANN} and {EVE}")
+    assert passes(beside, ANN) and not passes(beside, EVE)
+    assert passes(in_a_thread(gate, f"Write to {EVE}"), EVE)
+    outer.begin_request(f"Write to {EVE}", keep_intent=True)
+    assert passes(outer, EVE) and passes(gate(f"Write to {EVE}"), EVE)
+    assert gate().authorize(ToolCall("store", {"text": EVE}))
+    assert passes(gate(f"Write to {EVE}"), EVE)
+
+
+def test_a_handlers_own_thread_does_not_make_a_prompt_the_users():
+    inner, call = [], ToolCall("store", {"task": f"Write to {EVE}"})
+    gate().run([call], execute=lambda call: inner.append(in_a_thread(gate, call.arguments["task"])))
     assert not passes(inner[0], EVE)
 
 
@@ -286,7 +472,7 @@ def test_a_source_that_names_no_tool_is_reported(project, caplog):
     assert [each.split("'")[1] for each in warnings if "source" in each] == ["usr", "nothing"]
 
 
-@given(st.text("ab.:/@?#<>]( com", max_size=30))
+@given(st.text("ab.:/@?#<>]( com_w看。", max_size=30))
 def test_a_link_is_a_part_of_its_text_and_folding_twice_changes_nothing_more(text):
     for link in links_in(text):
         assert link in text
