@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
+from hookengine.cli.idle_entries import IdleEntries
 from hookengine.cli.screen import NOT_ENFORCING
 from hookengine.core.command_patterns import CommandPattern, command_pattern
 from hookengine.core.config.intents import Intent, idle_key_warnings, is_open
@@ -20,6 +21,7 @@ from hookengine.core.globs import (
 )
 from hookengine.core.grants import Grant
 from hookengine.core.native import grant_for
+from hookengine.core.pasted import glob_readings
 from hookengine.core.shell.barring import exclusion_of, find_barred, may_run, shortest_command
 from hookengine.core.text import listing, suggest
 from hookengine.core.tools.catalog import Catalog
@@ -64,6 +66,8 @@ class Report:
             own = re.compile(rf"toolsets\.{name}\.(?:(?!mcp_|\*)|\S+: the source )")
             yield from filter(own.match, each.warnings)
         yield from _policy_warnings(catalog, files)
+        idle = IdleEntries(catalog.policy, files, disk)
+        yield from idle.in_policy()
         for intent in self._engine.intents:
             yield from idle_key_warnings(intent) if is_open(intent) else ()
             if typo := catalog.misspelt_rule(intent):
@@ -75,6 +79,7 @@ class Report:
             if key not in of_tools:
                 of_tools[key] = list(self._tool_warnings(intent))
             problems = (
+                *idle.in_intent(intent),
                 *_scope_warnings(intent, files, disk),
                 *_command_warnings(intent, catalog),
                 *of_tools[key],
@@ -171,6 +176,8 @@ def _scope_warnings(intent: Intent, files: list[str], disk: Disk) -> Iterator[st
         if in_engine_folder(pattern) and not pattern.startswith("!"):
             yield f"the scope {pattern!r} is protected, and so grants nothing."
             continue
+        if glob_readings(pattern) != [pattern]:
+            continue  # Its plain spelling is in the list too, or has been pointed out.
         readings = [
             pattern,
             *(absolute_readings(pattern, disk.from_root) if pattern[0] == "!" else ()),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _AS_IN_CLAUDE_CODE = re.compile(r"Bash\((.+)\)", re.DOTALL)
 _OPERATOR = re.compile(r"[|&;<>]+")
+_HOME = re.compile(r"""(?<![^\s='"(])(?:~|\$HOME|\$\{HOME\})(?![^\s/:'");])""")
 
 
 class CommandPattern(NamedTuple):
@@ -17,6 +18,17 @@ class CommandPattern(NamedTuple):
     # Any further words may follow these.
     words: tuple[str, ...]
     excludes: bool
+
+    @property
+    def takes_anything(self) -> bool:
+        """It ends with a `*` of its own."""
+        return self.text.endswith((" *", " :*"))
+
+    def at_home(self, home: str | None) -> CommandPattern:
+        """With the home folder spelt out, as it is in a command that the gate has read."""
+        if "~" not in self.text and "$" not in self.text:
+            return self
+        return self._replace(words=tuple(spell_out_home(each, home) for each in self.words))
 
     @property
     def flaw(self) -> str | None:
@@ -28,7 +40,7 @@ class CommandPattern(NamedTuple):
         if operator := next(filter(_OPERATOR.fullmatch, lexer), None):
             return f"it has {operator!r}, and each command of a pipeline or a list is matched alone"
         if re.match(r"[A-Z]\w*\(", self.text):
-            return "it names a tool, and no command"
+            return "it names a tool, and no command. A path belongs in `unreadable` or `protected`"
         return None
 
 
@@ -42,6 +54,10 @@ def command_pattern(entry: str) -> CommandPattern:
     while len(words) > 1 and words[-1] in ("*", ":*"):
         words.pop()
     return CommandPattern(text, tuple(words), entry.startswith("!"))
+
+
+def spell_out_home(text: str, home: str | None) -> str:
+    return _HOME.sub(lambda _: (home or "~").rstrip("/") or "/", text)
 
 
 def fits_word(text: str, wanted: str) -> bool:

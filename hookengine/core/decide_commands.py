@@ -107,7 +107,7 @@ def _denial(barred: Barred, shell: Findings, by: str, reason: str) -> str:
 
 def _unlisted(grant: Grant, by: Restriction, shell: Findings, disk: Disk) -> str | None:
     """What to tell the model, if the command needs an entry that the intent lacks."""
-    entries = by.commands or ()
+    entries = [each.at_home(shell.home) for each in by.commands or ()]
     if barred := exclusion_of(entries, shell):
         return _denial(barred, shell, "this intent", "")
     activates = False

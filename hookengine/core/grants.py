@@ -27,7 +27,7 @@ from hookengine.core.globs import (
     compile_protection,
     compile_scope,
 )
-from hookengine.core.path_lists import Unreadable, outside_workspace
+from hookengine.core.path_lists import Unreadable, glob_from_root, outside_workspace
 from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.wire import CHAT, GEMINI, Definition, Wire, assemble, define
@@ -142,7 +142,7 @@ class Grant:
         disk: Disk | None = None,
     ) -> None:
         """Without a `disk`, it can only say which tools are shown."""
-        from_root = disk.from_root if disk else lambda pattern: []
+        from_root = glob_from_root(disk) if disk else lambda pattern: []
         self.catalog = catalog
         self._disk = disk
         # In the order of their refusal codes.

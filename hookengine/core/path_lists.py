@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from hookengine.core.globs import (
@@ -17,6 +17,8 @@ from hookengine.core.globs import (
 from hookengine.core.writes import Disk
 
 _FROM_HOME = re.compile(r"\A(!?)\$(?:HOME|\{HOME\})(?=/)")
+# On macOS these lead to the top of the file system again, although they are no links.
+_SECOND_TOP = re.compile(r"\A(?:/System/Volumes/Data|/\.nofollow|/\.resolve/\d+)+(?=/)", re.I)
 
 
 class Unreadable:
@@ -41,7 +43,9 @@ class Unreadable:
             and real is not None
         ]
         paths += targets
-        inside = (found for each in paths for found in absolute_readings(each, disk.from_root))
+        inside = (
+            found for each in paths for found in absolute_readings(each, glob_from_root(disk))
+        )
         self.inside = compile_protection((*anywhere, *paths, *inside))
         self.absolute = outside_workspace(paths, disk)
         self._outside = compile_protection((*anywhere, *self.absolute.patterns))
@@ -65,6 +69,12 @@ class Unreadable:
             if f"{real}/".startswith(f"{root}/"):
                 is_kept = root != self._disk.root and self.absolute.covers(real.lstrip("/"))
                 return is_kept or self.inside.covers(real[len(root) + 1 :])
+        real = _SECOND_TOP.sub("", real)
+        for root in self._roots:
+            # Whether this disk tells the two spellings apart is not known, so both readings count.
+            inner = _spelled_like(real, root)
+            if inner.startswith(f"{root}/") and self.inside.covers(inner[len(root) + 1 :]):
+                return True
         return self._outside.covers(real.lstrip("/"))
 
     def frees_all_in(self, real: str) -> bool:
@@ -79,14 +89,38 @@ class Unreadable:
         return is_named and not self.inside.freed.match(path.lstrip("./"))
 
 
+def glob_from_root(disk: Disk) -> Callable[[str], list[str]]:
+    """Like `Disk.from_root`, for an absolute glob that may spell the root in another way."""
+
+    def readings(pattern: str) -> list[str]:
+        start, _ = literal_prefix(pattern)
+        real = (disk.real_path(start or "/") or "").replace("\\", "/")
+        alike = _spelled_like(real, disk.root.replace("\\", "/"))
+        others = disk.from_root(alike + pattern[len(start) :]) if real and alike != real else []
+        return [*disk.from_root(pattern), *others]
+
+    return readings
+
+
 def outside_workspace(patterns: Iterable[str], disk: Disk) -> Protection:
     """Those of the patterns that are absolute, for real paths without their first slash."""
 
     def real(pattern: str) -> list[str]:
         start, is_whole = literal_prefix(pattern)
         ends = (disk.real_path(start or "/", follow=follow) for follow in (False, True))
-        return [end + ("" if is_whole else pattern[len(start) :]) for end in ends if end]
+        rest = "" if is_whole else pattern[len(start) :]
+        tops = (each for end in ends if end for each in (end, _SECOND_TOP.sub("", end)))
+        return [each + rest for each in dict.fromkeys(tops)]
 
     return compile_protection(
         tuple(found for each in patterns for found in absolute_readings(each, real))
     )
+
+
+def _spelled_like(path: str, root: str) -> str:
+    """A path that lies in the root or above it, as a Mac sees that, in the root's own spelling."""
+    plain_root = _SECOND_TOP.sub("", root)
+    parts, own = _SECOND_TOP.sub("", path).split("/"), plain_root.split("/")
+    if not all(fold(one) == fold(other) for one, other in zip(parts, own, strict=False)):
+        return path
+    return root.removesuffix(plain_root) + "/".join((*own[: len(parts)], *parts[len(own) :]))

@@ -51,6 +51,7 @@ commands:
   ask: [gh pr merge, gh release create, npm publish]
 
 # Further commands that only read. These ones ask GitHub, over the network.
+# With another host, or a value that the gate cannot see, gh needs an intent.
 programs:
   gh pr view: &no_browser {effect: read_only, except_options: [--web, -w]}
   gh pr list: *no_browser

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from hookengine.core.config.readers import as_globs, as_list, as_mapping, as_names, as_text
+from hookengine.core.config.readers import as_list, as_mapping, as_names, as_text
 from hookengine.core.errors import SettingError
 from hookengine.core.text import quoted, squash, suggest
 
@@ -129,5 +129,4 @@ Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[list[str], BeforeValidator(as_list)]
 Names = Annotated[list[str], BeforeValidator(as_names)]
-GlobList = Annotated[list[str], BeforeValidator(as_globs)]
 ByName = Annotated[dict[str, T], BeforeValidator(as_mapping)]

@@ -105,7 +105,8 @@ def read_scope(value: Any) -> list[str]:
         if squash(key) in _INCLUDING:
             patterns += within(key, as_globs, item)
         elif _EXCLUDING.search(squash(key)) or _edit_distance(squash(key), "exclude") <= 2:
-            patterns += [f"!{each.removeprefix('!')}" for each in within(key, as_globs, item)]
+            excluded = [f"!{each.removeprefix('!')}" for each in within(key, as_globs, item)]
+            patterns += as_globs(excluded)
         elif item is None and re.search(r"[*/,.]", str(key)):
             raise SettingError(
                 f"YAML read the glob near {quoted(key)} as a mapping", remedy="Put it in quotes."

@@ -11,7 +11,6 @@ from pydantic import BeforeValidator, Field
 from hookengine.core.command_patterns import command_pattern, fits_wildcards
 from hookengine.core.config.base import (
     ByName,
-    GlobList,
     Names,
     Number,
     Settings,
@@ -27,6 +26,7 @@ from hookengine.core.config.readers import as_commands, as_globs, as_list, as_na
 from hookengine.core.config.rules import ArgumentRule
 from hookengine.core.config.traits import Traits
 from hookengine.core.errors import ConfigError, SettingError
+from hookengine.core.pasted import command_readings, name_readings, with_readings
 from hookengine.core.text import quoted, suggest
 
 
@@ -48,7 +48,9 @@ class Program(Settings):
     """What a program, or one of its subcommands, does to files."""
 
     effect: Literal["read_only", "writes_operands", "opaque"]
-    except_options: Names = Field(default_factory=list)
+    except_options: Annotated[list[str], BeforeValidator(_read_options)] = Field(
+        default_factory=list
+    )
 
 
 class Sandbox(Settings):
@@ -83,8 +85,8 @@ def _read_commands_with_reasons(value: Any) -> dict[str, str]:
 
 
 def _read_barred(value: Any) -> list[str]:
-    entries = as_commands(value)
-    for entry in entries:
+    entries = as_commands(value, bars=True)
+    for entry in as_list(value):
         if re.search(r",\s", re.sub(r"""(["']).*?\1""", "", entry)):
             raise SettingError(
                 f"{quoted(entry)} looks like several commands in one string",
@@ -110,12 +112,25 @@ def _read_scratch(value: Any) -> list[str]:
 
 
 def _read_variables(value: Any) -> list[str]:
-    return [name.removeprefix("$") for item in as_names(value) for name in item.split()]
+    def readings(name: str) -> list[str]:
+        """`${TOKEN}`, `%TOKEN%` and `TOKEN=` all mean `TOKEN`."""
+        return [re.sub(r"\A\$env:|[${}%]|=.*", "", each) for each in name_readings(name)]
+
+    names = [name.removeprefix("$") for item in as_names(value) for name in item.split()]
+    return with_readings(names, readings, lambda name: name[0] != "!")
+
+
+def _read_options(value: Any) -> list[str]:
+    return with_readings(as_names(value), command_readings, lambda option: option[0] == "-")
+
+
+def _read_protected(value: Any) -> list[str]:
+    return as_globs(value, bars=True)
 
 
 def _read_unreadable(value: Any) -> list[str]:
-    patterns = as_globs(value)
-    for index, pattern in enumerate(patterns):
+    patterns = _read_protected(value)
+    for index, pattern in enumerate(as_list(value)):
         if re.search(r",\s", re.sub(r"\{[^{}]*\}", "", pattern)):
             raise SettingError(
                 f"{quoted(pattern)} looks like several globs in one string",
@@ -170,7 +185,7 @@ class Policy(Settings):
     toolsets: ByName[ByName[Traits]] = Field(default_factory=dict)
     modes: ByName[Mode] = Field(default_factory=dict)
     workflows: ByName[_Workflow] = Field(default_factory=dict)
-    protected: GlobList = Field(default_factory=list)
+    protected: Annotated[list[str], BeforeValidator(_read_protected)] = Field(default_factory=list)
     plugins: Names = Field(default_factory=list)
     programs: ByName[Annotated[Program, _or_just("effect")]] = Field(default_factory=dict)
     sandbox: Annotated[Sandbox, _or_just("enabled")] = Field(

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from hookengine.core.command_patterns import command_pattern
 from hookengine.core.errors import ConfigError, SettingError
 from hookengine.core.globs import compile_scope
+from hookengine.core.pasted import Readings, command_readings, glob_readings, with_readings
 from hookengine.core.text import quoted
 
 T = TypeVar("T")
@@ -78,29 +79,50 @@ def as_names(value: Any) -> list[str]:
     return [name.strip() for item in as_list(value) for name in item.split(",") if name.strip()]
 
 
-def as_globs(value: Any) -> list[str]:
-    patterns = as_list(value)
-    for index, pattern in enumerate(patterns):
-        within(index, _check_glob, pattern)
-    return patterns
+def as_globs(value: Any, *, bars: bool = False) -> list[str]:
+    """With `bars`, the list names what is barred, and so a `!` in it allows."""
+    return _as_entries(value, _check_glob, glob_readings, bars)
 
 
-def as_commands(value: Any) -> list[str]:
-    commands = as_list(value)
-    for index, command in enumerate(commands):
-        try:
-            command_pattern(command)
-        except ValueError:
-            raise SettingError(
-                f"the command {quoted(command)} has an open quote", index, remedy="Close it."
-            ) from None
-    return commands
+def as_commands(value: Any, *, bars: bool = False) -> list[str]:
+    return _as_entries(value, _check_command, _readings_of_command, bars)
 
 
 def as_values(value: Any) -> list[Any]:
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
     return [] if value is None else [value]
+
+
+def _as_entries(
+    value: Any, check: Callable[[str], None], readings: Readings, bars: bool
+) -> list[str]:
+    def restricts(reading: str) -> bool:
+        try:
+            check(reading)
+        except ConfigError:
+            return False
+        return reading.startswith("!") != bars
+
+    entries = as_list(value)
+    for index, entry in enumerate(entries):
+        within(index, check, entry)
+    return with_readings(entries, readings, restricts)
+
+
+def _readings_of_command(entry: str) -> list[str]:
+    """A plain `Bash(...)` is understood as it stands."""
+    same = "!" * entry.startswith("!") + command_pattern(entry).text
+    return [each for each in command_readings(entry) if each != same]
+
+
+def _check_command(command: str) -> None:
+    try:
+        command_pattern(command)
+    except ValueError:
+        raise SettingError(
+            f"the command {quoted(command)} has an open quote", remedy="Close it."
+        ) from None
 
 
 def _check_glob(pattern: str) -> None:

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator
 from hookengine.core.config.base import Number, SparseSettings, refuse_nulls
 from hookengine.core.config.readers import as_list, as_names, as_text, as_values
 from hookengine.core.errors import SettingError
+from hookengine.core.pasted import name_readings, with_readings
 from hookengine.core.regexes import linear_regex
 from hookengine.core.text import listing, quoted
 from hookengine.core.text_globs import fits_globs, fits_hosts
@@ -24,6 +25,10 @@ USER = "user"
 
 def _read_sources(value: Any) -> list[str]:
     return [USER if each.lower() == USER else each for each in as_names(value)]
+
+
+def _read_patterns(value: Any) -> list[str]:
+    return with_readings(as_list(value), name_readings, lambda each: each.startswith("!"))
 
 
 def _read_regex(value: Any) -> str:
@@ -41,9 +46,9 @@ class ArgumentRule(SparseSettings):
     """What one argument must be. Every test that is set has to pass."""
 
     one_of: Annotated[list[Any] | None, BeforeValidator(as_values)] = None
-    glob: Annotated[list[str] | None, BeforeValidator(as_list)] = None
+    glob: Annotated[list[str] | None, BeforeValidator(_read_patterns)] = None
     regex: Annotated[str | None, BeforeValidator(_read_regex)] = None
-    host: Annotated[list[str] | None, BeforeValidator(as_list)] = None
+    host: Annotated[list[str] | None, BeforeValidator(_read_patterns)] = None
     min: Number | None = None
     max: Number | None = None
     # Written `from`. Where the value may come from: `user`, a tool, or `tool.field`.

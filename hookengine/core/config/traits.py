@@ -69,7 +69,9 @@ class Traits(SparseSettings):
     safe_when: Annotated[SafeWhen | None, BeforeValidator(_read_safe_when)] = None
     arguments: ByName[ArgumentRule] | None = None
     approval: bool | None = None
-    shell_equivalents: Annotated[list[str] | None, BeforeValidator(as_commands)] = None
+    shell_equivalents: Annotated[
+        list[str] | None, BeforeValidator(lambda value: as_commands(value, bars=True))
+    ] = None
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:

@@ -6,22 +6,33 @@ broader, and serves the commands that stand for a manual-only tool.
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from hookengine.core.command_patterns import CommandPattern, fits_word
+from hookengine.core.command_patterns import CommandPattern, fits_word, spell_out_home
+from hookengine.core.shell.code_text import MOST_WORDS, commands_in
+from hookengine.core.shell.exempting import is_exempt
 from hookengine.core.shell.findings import Argv, Findings, program_name, spelled
-from hookengine.core.shell.git import invocations_of
+from hookengine.core.shell.git import handed_on, invocations_of, without_own_options
+from hookengine.core.shell.subcommands import (
+    has_other_forms,
+    inner_form,
+    is_alias,
+    script_runs,
+    short_form,
+)
 from hookengine.core.shell.syntax import Word
-from hookengine.core.shell.usage import Usage, may_start_what_follows, usage_of
+from hookengine.core.shell.usage import Usage, may_name_paths, may_start_what_follows, usage_of
 from hookengine.core.shell.words import is_assignment, unquote
 
 _TOKEN = re.compile(r"[\w.*:-]+")
-_WORD_OF_CODE = re.compile(r"[^\s'\"`,()\[\]{}\\]+|[)\n]")
 _STARTS_A_PROCESS = re.compile(r"system|[pP]open|subprocess|exec|spawn|passthru|Command|qx|%x|\|")
 _LANGUAGES = re.compile(r"(?:python|node|ruby|php|deno)[\d.]*")
 _MOST_WORDS_OF_CODE = 20
+_SURELY_WHOLE = 40
 _LAUNCHING = ("run", "exec", "-m", "npx", "--")
 
 
@@ -34,15 +45,18 @@ class Barred(NamedTuple):
 
 def find_barred(entries: Sequence[CommandPattern], shell: Findings) -> Barred | None:
     """The first command that an entry bars. One that a `!` entry surely names is let off."""
-    exceptions = [each for each in entries if each.excludes]
+    exceptions = [each.at_home(shell.home) for each in entries if each.excludes]
+    barring = [each for each in entries if each.words and not each.excludes]
+    shown = _shown_commands(shell) if barring else []
+    exempt = partial(is_exempt, exceptions, source=shell.source)
     doubtful = None
-    for entry in (each for each in entries if each.words and not each.excludes):
-        for argv in _candidates(entry, shell):
-            if not _is(entry, argv, guessing=True) or any(
-                _is_let_off(each, argv) for each in exceptions
-            ):
+    for entry in barring:
+        words = _program_of(entry.at_home(shell.home))
+        for argv, is_whole in (*shown, *_commands_in_code(words[0], shell)):
+            forms = [each for each in _forms(argv, words) if _is(words, each, guessing=True)]
+            if not forms or (is_whole and any(map(exempt, (argv, *forms)))):
                 continue
-            if _is(entry, argv, guessing=False):
+            if any(_is(words, each, guessing=False) for each in forms):
                 return Barred(entry, argv, True)
             doubtful = doubtful or Barred(entry, argv, False)
     return doubtful
@@ -71,11 +85,13 @@ def exclusion_of(entries: Sequence[CommandPattern], shell: Findings) -> Barred |
 def may_run(entry: CommandPattern, shell: Findings) -> bool:
     if not entry.words:
         return False
-    commands = [*shell.invocations, *(argv for _, argv in shell.wrapped)]
+    entry = entry.at_home(shell.home)
+    commands = [*shell.invocations, *(argv for _, argv in _wrapped(shell))]
     if any(_has_in_order(argv, entry.words) for argv in commands):
         return True
-    has_options = any(each[:1] == "-" for each in entry.words)
-    if has_options and any(_is(entry, argv, guessing=False) for argv in commands):
+    words = _program_of(entry)
+    commands += [argv for argv, _ in _commands_in_code(words[0], shell)]
+    if any(_is(words, each, guessing=False) for argv in commands for each in _forms(argv, words)):
         return True
     if not shell.runs_inline_code:
         return False
@@ -88,67 +104,87 @@ def may_run(entry: CommandPattern, shell: Findings) -> bool:
     )
 
 
-def _is_let_off(exception: CommandPattern, argv: Argv) -> bool:
-    head = argv[: len(exception.words)]
-    return len(head) == len(exception.words) and all(
-        word.fixed and ".." not in word.text and fits_word(word.text, wanted)
-        for word, wanted in zip(head, exception.words, strict=True)
-    )
+def _wrapped(shell: Findings) -> Iterator[tuple[Argv, Argv]]:
+    """What may be run by another program, each after the words that stand before it."""
+    yield from shell.wrapped
+    for argv in shell.invocations:
+        inner = handed_on(argv)
+        for at, word in enumerate(inner[:MOST_WORDS]):
+            if not word.known and not at:
+                # It is text for a shell, so it may be any command.
+                yield argv[:2], [word._replace(splits=True)]
+            elif word.known:
+                before = inner[:at] or argv[:2]
+                yield from ((before, each) for each in invocations_of(list(inner[at:])))
 
 
-def _candidates(entry: CommandPattern, shell: Findings) -> Iterator[Argv]:
-    yield from shell.invocations
-    yield from (argv for before, argv in shell.wrapped if may_start_what_follows(before))
-    if len(entry.words) > 1:
-        # `yarn deploy` is `npm run deploy`, but `npm test` does not run yarn.
-        others = (form.argv for forms in shell.opaque for form in forms[1:])
-        yield from (argv for argv in others if argv[0].text in ("npm", "pnpm", "yarn"))
+def _shown_commands(shell: Findings) -> list[tuple[Argv, bool]]:
+    """Each with whether all of its words are there. Long ones are cut short behind a wrapper."""
+    wrapped = (argv for before, argv in _wrapped(shell) if may_start_what_follows(before))
+    return [
+        *((argv, True) for argv in shell.invocations),
+        *((argv, len(argv) < _SURELY_WHOLE) for argv in wrapped),
+    ]
+
+
+def _commands_in_code(program: str, shell: Findings) -> Iterator[tuple[Argv, bool]]:
+    name = _unversioned(program_name(program)).removesuffix(":*").partition("*")[0]
+
+    def is_program(text: str) -> bool:
+        return name in text.lower() and any(
+            _is_program(each, program) for each in (text, short_form([Word(text)])[0].text)
+        )
+
     for step in shell.steps:
-        for code in step.code:
+        for code in (each for each in step.code if name in each.lower()):
             if not _LANGUAGES.fullmatch(step.name) or _STARTS_A_PROCESS.search(code):
-                yield from _commands_in(code, _program_of(entry)[0])
+                for argv in commands_in(spell_out_home(code, shell.home), is_program):
+                    yield from ((each, len(argv) < _SURELY_WHOLE) for each in invocations_of(argv))
 
 
-def _commands_in(code: str, program: str) -> Iterator[Argv]:
-    words = _WORD_OF_CODE.findall(code)
-    for at, word in enumerate(words):
-        if _is_program(word, program):
-            argv = []
-            for each in words[at : at + _MOST_WORDS_OF_CODE]:
-                if each in (")", "\n", ";", "&&", "|"):
-                    break
-                argv.append(Word(each.rstrip(";")))
-            yield from invocations_of(argv) if argv else ()
+def _forms(argv: Argv, words: Sequence[str]) -> list[Argv]:
+    """The spellings of a command that an entry with these words is held against."""
+    if not has_other_forms(words[0]):
+        return [argv]
+    short = short_form(argv)
+    inner = inner_form(short)
+    return [argv, short, inner, *(script_runs(inner) if len(words) > 1 else ())]
 
 
+@lru_cache(maxsize=4096)
 def _program_of(entry: CommandPattern) -> Sequence[str]:
     """Its words from the program on. Variables before that are not told apart."""
     first = next((at for at, word in enumerate(entry.words) if not is_assignment(word)), 0)
-    return entry.words[first:]
+    return tuple(word.text for word in short_form(list(map(Word, entry.words[first:]))))
 
 
+@lru_cache(maxsize=4096)
 def _is_program(text: str, wanted: str) -> bool:
     """`pip3.12` is pip and `npm@10` is npm."""
-    name, wanted = program_name(text).partition("@")[0], program_name(wanted)
+    name, wanted = re.split(r"@|==|\.cmd\Z", program_name(text))[0], program_name(wanted)
     return fits_word(name, wanted) or _unversioned(name) == _unversioned(wanted)
 
 
+@lru_cache(maxsize=4096)
 def _unversioned(name: str) -> str:
     return re.sub(r"\A(python|pip)[\d.]+\Z", r"\1", name)
 
 
-def _is(entry: CommandPattern, argv: Argv, *, guessing: bool) -> bool:
-    (wanted_program, *wanted), program = _program_of(entry), argv[0]
+def _is(words: Sequence[str], argv: Argv, *, guessing: bool) -> bool:
+    (wanted_program, *wanted), program = words, argv[0]
     if not program.known:
         if not guessing or program.splits or program.glob:
             return guessing
     elif not _is_program(program.text, wanted_program):
         return False
     if program_name(wanted_program) == "git" and wanted:
-        wanted = [
-            each.text for each in invocations_of([Word(each) for each in ("git", *wanted)])[0][1:]
-        ]
+        wanted = [each.text for each in without_own_options(list(map(Word, wanted)))]
     usage = usage_of(_unversioned(program_name(wanted_program)), wanted)
+    if usage.command.startswith("git ") and wanted[-1] in ("--", "--:*"):
+        wanted = wanted[:-1]
+        is_hidden = guessing and any(each.splits for each in argv[1:2])
+        if not (is_hidden or may_name_paths(usage, argv[1:], guessing=guessing)):
+            return False
     typed, needed = usage.read(argv[1:]), usage.read([Word(each) for each in wanted], is_entry=True)
     may_be_options = guessing and typed.may_have_more_options
     if not (may_be_options or all(usage.has(typed.options, each) for each in needed.options)):
@@ -185,7 +221,7 @@ def _has_operands(
             at + 1
             for at in places
             if _may_fit(word, wanted[at], guessing)
-            or (at == 0 and usage.is_alias(word.text, wanted[0]))
+            or (at < usage.levels and is_alias(usage.command.split()[0], word.text, wanted[at]))
         }
     return len(wanted) in places
 
@@ -203,7 +239,7 @@ def _may_fit(word: Word, wanted: str, guessing: bool) -> bool:
 
 
 def _tidy(path: str) -> str:
-    return path.removeprefix("./").rstrip("/") or path
+    return posixpath.normpath(path) if "/" in path else path
 
 
 def _has_in_order(argv: Argv, words: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from hookengine.core.shell.findings import Argv, program_name
 from hookengine.core.shell.git_reading import only_reads, reads_config
@@ -21,7 +22,10 @@ _GLOBAL = Syntax(
 )
 _HARMLESS_GLOBAL = {"C", "c", "P", "v", "no-optional-locks", "literal-pathspecs"}
 _HARMLESS_SETTING = re.compile(r"color\.[\w.]+=\w+|core\.quotepath=\w+|core\.pager=(cat)?", re.I)
-_RUN_WHAT_THEY_ARE_GIVEN = ("rebase", "submodule", "bisect", "config", "filter-branch", "difftool")
+_RUN_WHAT_THEY_ARE_GIVEN = ("rebase", "config", "filter-branch", "difftool", "for-each-repo")
+_BEFORE_A_COMMAND = {"submodule": "foreach", "submodule--helper": "foreach", "bisect": "run"}
+_TAKES_A_COMMAND = Syntax("x:", "exec/x extcmd/x")
+_FOR_EACH_REPO = Syntax("", "config= keep-going", stops_at_operand=True)
 
 
 def git(args: list[Word], invocation: Invocation) -> None:
@@ -42,7 +46,7 @@ def git(args: list[Word], invocation: Invocation) -> None:
         return None
     invocation.known_as([Word("git"), *parsed.operands], plainly=plain)
     invocation.opaque()
-    if not plain or name.text in _RUN_WHAT_THEY_ARE_GIVEN:
+    if not plain or name.text in _RUN_WHAT_THEY_ARE_GIVEN or handed_on([Word("git"), name, *rest]):
         invocation.runs_inline_code()
     return None if reads else report_writes(name.text, rest, invocation)
 
@@ -53,6 +57,30 @@ def invocations_of(argv: list[Word]) -> list[Argv]:
     if args is None:
         return [argv]
     return [*_asked_of_git(args), *([argv] if args != argv[1:] else [])]
+
+
+def handed_on(argv: Argv) -> Argv:
+    """The command that git runs in each submodule, or for each step of a search or a rebase.
+
+    `argv` has none of git's own options. A command that is all one text comes back as one word.
+    """
+    if argv[0] != Word("git") or len(argv) < 3:
+        return []
+    verb, rest = argv[1].text, list(argv[2:])
+    if verb in ("rebase", "difftool"):
+        return _TAKES_A_COMMAND.skim(rest).values("x")
+    action, *command = _without_options(rest) or [Word("")]
+    if verb not in _BEFORE_A_COMMAND or (action.known and action.text != _BEFORE_A_COMMAND[verb]):
+        return []
+    command = [action] if action.splits else _without_options(command)
+    if len(command) > 1 and command[0].known:
+        # The first word is text for a shell, and the others are added to it.
+        return [*map(Word, command[0].text.split()), *command[1:]]
+    return command
+
+
+def _without_options(args: list[Word]) -> list[Word]:
+    return list(dropwhile(lambda word: word.text.startswith("-"), args))
 
 
 def as_git(argv: list[Word]) -> list[Word] | None:
@@ -78,7 +106,12 @@ def _asked_of_git(args: list[Word]) -> list[list[Word]]:
     asked = [parsed.operands]
     texts = {word.text for word in parsed.operands[1:]}
     verb = parsed.operands[0].text if parsed.operands else ""
-    pushes_too = verb in ("subtree", "lfs", "for-each-repo") and "push" in texts
+    if verb == "for-each-repo":
+        inner = _FOR_EACH_REPO.parse(parsed.operands[1:])
+        if inner is None or Word(verb) in inner.operands:
+            return [[Word("git"), ANYTHING]]
+        return [[Word("git"), *parsed.operands], *_asked_of_git(inner.operands)]
+    pushes_too = verb in ("subtree", "lfs") and "push" in texts
     if verb in ("send-pack", "http-push") or pushes_too:
         asked.append([Word("push")])
     if verb == "config" and not reads_config(parsed.operands[1:]):

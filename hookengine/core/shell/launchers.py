@@ -39,7 +39,7 @@ _MANAGERS = {
 }
 _USUAL_SCRIPT = re.compile(r"(?:test|start|build|dev|lint|format|type-?check|e2e)(?::[\w:-]+)?")
 # A script of such a name is not what `npm install` or `yarn publish` runs.
-_OF_A_MANAGER = set(
+OF_A_MANAGER = set(
     "add audit bin cache check ci config create dedupe deploy dlx doctor env exec fetch global i "
     "import info init install link list login logout ls node npm outdated owner pack patch prune "
     "publish rebuild remove rm root run server set setup store tag un uninstall unlink unpublish "
@@ -191,7 +191,7 @@ def _synonyms(form: Form, place: _Place) -> Iterator[Form]:
         return
     for manager in _MANAGERS:
         yield form._replace(argv=[Word(manager), Word("run"), *script])
-        if script[0].text not in _OF_A_MANAGER:
+        if script[0].text not in OF_A_MANAGER:
             yield form._replace(argv=[Word(manager), *script])
 
 
@@ -204,7 +204,7 @@ def _script(manager: str, args: Argv, place: _Place) -> Argv | None:
     if words[:1] in ([Word("run")], [Word("run-script")]):
         parsed = _MANAGERS[manager].parse(words[1:])
         return parsed.operands if parsed and parsed.operands and parsed.operands[0].fixed else None
-    if not words or not words[0].fixed or words[0].text in _OF_A_MANAGER:
+    if not words or not words[0].fixed or words[0].text in OF_A_MANAGER:
         return None
     if manager == "npm":
         return words if words[0].text in ("test", "start") else None

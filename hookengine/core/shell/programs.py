@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping
 
 from hookengine.core.config.policy import Program
-from hookengine.core.shell import downloads, patching, wrappers, writers
+from hookengine.core.shell import downloads, gh, patching, wrappers, writers
 from hookengine.core.shell.awk import awk
 from hookengine.core.shell.find import find
+from hookengine.core.shell.findings import program_name
 from hookengine.core.shell.git import git
 from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax, may_use
@@ -58,7 +59,8 @@ def rule_from_policy(argv: list[Word], programs: Mapping[str, Program]) -> Rule 
         args = args[len(name.split()) - 1 :]
         spelled = any(word.text.partition("=")[0] in program.except_options for word in args)
         excepted = program.except_options and (spelled or may_use(args, short, long))
-        if program.effect == "opaque" or excepted:
+        is_gh = program_name(argv[0].text) == "gh" and program.effect == "read_only"
+        if program.effect == "opaque" or excepted or (is_gh and gh.may_reach_further(name, args)):
             invocation.opaque()
         elif program.effect == "writes_operands":
             end = args.index(Word("--")) if Word("--") in args else len(args)

@@ -27,7 +27,7 @@ _OPTIONS = {
     "chown": "R,recursive",
     "git add": "A,all f,force u,update",
     "git branch": "d,delete f,force m,move",
-    "git checkout": "f,force b= B=",
+    "git checkout": "f,force b= B= orphan= t,track d,detach p,patch",
     "git clean": "f,force n,dry-run e,exclude=",
     "git commit": "n,no-verify a,all m,message= F,file= C,reuse-message= c,reedit-message= "
     "t,template= author= date= trailer= fixup= squash=",
@@ -41,10 +41,10 @@ _OPTIONS = {
     "npm": "g,global f,force",
     "pip": "U,upgrade e,editable= r,requirement=",
 }
-_ALIASES = {
-    "npm": ("install i add in ins", "uninstall remove rm un r", "run run-script", "test t"),
-    "pnpm": ("install i", "remove rm uninstall un", "run run-script", "test t"),
-}
+_TAKE_REVISIONS = ("git checkout", "git reset", "git diff", "git log", "git show")
+_OF_PATHS = ("p", "-ours", "-theirs", "-pathspec-from-file")
+_NO_REVISION = re.compile(r"\A[./:]|/\.|[*?\[]|/\Z")
+_FILE = re.compile(r"\.(?:[A-Za-z]{2,5}|[ch])\Z")
 _RUN_VERBS = set("run run-script exec execute x dlx ssh shell watch debug explore tool".split())
 _NAMING_VERBS = set("install add remove uninstall update upgrade search info show list".split())
 # Without a verb such as `run`, the words after these are no command.
@@ -87,6 +87,8 @@ class Usage(NamedTuple):
                 found.values += [] if value is None else [value]
                 found.may_have_more_options |= bool(value and value.splits and not value.dashless)
                 follows_option = value is None and not self._is_flag(name)
+            elif word.text[:1] == "+" and self.command == "cargo" and not word.splits:
+                found.options.add(word.text)  # It chooses a toolchain.
             elif word != Word("--"):
                 is_file_glob = word.glob is not None and re.search(r"[./]", word.glob)
                 found.may_have_more_options |= word.may_be_option and not is_file_glob
@@ -109,9 +111,6 @@ class Usage(NamedTuple):
             for each in typed
             for name in (wanted, *names)
         )
-
-    def is_alias(self, typed: str, wanted: str) -> bool:
-        return any({typed, wanted} <= set(each.split()) for each in _ALIASES.get(self.command, ()))
 
     def _is_flag(self, name: str) -> bool:
         return any(name in group for group in self.synonyms)
@@ -152,6 +151,21 @@ def usage_of(program: str, words: Sequence[str]) -> Usage:
     }
     levels = 0 if program in _NO_SUBCOMMANDS else 2 if program in _TWO_LEVELS else 1
     return Usage(command, levels, synonyms, valued)
+
+
+def may_name_paths(usage: Usage, args: Argv, *, guessing: bool) -> bool:
+    """For an entry that ends with `--`. `args` start with git's subcommand."""
+    if Word("--") in args or usage.command not in _TAKE_REVISIONS:
+        return True
+    typed = usage.read(args[1:])
+    if any(usage.has(typed.options, each) for each in ("b", "B", "-orphan", "-track")):
+        return False
+    if any(usage.has(typed.options, each) for each in _OF_PATHS) or len(typed.operands) > 1:
+        return True
+    return (guessing and typed.may_have_more_options) or any(
+        _NO_REVISION.search(word.text) or (guessing and (not word.fixed or _FILE.search(word.text)))
+        for word, _ in typed.operands
+    )
 
 
 def may_start_what_follows(before: Argv) -> bool:

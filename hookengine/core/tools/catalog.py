@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from hookengine.core.config.intents import Intent
 from hookengine.core.config.policy import McpServer, Policy
 from hookengine.core.config.traits import Traits
 from hookengine.core.errors import ConfigError
+from hookengine.core.pasted import command_readings
 from hookengine.core.states import ToolClassification
 from hookengine.core.text import misspelling_of, nearest, suggest
 from hookengine.core.tools.builtins import BUILTIN, SPECS
@@ -54,9 +55,9 @@ class Catalog:
         self.entries = self._compile([*members, *read_tools(from_plugins)])
         self.manual = frozenset(name for name, entry in self.entries.items() if entry.manual)
         self.keeps_notes = any(tool.internals.keeps_notes for _, tool in members)
-        equivalents = (
+        equivalents = [
             each for name in self.manual for each in self.entries[name].shell_equivalents
-        )
+        ]
         self.forbidden_commands = list(map(command_pattern, (*_USERS_OWN_COMMANDS, *equivalents)))
         # Each with its reason.
         self.denied_commands, self.asked_commands = (
@@ -64,13 +65,9 @@ class Catalog:
             for listed in (policy.commands.deny, policy.commands.ask)
         )
         self.warnings += [
-            f"The command {each.text!r} can never match: {each.flaw}."
-            for each in (
-                *self.denied_commands,
-                *self.asked_commands,
-                *self.forbidden_commands[len(_USERS_OWN_COMMANDS) :],
-            )
-            if each.flaw
+            *_flaws("commands.deny", policy.commands.deny),
+            *_flaws("commands.ask", policy.commands.ask),
+            *_flaws("shell_equivalents", equivalents),
         ]
         self.warnings += dict.fromkeys(
             f"toolsets.{home}.{name}: {problem}"
@@ -270,6 +267,14 @@ def read_tools(tools: ToolsLike) -> list[tuple[Toolset, Tool]]:
 
 def as_toolsets(tools: ToolsLike) -> list[Toolset]:
     return list({id(toolset): toolset for toolset, _ in read_tools(tools)}.values())
+
+
+def _flaws(place: str, entries: Collection[str]) -> Iterator[str]:
+    for entry in entries:
+        pattern = command_pattern(entry)
+        is_respelt = any(each != entry and each in entries for each in command_readings(entry))
+        if pattern.flaw and not is_respelt:
+            yield f"{place}: the command {pattern.text!r} can never match: {pattern.flaw}."
 
 
 def _flatten(tools: object) -> Iterator[object]:

@@ -1,0 +1,32 @@
+"""The commands that a text spells out, when it is code in some language that is not parsed here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice, takewhile
+
+from hookengine.core.shell.syntax import Word
+
+MOST_WORDS = 50
+
+_ENDS = {")", "\n", ";", "&", "|"}
+_BARE = re.compile(r"[^\s'\"`,()\[\]{}\\;&|<>]+|[)\n;&|]")
+# Quotes may be the language's own, or may hold one argument of the command. Both readings count.
+_WHOLE = re.compile(rf"""'[^'\n]{{,999}}'|"[^"\n]{{,999}}"|{_BARE.pattern}""")
+# A line that goes on, and a redirection such as `2>&1`.
+_NO_END = re.compile(r"[,\[(\\][ \t]*\n|(?:(?<=\s)\d|&)?>>?&?[ \t]*+[\w./-]++(?!\()")
+# A command may be the value of an option, of a variable or of one of git's aliases.
+_BEFORE_A_PROGRAM = re.compile(r"\A(?:.*=!?|-[xc]|!)")
+
+
+def commands_in(code: str, is_program: Callable[[str], bool]) -> Iterator[list[Word]]:
+    """Each that starts with such a program, up to where it seems to end."""
+    unescaped = code.replace("\\n", "\n").replace("\\t", " ")
+    for text in dict.fromkeys(_NO_END.sub(" ", each) for each in (code, unescaped)):
+        for found in _BARE.finditer(text):
+            program = _BEFORE_A_PROGRAM.sub("", found[0])
+            for form in (_BARE, _WHOLE) if program and is_program(program) else ():
+                words = (each[0] for each in islice(form.finditer(text, found.end()), MOST_WORDS))
+                args = takewhile(lambda word: word not in _ENDS, words)
+                yield [Word(program), *(Word(each.strip("'\"")) for each in args)]
