@@ -6,6 +6,7 @@ import inspect
 import json
 import logging
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
@@ -27,6 +28,7 @@ logger = logging.getLogger("hookengine")
 Event = dict[str, Any]
 
 _MOST_LISTED = 100
+_MOST_DELAYED = 1_000
 
 
 class LedgerSink(Protocol):
@@ -45,22 +47,32 @@ class Ledger(NamedTuple):
     # The policy came from the folder. Making that anew would hide its loss from the next engine.
     needs_folder: bool
     sink: LedgerSink | None
+    # What could not be stored when it happened. It goes before the next records.
+    delayed: list[Event]
 
     def write(self, *events: Event) -> bool:
         """False if they could not be stored. Only the caller knows whether that matters."""
-        marks = {key: value for key, value in self.marks.items() if value}
-        marked = [each | marks for each in events]
+        records = [*self.delayed, *map(self._marked, events)]
         try:
             if self.sink is not None:
-                _give_to(self.sink, stamped(self.conversation_id, marked))
-                return True
-            if self.needs_folder and not (self.root / FOLDER).is_dir():
+                _give_to(self.sink, stamped(self.conversation_id, records))
+            elif self.needs_folder and not (self.root / FOLDER).is_dir():
                 raise FileNotFoundError(f"{FOLDER}/ is gone")
-            append(self.root, self.conversation_id, marked, fsync=self.fsync)
+            else:
+                append(self.root, self.conversation_id, records, fsync=self.fsync)
         except Exception as error:  # A host's store may raise anything.
             logger.error("The ledger cannot be written: %s", error)
             return False
+        self.delayed.clear()
         return True
+
+    def delay(self, event: Event) -> None:
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        self.delayed.append({**self._marked(event), "happened": now})
+        del self.delayed[:-_MOST_DELAYED]
+
+    def _marked(self, event: Event) -> Event:
+        return event | {key: value for key, value in self.marks.items() if value}
 
     def last_state(self) -> tuple[str, str | None] | None:
         """The state that this agent's records end in, with its intent if that is ACTION."""

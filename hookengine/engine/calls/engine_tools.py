@@ -14,6 +14,7 @@ from hookengine.core.prompts import intent_context
 from hookengine.core.proposals import Accepted, new_id, read_wish, what_is_added
 from hookengine.engine.calls import completing
 from hookengine.engine.calls.resolving import ResolvedCall
+from hookengine.engine.ledger_events import Event
 from hookengine.engine.state import approvals, phasing, proposing, responses
 from hookengine.engine.state.approvals import Question
 from hookengine.engine.state.selection import refusal_by_the_files, refusal_to_select
@@ -45,6 +46,10 @@ class Behaviour:
     def rule(self, resolved: ResolvedCall) -> str | None:
         """What the decision names when it passes."""
         return None
+
+    def events(self, session: Session, resolved: ResolvedCall) -> list[Event]:
+        """What the ledger must have before it is performed."""
+        return []
 
     def perform(self, session: Session, resolved: ResolvedCall) -> Reply:
         """Called under the lock, with the grant still the one that it was checked under."""
@@ -146,11 +151,16 @@ class _Asking(Behaviour):
     def rule(self, resolved: ResolvedCall) -> str:
         return "proposals"
 
+    def events(self, session: Session, resolved: ResolvedCall) -> list[Event]:
+        return [proposing.as_event(self._signed(session, resolved))]
+
     def perform(self, session: Session, resolved: ResolvedCall) -> Reply:
+        return _enter(session, proposing.accept(session, self._signed(session, resolved)))
+
+    def _signed(self, session: Session, resolved: ResolvedCall) -> Accepted:
         accepted = self.accepted(session, resolved)
         by = approvals.who_approved(session, approvals.about_wish(accepted))
-        accepted = accepted._replace(by=by if accepted.way == "asked" else accepted.way)
-        return _enter(session, proposing.accept(session, accepted))
+        return accepted._replace(by=by if accepted.way == "asked" else accepted.way)
 
 
 class _Proposal(_Asking):

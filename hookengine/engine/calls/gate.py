@@ -17,7 +17,7 @@ from hookengine.engine.calls.checks import Verdict, permission, refusal_by_rules
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
 from hookengine.engine.calls.resolving import ResolvedCall, resolve
 from hookengine.engine.calls.tickets import Ticket, Tickets
-from hookengine.engine.ledger_events import decision_event
+from hookengine.engine.ledger_events import Event, decision_event
 from hookengine.engine.plugins import forbid_re_entry
 from hookengine.engine.state import approvals, hearing, responses
 from hookengine.engine.state.approvals import Outcome, Question
@@ -138,8 +138,9 @@ class Gate:
                 session.round,
                 session.root.phase_visit,
             )
+            ticket.decision = self._recorded(ticket, by_host=by_host)
             if not by_host:
-                ticket.decision = self._counted(call, self._recorded(ticket))
+                ticket.decision = self._counted(call, ticket.decision)
                 self.tickets.add(ticket)
             reply = None
             if ticket.decision and resolved is not None:
@@ -153,6 +154,8 @@ class Gate:
                     ticket.intent_id = id_of(session.conversation.intent) or ticket.intent_id
                 if by_host:
                     responses.prepare(session)
+            if decision and judged.question is not None:
+                approvals.use_up(session, judged.question)
             # Observers hear of a decision before they hear of what it caused.
             consequences = session.family.hold_announcements()
         if reply is not None:
@@ -168,10 +171,8 @@ class Gate:
         refusal, question, _, would_refuse = judged
         if refusal is not None or resolved is None:
             return UNKNOWN_TOOL if refusal is None else refusal.decision
-        if (
-            question is not None
-            and (outcome := approvals.use(self._session, question)) != "approved"
-        ):
+        if question and (outcome := approvals.standing(self._session, question)) != "approved":
+            approvals.request(self._session, question)
             return self._unapproved(question, outcome)
         return self._permission(resolved, would_refuse)
 
@@ -187,25 +188,37 @@ class Gate:
             message = f"{redact(question.request.reason)} {_REQUESTED}".strip()
             return refuse("approval_required", "approval", message)
         message = "The user said no. Do not ask again; do without it."
-        if reason := self._session.accounts.rejected.get(question.key):
+        if reason := approvals.rejection(self._session, question):
             message = (
                 f"The user said no, so do not send this call again. Their reason: {redact(reason)}"
             )
         return refuse("rejected", "approval", message)
 
-    def _recorded(self, ticket: Ticket) -> Decision:
-        """A DESTRUCTIVE call is in the ledger before it runs, or it does not run."""
-        session, resolved = self._session, ticket.resolved
+    def _recorded(self, ticket: Ticket, *, by_host: bool) -> Decision:
+        """A call that is DESTRUCTIVE, is approved or grants rights runs only once recorded."""
+        session, resolved, decision = self._session, ticket.resolved, ticket.decision
         if session.ledger is None:
-            return ticket.decision
+            return decision
+        grants = []
+        if decision and resolved is not None and resolved.entry.engine_tool is not None:
+            grants = BEHAVIOURS[ticket.call.name].events(session, resolved)
+        events = grants if by_host else [self._as_event(ticket), *grants]
+        if not events or session.note(*events) or not decision or resolved is None:
+            return decision
+        if not resolved.grant.is_enforced:
+            for each in grants:
+                session.note_state(each)
+            return decision
+        matters = grants or not resolved.effects.safe or approvals.is_delayed(session, ticket.call)
+        return UNRECORDED if matters else decision
+
+    def _as_event(self, ticket: Ticket) -> Event:
+        session, resolved = self._session, ticket.resolved
         about = (resolved.entry, resolved.effects) if resolved else (None, None)
         event = decision_event(
             "decision", ticket.call, ticket.decision, ticket.intent_id, *about, disk=session.disk
         )
-        is_enforced = session.setup.catalog.policy.enforce
-        written = session.note(event if is_enforced else {**event, "enforced": False})
-        is_destructive = ticket.decision and resolved is not None and not resolved.effects.safe
-        return UNRECORDED if is_destructive and is_enforced and not written else ticket.decision
+        return event if session.setup.catalog.policy.enforce else {**event, "enforced": False}
 
     def _counted(self, call: ToolCall, decision: Decision) -> Decision:
         if responses.count_refusal(self._session, None if decision else call) < _REPEATS:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.config.intents import Budget, Intent
 from hookengine.core.proposals import Accepted, Way
+from hookengine.engine.ledger_events import Event
 from hookengine.engine.state.clock import Clock
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Accounts:
     host_has_chosen: bool = False
     # Where values have come from. None until a rule asks about that.
     origins: Origins | None = None
+    # Records of changes of state that the ledger has yet to take.
+    delayed: list[Event] = field(default_factory=list)
 
     def way_of(self, intent_id: str) -> Way | None:
         """How it was accepted, if it is a proposal."""

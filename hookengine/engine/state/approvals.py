@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall, signature
 from hookengine.core.config.intents import Intent, fingerprint, id_of
+from hookengine.core.config.traits import PROPOSAL, WIDENING
 from hookengine.core.proposals import Accepted, as_intent
+from hookengine.core.rights import rights_key
 from hookengine.core.text import digest, encodable, shorten
 from hookengine.core.values import canonical
 from hookengine.engine.state.session import Session
@@ -49,15 +51,28 @@ def about_wish(accepted: Accepted) -> Question:
 
 
 def who_approved(session: Session, question: Question) -> str:
-    with session.changing():
-        return session.accounts.granted_by.pop(question.key, "user")
+    return session.accounts.granted_by.get(question.key, "user")
+
+
+def rejection(session: Session, question: Question) -> str | None:
+    """The user's reason, which may be empty. None if they have not said no."""
+    rejected = session.accounts.rejected
+    return rejected.get(question.key, rejected.get(_key_of_a_no(question))) if rejected else None
+
+
+def is_delayed(session: Session, call: ToolCall) -> bool:
+    """Whether the ledger still lacks a yes to a call of this tool."""
+    return any(
+        each.get("tool") == call.name and each.get("outcome") in ("approved", "left_to_host")
+        for each in session.accounts.delayed
+    )
 
 
 def standing(session: Session, question: Question) -> Outcome:
     """What has become of it so far."""
     if question.key in session.accounts.granted:
         return "approved"
-    return "rejected" if question.key in session.accounts.rejected else "requested"
+    return "requested" if rejection(session, question) is None else "rejected"
 
 
 def request(session: Session, question: Question) -> ApprovalRequest | None:
@@ -71,13 +86,11 @@ def request(session: Session, question: Question) -> ApprovalRequest | None:
         return pending
 
 
-def use(session: Session, question: Question) -> Outcome:
+def use_up(session: Session, question: Question) -> None:
     """An approval passes once."""
     with session.changing():
-        outcome = standing(session, question)
-        request(session, question)
         session.accounts.granted.discard(question.key)
-        return outcome
+        session.accounts.granted_by.pop(question.key, None)
 
 
 def resolve(
@@ -94,7 +107,7 @@ def resolve(
         if key is None:
             return False
         if outcome == "rejected":
-            accounts.rejected[key] = _tidy(reason)
+            accounts.rejected[_key_of_a_no(Question(key, accounts.pending[key]))] = _tidy(reason)
         else:
             accounts.granted.add(key)
             if _tidy(by) and accounts.pending[key].kind in ("proposal", "widening"):
@@ -108,7 +121,7 @@ def note_approvers_answer(session: Session, question: Question, answer: object) 
     reason = answer if isinstance(answer, str) else None
     with session.changing():
         if answer is not True:
-            session.accounts.rejected[question.key] = _tidy(reason)
+            session.accounts.rejected[_key_of_a_no(question)] = _tidy(reason)
         _note(
             session, question.request, "approved" if answer is True else "rejected", reason=reason
         )
@@ -125,9 +138,19 @@ def forget_rejections(session: Session, unless_repeating: ToolCall | None = None
     """A rejection stands until the next turn, or without turns while its call is repeated."""
     with session.changing():
         this = signature(unless_repeating) if unless_repeating else None
+        if unless_repeating and unless_repeating.name in (PROPOSAL, WIDENING):
+            this = unless_repeating.name  # It may be the same wish in other words.
         if this is None or this != session.family.last_call:
             session.accounts.rejected.clear()
         session.family.last_call = this
+
+
+def _key_of_a_no(question: Question) -> str:
+    """A yes is for exactly what was shown. A no is for each spelling of the same rights."""
+    kind, intent = question.request.kind, question.request.intent
+    if intent is None or kind == "intent":
+        return question.key
+    return digest([kind, intent.id if kind == "widening" else None, rights_key(intent)])
 
 
 def _tidy(said: str | None) -> str:
@@ -135,7 +158,7 @@ def _tidy(said: str | None) -> str:
 
 
 def _note(session: Session, asked: ApprovalRequest, outcome: Outcome, **said: str | None) -> None:
-    session.note(
+    session.note_state(
         {
             "event": "approval",
             "request": asked.id,

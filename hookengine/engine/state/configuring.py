@@ -36,7 +36,7 @@ def set_mode(session: Session, name: str) -> None:
         find_mode(session.setup.catalog.policy, name)
         session.rewrite(mode=name)
         session.regrant()
-        session.note({"event": "mode", "mode": name})
+        session.note_state({"event": "mode", "mode": name})
 
 
 def add_plugin(session: Session, plugin: Plugin) -> None:
@@ -51,7 +51,7 @@ def reload(session: Session) -> None:
     if session.family.sources.keeps_files:
         trust.trust_again(session.disk.home)
     read_files(session, trusting=True, reloading=True)
-    session.note({"event": "reload"})
+    session.note_state({"event": "reload"})
 
 
 def read_files(session: Session, *, trusting: bool = False, reloading: bool = False) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hookengine.core.config.intents import Intent
 from hookengine.core.proposals import Accepted, Way, Wish, is_inside, standings
+from hookengine.engine.ledger_events import Event
 from hookengine.engine.state.accounts import SHARED
 from hookengine.engine.state.session import Session
 from hookengine.ledger.masking import mask_text
@@ -40,22 +41,24 @@ def outcome_of(session: Session, accepted: Accepted) -> Intent:
     )
 
 
+def as_event(accepted: Accepted) -> Event:
+    text, scope, commands, tools = accepted.wish
+    return {
+        "event": accepted.kind,
+        "intent": accepted.intent_id,
+        "by": mask_text(accepted.by),
+        "goal" if accepted.kind == "proposal" else "reason": mask_text(text),
+        "owned_scope": scope,
+        "commands": commands and list(map(mask_text, commands)),
+        "tools": tools,
+    }
+
+
 def accept(session: Session, accepted: Accepted) -> Intent:
+    """For one that has been recorded."""
     with session.changing():
         session.accounts.accepted = _with(session, accepted)
         intent = session.family.intents[accepted.intent_id]
-        text, scope, commands, tools = accepted.wish
-        session.note(
-            {
-                "event": accepted.kind,
-                "intent": intent.id,
-                "by": mask_text(accepted.by),
-                "goal" if accepted.kind == "proposal" else "reason": mask_text(text),
-                "owned_scope": scope,
-                "commands": commands and list(map(mask_text, commands)),
-                "tools": tools,
-            }
-        )
         for each in session.family.independent():
             if each.conversation.grant_inputs.intent_id == intent.id:
                 session.accounts.open(intent)

@@ -110,7 +110,7 @@ def _note_restore(session: Session, snapshot: Snapshot, *, kept: bool) -> None:
     source, intent_before = ledger.last_state() or unrecorded
     if not kept or (source, intent_before) != (now.state, id_of(now.intent)):
         intent_id = snapshot.intent and snapshot.intent.id
-        ledger.write(
+        session.note_state(
             {
                 "event": "restore",
                 "source": source,
@@ -162,6 +162,7 @@ def _as_snapshot(session: Session) -> Snapshot:
             "edits": now.edits,
             "host_has_chosen": accounts.host_has_chosen,
             "origins": accounts.origins and accounts.origins.as_data(),
+            "delayed": accounts.delayed,
             "observed": not session.setup.catalog.policy.enforce,
         }
     )
@@ -254,6 +255,7 @@ def _take_accounts(
         session.accounts.merge(spent, pending)
     elif session.parent is None:
         clock = Clock(**dict(snapshot.clock)) if snapshot.clock else Clock()
+        own = [each for each in session.accounts.delayed if each not in snapshot.delayed]
         session.family.accounts = Accounts(
             spent,
             clock,
@@ -263,6 +265,7 @@ def _take_accounts(
             dict(snapshot.granted_by),
             still_accepted(accepted, session.setup.intents, session.setup.catalog),
             snapshot.host_has_chosen,
+            delayed=[*snapshot.delayed, *own],
         )
         for each in session.family.independent():
             if each is not session and each.conversation.intent is not None:

@@ -122,6 +122,7 @@ class Session:
             marks,
             self.setup.has_folder,
             sources.sink,
+            self.accounts.delayed,
         )
 
     @property
@@ -131,8 +132,18 @@ class Session:
 
     def note(self, *events: Event) -> bool:
         """Write to the ledger. False if that failed."""
-        ledger = self.ledger
-        return ledger is None or ledger.write(*events)
+        with self.changing():
+            ledger = self.ledger
+            return ledger is None or ledger.write(*events)
+
+    def note_state(self, event: Event) -> None:
+        """For a change that holds even if the ledger fails. Its record then waits for the next.
+
+        So the ledger has it before any DESTRUCTIVE call runs.
+        """
+        with self.changing():
+            if (ledger := self.ledger) is not None and not ledger.write(event):
+                ledger.delay(event)
 
     def announce(self, hook: str, **arguments: Any) -> None:
         """Tell the observers, as soon as the lock is free."""
@@ -238,7 +249,7 @@ class Session:
         if target is not source:
             intent_id = id_of(entering or left)
             event = {"source": source, "target": target, "trigger": trigger, "intent": intent_id}
-            self.note({"event": "transition", **event})
+            self.note_state({"event": "transition", **event})
             transition = Transition(source, target, trigger, intent_id, datetime.now(UTC))
             self.announce("on_transition", transition=transition)
 
@@ -297,5 +308,5 @@ class Session:
             self.phase_visit += 1
             self.regrant()
             if source is not None and source.name != phase.name:
-                self.note({"event": "phase", "source": source.name, "target": phase.name})
+                self.note_state({"event": "phase", "source": source.name, "target": phase.name})
                 self.announce("on_phase_change", source=source, target=phase)

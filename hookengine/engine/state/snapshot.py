@@ -145,6 +145,7 @@ class Snapshot(_Part):
     unverified: list[str] = []
     edits: Literal["none", "unchecked", "checked"] = "none"
     origins: KnownOrigins | None = None
+    delayed: list[dict[str, Any]] = []
 
     @model_validator(mode="after")
     def _check_state(self) -> Self:

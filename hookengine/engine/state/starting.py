@@ -42,7 +42,7 @@ def first_session(
     )
     configuring.check(session, setup, phases)
     if setup.catalog.allow_manual:
-        session.note({"event": "opt_in", "tools": sorted(setup.catalog.allow_manual)})
+        session.note_state({"event": "opt_in", "tools": sorted(setup.catalog.allow_manual)})
     return session
 
 

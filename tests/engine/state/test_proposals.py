@@ -21,6 +21,7 @@ from helpers import (
 )
 
 from hookengine import HookEngine, Intent, Policy, SlashCommands, Tool, ToolCall, builtin_tools
+from hookengine.hosting import Host
 
 ON = Policy(proposals=True)
 CEILING = {
@@ -300,3 +301,54 @@ def test_the_user_makes_and_widens_one_with_slash_commands(root):
         ["src/auth/**", "setup.py", "docs"],
     )
     assert "`proposals: true`" in SlashCommands(active(root)).run("/scope add docs").text
+
+
+@pytest.mark.parametrize("ask", [propose, widen])
+@pytest.mark.parametrize(
+    "scope",
+    [
+        ["lib/", "./docs"],
+        ["{docs,lib}/**/*"],
+        ["/Docs", "lib\\**"],
+        ["lib//**/**", "docs", "docs/a/*.md"],
+        ["lib", "docs", "!elsewhere"],
+    ],
+)
+def test_a_no_holds_for_each_spelling(root, ask, scope):
+    user = User("Not there")
+    engine = active(root, intent={"commands": []}, policy=ON, approver=user)
+    engine.run([ask("docs/**", "lib/**", commands=["make test"])])
+    again = restored(engine, root, ON, intent={"commands": []}, approver=user)
+    commands = ["Bash(make  'test':*)", "make test *", "make test -j"]
+    assert "Not there" in run_one(again, ask(*scope, commands=commands)).content
+    assert len(user.asked) == 1
+
+
+def test_a_no_leaves_other_wishes_open(root):
+    user = User(False)
+    wishes = [
+        propose("lib"),
+        propose("lib", commands=[]),
+        propose("lib", commands=["make"]),
+        propose("lib", tools=["edit_file"]),
+        propose("lib", "!lib/keys"),
+        propose("lib", "!**/*.pem"),
+        propose("lib/*"),
+        propose("lib/**/*.py"),
+        propose("lib", "docs"),
+    ]
+    locked(root, policy=ON, approver=user).run([*wishes, propose("lib", commands=["*"])])
+    assert len(user.asked) == len(wishes)
+
+
+def test_a_yes_is_for_its_own_spelling_and_a_no_for_all_where_there_are_no_turns(root):
+    engine = locked(root, policy=ON)
+    engine.run([propose("lib"), propose("docs")])
+    for request, answer in zip(engine.pending_approvals, (True, False), strict=True):
+        Host(engine).begin_call(propose("any"))
+        engine.resolve_approval(request.id, answer)
+    Host(engine).begin_call(propose("docs/"))
+    assert codes(engine.run([propose("docs/"), propose("LIB")])) == [
+        "rejected",
+        "approval_required",
+    ]
