@@ -3,42 +3,83 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+# Longer than the names of a transaction's files, which its plan accounts for.
+_STAGED = re.compile(r"\.hookengine-[0-9a-f]{16}\.tmp")
+# In seconds. On Windows a file cannot be renamed while it is locked, so its age must tell.
+_LONGEST_WRITE = 3_600
 
-def stage(path: Path, content: bytes, mode: int | None = None, *, at: Path | None = None) -> Path:
-    """Write `content` beside `path`, with that file's mode and owner, ready to replace it."""
-    staged = at or path.with_name(f".hookengine-{os.urandom(6).hex()}.tmp")
+
+def stage(path: Path, content: bytes, mode: int | None = None, *, at: Path) -> None:
+    """Write `content` to `at`, with the mode and owner of `path`, ready to replace that."""
+    with _staged(path, content, mode, at):
+        pass
+
+
+def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
+    """What a killed write has left in the same folder is removed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _sweep(path.parent)
+    while True:
+        staged = path.with_name(f".hookengine-{os.urandom(8).hex()}.tmp")
+        with _staged(path, content, mode, staged) as is_held:
+            if is_held:
+                staged.replace(path)
+                return
+
+
+@contextmanager
+def _staged(path: Path, content: bytes, mode: int | None, staged: Path) -> Iterator[bool]:
+    """The file is locked meanwhile. False if a sweep has taken it just before."""
     present = path.stat() if path.exists() else None
     if mode is None and present is not None:
         mode = stat.S_IMODE(present.st_mode)
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
     try:
-        with open(os.open(staged, flags, 0o666 if mode is None else 0o600), "wb") as file:
-            file.write(content)
-        if present is not None and hasattr(os, "chown"):
-            with suppress(PermissionError):
-                os.chown(staged, present.st_uid, present.st_gid)
-        if mode is not None:
-            staged.chmod(mode)
+        with ExitStack() as stack:
+            with open(os.open(staged, flags, 0o666 if mode is None else 0o600), "wb") as file:
+                if sys.platform != "win32":
+                    import fcntl
+
+                    # The copy holds the lock, so that closing can still report a failed write.
+                    stack.callback(os.close, os.dup(file.fileno()))
+                    with suppress(OSError):  # Where there are no locks, no sweep gets one either.
+                        fcntl.flock(file, fcntl.LOCK_EX)
+                file.write(content)
+            is_held = staged.exists()
+            if is_held and present is not None and hasattr(os, "chown"):
+                with suppress(PermissionError):
+                    os.chown(staged, present.st_uid, present.st_gid)
+            if is_held and mode is not None:
+                staged.chmod(mode)
+            yield is_held
     except BaseException:
         staged.unlink(missing_ok=True)
         raise
-    return staged
 
 
-def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = stage(path, content, mode)
-    try:
-        staged.replace(path)
-    finally:
-        staged.unlink(missing_ok=True)
+def _sweep(folder: Path) -> None:
+    names = []
+    with suppress(OSError):
+        names = os.listdir(folder)
+    for name in filter(_STAGED.fullmatch, names):
+        with suppress(OSError):  # Its writer is alive, or has just finished.
+            file = folder / name
+            if sys.platform != "win32":
+                import fcntl
+
+                with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as held:
+                    fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    file.unlink()
+            elif time.time() - file.stat().st_mtime > _LONGEST_WRITE:
+                file.unlink()
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hookengine.core.globs import in_engine_folder
-from hookengine.workspace.atomic import locked, stage
+from hookengine.workspace.atomic import locked, stage, write_atomically
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.file_states import state_of
 from hookengine.workspace.layout import FOLDER, STATE
@@ -71,6 +71,21 @@ def commit(disk: Workspace, outcome: Mapping[Path, Content | None]) -> None:
         _clear(disk, list(steps))
 
 
+def write(disk: Workspace, file: Path, data: bytes) -> None:
+    """One rename needs no undoing. The plan only lets the next run find what a kill has left."""
+    if not file.is_relative_to(disk.path):
+        return write_atomically(file, data)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    step = _plan(disk, file, Content(data, None))
+    with _written_down(disk, [step], _DONE):
+        try:
+            stage(file, data, at=disk.path / step.staged)
+            (disk.path / step.staged).replace(file)
+        finally:
+            _clear(disk, [step])
+    return None
+
+
 def recover(disk: Workspace, *, sandboxed: bool = False) -> None:
     """Undo or tidy up what a killed process left. A plan that is in use is locked."""
     for name in (_PLANS, _PLANS_IN_ROOT):
@@ -113,7 +128,9 @@ def _is_sound(disk: Workspace, step: _Step) -> bool:
 
 
 @contextmanager
-def _written_down(disk: Workspace, steps: list[_Step]) -> Iterator[Path | None]:
+def _written_down(
+    disk: Workspace, steps: list[_Step], ending: bytes = b""
+) -> Iterator[Path | None]:
     folder = disk.path / (_PLANS if (disk.path / FOLDER).is_dir() else _PLANS_IN_ROOT)
     plan = None
     try:
@@ -127,12 +144,12 @@ def _written_down(disk: Workspace, steps: list[_Step]) -> Iterator[Path | None]:
                         plan.touch()
                         stack.enter_context(locked(plan, never_replaced=True, must_exist=True))
                         # Unlike "w", this fails if the file is gone.
-                        with plan.open("r+") as file:
-                            file.write(json.dumps(steps) + "\n")
+                        with plan.open("r+b") as file:
+                            file.write(json.dumps(steps).encode() + b"\n" + ending)
                         break
             except OSError as error:
                 logger.warning(
-                    "If this process is killed now, its patch stays half done: %s", error
+                    "If this process is killed now, its write stays half done: %s", error
                 )
             yield plan if plan is not None and os.path.exists(plan) else None
     finally:

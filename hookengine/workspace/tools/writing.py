@@ -10,7 +10,7 @@ from hookengine.core.errors import ToolError
 from hookengine.core.patches.hunks import usual_newline
 from hookengine.core.text import quoted
 from hookengine.core.tools.signatures import ToolContext
-from hookengine.workspace.atomic import write_atomically
+from hookengine.workspace import transaction
 from hookengine.workspace.tools.context import confined, require_file, workspace_of
 from hookengine.workspace.tools.reading import encoding_of
 
@@ -38,7 +38,7 @@ def write_to_file(context: ToolContext, path: str, content: str) -> str:
     file = confined(context, path, writing=True)
     present = (_load(file, path) if file.exists() else None) or Text()
     body = present.styled(content.removeprefix(present.bom))
-    write_atomically(file, present._replace(body=body).encode())
+    transaction.write(workspace_of(context), file, present._replace(body=body).encode())
     return f"Wrote {path}."
 
 
@@ -63,7 +63,7 @@ def edit_file(
     if count > 1 and not replace_all:
         raise ToolError(f"old_string occurs {count} times. Add context, or set replace_all.")
     body = text.body.replace(old, text.styled(new_string))
-    write_atomically(file, text._replace(body=body).encode())
+    transaction.write(workspace_of(context), file, text._replace(body=body).encode())
     return f"Edited {file_path}."
 
 
