@@ -18,6 +18,11 @@ class Handles:
     def __init__(self, locked: HookEngine) -> None:
         self.locked = locked
         self._engines: dict[str, HookEngine] = {}
+        self._last_call = ToolCall("")
+
+    def read_files(self) -> None:
+        """Between calls. It counts as the last one again, so that a rejection still stands."""
+        Host(self.locked).begin_call(self._last_call)
 
     def engine_for(self, call: ToolCall, handle: object) -> HookEngine:
         """Without a live handle that is the locked engine. Each call reads the files again."""
@@ -28,6 +33,7 @@ class Handles:
                 self._engines.get(handle, self.locked) if isinstance(handle, str) else self.locked
             )
         Host(engine).begin_call(call)
+        self._last_call = call
         return engine
 
     def issue(self, engine: HookEngine, call: ToolCall, decision: Decision) -> str | None:

@@ -9,7 +9,6 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 from hookengine.core.approvals import ApprovalRequest
@@ -30,6 +29,7 @@ from hookengine.integrations._adapter import (
     is_engines_own,
 )
 from hookengine.integrations._handles import HANDLE, Handles
+from hookengine.workspace.trust import config_digest
 from hookengine.workspace.worktrees import Checkout
 
 with extra("mcp"):
@@ -130,7 +130,7 @@ async def _serve(
             engine = HookEngine.from_workspace(root, tools=[as_toolset(listed)], mode=mode)
         except HookEngineError as error:
             return error
-        proxy = _Proxy(upstream, relay, listed, engine, root.path, as_toolset)
+        proxy = _Proxy(upstream, relay, listed, engine, root, as_toolset)
         for work in (_listen(upstream, changes), proxy.follow(changes)):
             stack.callback(asyncio.ensure_future(work).cancel)
         served, announced = proxy.server(), NotificationOptions(True, True, True)
@@ -176,7 +176,7 @@ class _Proxy:
         relay: Relay,
         listed: list[types.Tool],
         engine: HookEngine,
-        root: Path,
+        root: Checkout,
         as_toolset: _AsToolset,
     ) -> None:
         self._as_toolset = as_toolset
@@ -186,9 +186,12 @@ class _Proxy:
         self._bus = InMemorySubscriptionBus()
         self._offer(listed)
 
+    def _rules(self) -> object:
+        return self._handles.locked.tools, config_digest(self._root.home)
+
     def _offer(self, listed: list[types.Tool]) -> None:
-        """Only the server changes the list. The newer revision lets no handshake do so."""
-        engine, self._listed = self._handles.locked, listed
+        """The server and the files change the list. The newer revision lets no handshake do so."""
+        engine, self._listed, self._offered_under = self._handles.locked, listed, self._rules()
         possible = grant_for(engine.tools, engine.mode, None, None, unlocked=True).view.names
         self._tools = [
             each if engine.tools.entries[each.name].safe else _with_handle(each)
@@ -234,6 +237,14 @@ class _Proxy:
             self._offer(listed)
             await self._announce(ToolsListChanged())
 
+    async def _follow_the_files(self) -> None:
+        """Call it when they have just been read."""
+        if self._rules() != self._offered_under:
+            before = self._tools
+            self._offer(self._listed)
+            if self._tools != before:
+                await self._announce(ToolsListChanged())
+
     async def _announce(self, change: Any) -> None:
         await self._bus.publish(change)
         ctx = self._relay.latest
@@ -244,6 +255,8 @@ class _Proxy:
     async def _list_tools(self, ctx: Any, params: Any) -> types.ListToolsResult:
         self._relay.latest, cursor = ctx, params.cursor if params else None
         if not cursor:
+            self._handles.read_files()
+            await self._follow_the_files()
             with suppress(Exception):  # If the server has crashed, its calls will say so.
                 await self._list_again()
         start = int(cursor) if cursor and cursor.isdecimal() else 0
@@ -265,6 +278,7 @@ class _Proxy:
             del arguments[_CONTEXT]
         call = ToolCall(params.name, arguments)
         engine = self._handles.engine_for(call, handle)
+        await self._follow_the_files()
         call = self._anchored(engine, call)
         host = Host(engine)
         request = await host.aside(host.question, call) if can_ask(ctx) else None
@@ -314,7 +328,7 @@ class _Proxy:
         if entry is None or entry.preset != "filesystem":
             return call
         paths: Mapping[str, Any] = {
-            name: os.path.join(self._root, value)
+            name: os.path.join(self._root.path, value)
             for name, value in call.arguments.items()
             if name in (*entry.writes, *entry.reads)
             and isinstance(value, str)

@@ -46,6 +46,29 @@ def test_the_list_is_fixed_and_paged_and_the_rest_is_passed_on(project, mode, re
     session(project, scenario, "--", sys.executable, UPSTREAM, 120, mode=mode)
 
 
+def test_the_list_follows_the_files(project):
+    changed = asyncio.Event()
+
+    async def note_message(message):
+        if isinstance(message, types.ToolListChangedNotification):
+            changed.set()
+
+    async def scenario(client):
+        async def listed():
+            return {each.name: each for each in await list_all(client)}
+
+        write_files(project, {POLICY: "toolsets: {mcp: {ship: {mode: manual}}}"})
+        assert not await passes(client, "pay")
+        await asyncio.wait_for(changed.wait(), 30)
+        assert "ship" not in await listed()
+        write_files(project, {POLICY: "proposals: true"})
+        assert {"ship", "propose_intent"} <= set(await listed())
+        write_files(project, {INTENTS: "- {id: LATER}"})
+        assert "LATER" in (await listed())["select_active_intent"].description
+
+    session(project, scenario, mode="legacy", message_handler=note_message)
+
+
 def test_a_handle_is_stripped_and_dead_after_revocation(project):
     intents = (project / INTENTS).read_text()
 
