@@ -17,6 +17,8 @@ from hookengine.core.tools.patterns import excludes, matching
 
 # By the user, by the policy's ceiling, or by nobody while the gate only observes.
 Way = Literal["asked", "auto_accept", "observing"]
+# The start of each proposal's id.
+PROPOSED = "proposal-"
 
 
 class Wish(NamedTuple):
@@ -74,7 +76,7 @@ def read_wish(text: str, arguments: Mapping[str, Any], root: str) -> Wish:
 def new_id(wish: Wish, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -> str:
     """It follows from the wish, so that a call which is sent again means the same intent."""
     taken = {*hosts_ids, *(each.intent_id for each in accepted if each.wish.key != wish.key)}
-    name = f"proposal-{wish.key[:8]}"
+    name = f"{PROPOSED}{wish.key[:8]}"
     while name in taken:
         name += "x"
     return name

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import POLICY, write_files
+from helpers import INTENTS, POLICY, write_files
 
 import hookengine
 
@@ -109,3 +109,56 @@ def test_it_exits_when_idle(folder):
             assert probe.recv(1)
         assert idle.wait(60) == 0
     assert not sockets(folder)
+
+
+def test_a_relative_pythonpath_leads_to_each_projects_own_plugin(project, folder):
+    other = shutil.copytree(project, project.parent / "other")
+    write_files(other, {"telltale.py": TELLTALE.replace("os.getppid() if is_forked else 0", "1")})
+    assert soon(lambda: answerer(project, PYTHONPATH=".")) != 1
+    assert answerer(other, PYTHONPATH=".") == 1
+
+
+MORTAL = """
+import atexit, os, sys, hookengine
+
+def die(*_):
+    os.kill(os.getpid(), 9)
+
+if "resident" in sys.argv[0] and (when := os.environ.get("DIES")):
+    with open(f"{__file__}.died", "a") as deaths:
+        deaths.write("x")
+    if when == "after saving":
+        atexit.register(die)
+    else:
+        sys.addaudithook(lambda name, on: name == "os.rename" and "session" in on[1] and die())
+
+@hookengine.hookimpl
+def transform_result(result):
+    return result.content.replace("swordfish", "[hidden]")
+"""
+
+
+@pytest.mark.parametrize("when", ["before saving", "after saving"])
+def test_if_it_dies_over_an_event_the_answer_is_the_same_and_counts_once(project, folder, when):
+    soon(lambda: answerer(project))
+    intents = "- {id: A, owned_scope: src, budget: {max_calls: 9}, verify_commands: ['false']}"
+    policy = "{plugins: [mortal], commands: {ask: [touch]}}"
+    write_files(project, {INTENTS: intents, POLICY: policy, "mortal.py": MORTAL})
+
+    def send(name, command="", **fields):
+        event = {"hook_event_name": name, "session_id": "s", "tool_name": "Bash", **fields}
+        given = json.dumps({**event, "tool_input": {"command": command}})
+        hook = [sys.executable, "-P", "-m", "hookengine", "hook", "claude-code"]
+        variables = {**os.environ, "DIES": when}
+        return subprocess.check_output(hook, input=given, cwd=project, env=variables, text=True)
+
+    assert "intent_context" in send("PreToolUse", "hookengine select A")
+    assert '"ask"' in send("PreToolUse", "touch src/b")
+    (project / "src/b").touch()
+    assert "[hidden]" in send("PostToolUse", "touch src/b", tool_response="swordfish")
+    assert '"block"' in send("Stop")
+    assert (project / "mortal.py.died").read_text() == "xxxx"
+    saved = project / ".orchestration/state/claude-code/s/session.json"
+    state = json.loads(saved.read_text())
+    assert (state["main"]["spent"]["A"]["calls"], state["stops"]) == (1, 1)
+    assert not list(saved.parent.glob("*.tmp"))

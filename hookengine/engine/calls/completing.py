@@ -9,10 +9,12 @@ from hookengine.core.effects import Executor, effects_of
 from hookengine.core.grants import Grant, intent_restriction
 from hookengine.core.text import quoted
 from hookengine.core.tools.entries import Entry
-from hookengine.engine.calls.changes import Changes
+from hookengine.engine.calls import changes
+from hookengine.engine.calls.changes import Changes, Comparison
 from hookengine.engine.calls.resolving import ResolvedCall
 from hookengine.engine.calls.tickets import Ticket
 from hookengine.engine.state import phasing, work
+from hookengine.engine.state.conversation import OpenCall
 from hookengine.engine.state.session import Session
 
 _END_OF_OUTPUT = 3_000
@@ -20,7 +22,8 @@ _SECONDS = 600
 BARRED = refuse(
     "unfinished",
     f"{VERIFYING}:barred",
-    "The work must be verified, but commands cannot run in this mode or phase. Tell the user.",
+    "The work must be verified, but that cannot be done in this mode or phase, or while the "
+    "engine's files are not trusted. Tell the user.",
 )
 OVERTAKEN = refuse("unfinished", VERIFYING, "Files changed during the verification. Finish again.")
 
@@ -41,9 +44,16 @@ def veto(session: Session) -> Decision | None:
 
 def verifications(session: Session) -> list[ResolvedCall] | None:
     """The commands that are owed, as calls of the built-in shell. None if they cannot run."""
-    grant, owing = session.grant(), work.unverified(session)
-    if not (owing and grant.is_enforced and is_last_phase(session)):
+    grant = session.grant()
+    if not (grant.is_enforced and is_last_phase(session)):
         return []
+    under_way = {each.call_id for each in session.conversation.unverified}
+    waiting = (each for each in session.conversation.open_calls if each.id in under_way)
+    owing = work.unverified(
+        session, {each.id for each in waiting if not has_changed(session, each)}
+    )
+    if not owing:
+        return None if owing is None else []
     entry = _builtin_shell()
     bounds = [each for each in grant.restrictions if each.code in ("mode", "phase")]
     shells = [each for each in grant.catalog.entries.values() if each.command] or [entry]
@@ -79,23 +89,43 @@ def failure(call: ToolCall, result: ToolResult, grant: Grant) -> Decision:
     return refuse("unfinished", VERIFYING, message)
 
 
+def is_work(ticket: Ticket) -> bool:
+    """Whether the call may change something."""
+    if ticket.resolved is None:
+        return ticket.decision.rule != "safe"
+    effects = ticket.resolved.effects
+    return not (effects.safe or (effects.shell is not None and effects.shell.read_only))
+
+
+def has_changed(session: Session, call: OpenCall) -> bool:
+    """For a call that has no result: whether it may have changed something by now."""
+    if call.comparison is None:
+        return True
+    comparison = Comparison.from_data(call.comparison)
+    return _shows_a_change(comparison, changes.finish(session, comparison, ""))
+
+
 def note_work(session: Session, ticket: Ticket, found: Changes, *, failed: bool) -> None:
     """Keep track of what a call that has run leaves to be verified."""
-    comparison, resolved = ticket.comparison, ticket.resolved
-    shell = resolved.effects.shell if resolved else None
-    is_safe = resolved.effects.safe if resolved else ticket.decision.rule == "safe"
-    if is_safe or (shell is not None and shell.read_only):
+    if not is_work(ticket):
         return
-    is_command = comparison is not None and comparison.is_command
-    # What a tool without paths changes cannot be seen, so each of its calls counts.
-    is_unseen = not (is_command or (comparison and comparison.before))
-    if found.files or found.incomplete or is_unseen:
+    comparison = ticket.comparison
+    is_change = _shows_a_change(comparison, found)
+    work.note_end(session, str(ticket.call.id), has_changed=is_change)
+    if is_change:
         work.note_change(session, ticket.intent_id)
+    is_command = comparison is not None and comparison.is_command
     is_opaque = comparison is not None and comparison.token is not None
     if _has_edited(session, ticket, found) if is_opaque else found.files:
         work.note_edit(session)
     elif is_opaque or (is_command and failed):
         work.note_command(session, succeeded=not failed)
+
+
+def _shows_a_change(comparison: Comparison | None, found: Changes) -> bool:
+    # What a tool without paths changes cannot be seen, so each of its calls counts.
+    is_seen = comparison is not None and (comparison.is_command or comparison.before)
+    return bool(found.files) or found.incomplete or not is_seen
 
 
 def _has_edited(session: Session, ticket: Ticket, found: Changes) -> bool:

@@ -12,14 +12,14 @@ from hookengine.core.decide import UNKNOWN_TOOL
 from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
 from hookengine.core.text import quoted
-from hookengine.engine.calls import observing
+from hookengine.engine.calls import completing, observing
 from hookengine.engine.calls.checks import Verdict, permission, refusal_by_rules, verdict
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
 from hookengine.engine.calls.resolving import ResolvedCall, resolve
 from hookengine.engine.calls.tickets import Ticket, Tickets
 from hookengine.engine.ledger_events import Event, decision_event
 from hookengine.engine.plugins import forbid_re_entry
-from hookengine.engine.state import approvals, hearing, responses
+from hookengine.engine.state import approvals, hearing, responses, work
 from hookengine.engine.state.approvals import Outcome, Question
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, Work
@@ -149,6 +149,8 @@ class Gate:
                 )
                 if not resolved.effects.safe and grant.intent is not None and grant.is_enforced:
                     session.charge(grant.intent)
+                    if completing.is_work(ticket):
+                        work.note_start(session, grant.intent, str(call.id))
                 elif resolved.entry.engine_tool is not None:
                     reply = BEHAVIOURS[call.name].perform(session, resolved)
                     ticket.intent_id = id_of(session.conversation.intent) or ticket.intent_id
@@ -156,6 +158,8 @@ class Gate:
                     responses.prepare(session)
             if decision and judged.question is not None:
                 approvals.use_up(session, judged.question)
+            if session.accounts.left_to_host:
+                approvals.take_back(session, call)
             # Observers hear of a decision before they hear of what it caused.
             consequences = session.family.hold_announcements()
         if reply is not None:

@@ -43,6 +43,8 @@ class Accounts:
     host_has_chosen: bool = False
     # Where values have come from. None until a rule asks about that.
     origins: Origins | None = None
+    # Those of the `granted` that the host has yet to ask about, by their calls' ids.
+    left_to_host: dict[str, str] = field(default_factory=dict)
     # Records of changes of state that the ledger has yet to take.
     delayed: list[Event] = field(default_factory=list)
 

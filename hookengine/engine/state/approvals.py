@@ -93,6 +93,12 @@ def use_up(session: Session, question: Question) -> None:
         session.accounts.granted_by.pop(question.key, None)
 
 
+def take_back(session: Session, call: ToolCall) -> None:
+    """After the decision. A host does not ask about a refused call, so that is no yes for later."""
+    with session.changing():
+        session.accounts.granted.discard(session.accounts.left_to_host.pop(str(call.id), ""))
+
+
 def resolve(
     session: Session,
     request_id: str,
@@ -110,6 +116,8 @@ def resolve(
             accounts.rejected[_key_of_a_no(Question(key, accounts.pending[key]))] = _tidy(reason)
         else:
             accounts.granted.add(key)
+            if outcome == "left_to_host" and (call := accounts.pending[key].call):
+                accounts.left_to_host[str(call.id)] = key
             if _tidy(by) and accounts.pending[key].kind in ("proposal", "widening"):
                 accounts.granted_by[key] = _tidy(by)
         _note(session, accounts.pending.pop(key), outcome, reason=reason, by=by)

@@ -45,6 +45,14 @@ class OpenCall(NamedTuple):
     approved: Sequence[str] = ()
 
 
+class Work(NamedTuple):
+    """What an intent's `verify_commands` are owed for."""
+
+    intent_id: str
+    # Set while that call has no result, so that it is not known whether it has changed anything.
+    call_id: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Conversation:
     id: str
@@ -64,8 +72,8 @@ class Conversation:
     opening: GrantInputs | None = None
     repeats: Repeats = NO_REPEATS
     open_calls: tuple[OpenCall, ...] = ()
-    # The intents that have changed something since their `verify_commands` last passed.
-    unverified: tuple[str, ...] = ()
+    # What may have changed something since its intent's `verify_commands` last passed.
+    unverified: tuple[Work, ...] = ()
     # For a phase that `verifies`: whether a command has succeeded since the last edit, if any.
     edits: Literal["none", "unchecked", "checked"] = "none"
     # The host has set this turn up, and no model has taken it yet.

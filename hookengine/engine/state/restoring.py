@@ -34,6 +34,7 @@ from hookengine.engine.state.conversation import (
     GrantInputs,
     OpenCall,
     Repeats,
+    Work,
 )
 from hookengine.engine.state.machine import REASONING, REQUEST
 from hookengine.engine.state.selection import refusal_to_select
@@ -158,7 +159,8 @@ def _as_snapshot(session: Session) -> Snapshot:
                 {**_as_wished(each.kind, each.intent_id, each.wish), "way": each.way, "by": each.by}
                 for each in accounts.accepted
             ],
-            "unverified": list(now.unverified),
+            "unverified": [each.intent_id for each in now.unverified if each.call_id is None],
+            "under_way": [each._asdict() for each in now.unverified if each.call_id is not None],
             "edits": now.edits,
             "host_has_chosen": accounts.host_has_chosen,
             "origins": accounts.origins and accounts.origins.as_data(),
@@ -213,7 +215,10 @@ def _conversation(session: Session, snapshot: Snapshot) -> Conversation:
         opening=opening or None,
         repeats=Repeats(snapshot.refusals.call, snapshot.refusals.count),
         open_calls=tuple(OpenCall(**dict(each)) for each in snapshot.open_calls),
-        unverified=tuple(snapshot.unverified),
+        unverified=(
+            *map(Work, snapshot.unverified),
+            *(Work(**dict(each)) for each in snapshot.under_way),
+        ),
         edits=snapshot.edits,
         prepared=snapshot.prepared,
         revision=snapshot.revision,

@@ -46,7 +46,7 @@ class Session:
         baselines: Baselines,
         *,
         parent: Session | None = None,
-        is_sibling: bool = False,
+        sibling_of: Session | None = None,
         agent: str | None = None,
     ) -> None:
         # Weak, so that a dropped engine is freed at once.
@@ -57,7 +57,8 @@ class Session:
         self.conversation = conversation
         self.baselines = baselines
         self.parent = parent
-        self.is_sibling = is_sibling
+        self.sibling_of = sibling_of
+        self.is_sibling = sibling_of is not None
         # A sibling's name in the ledger.
         self.agent = agent
         self.own_plugins: tuple[Plugin, ...] = ()
@@ -67,8 +68,7 @@ class Session:
         # Whether the present response has called `attempt_completion`.
         self.completed = False
         self.phase_visit = 0
-        # Counts the calls that changed something, to notice one that overlaps a verification.
-        self.changes = 0
+        self.own_changes = 0
         # A new object each time ACTION is entered. A sub-agent lives as long as its parent's.
         self.activation: object | None = None
         self._delegated_in = parent.activation if parent else None
@@ -82,6 +82,17 @@ class Session:
     @property
     def root(self) -> Session:
         return self.parent.root if self.parent else self
+
+    @property
+    def same_agent(self) -> list[Session]:
+        """Itself first. A sibling without a name is the same agent as the one that it came from."""
+        other = self.sibling_of
+        return [self, *other.same_agent] if other and self.agent is None else [self]
+
+    @property
+    def changes(self) -> int:
+        """Counts the calls that changed something, to notice one that overlaps a verification."""
+        return self.same_agent[-1].own_changes
 
     @property
     def setup(self) -> Setup:

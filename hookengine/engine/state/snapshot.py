@@ -96,6 +96,11 @@ class RunningCall(_Part):
     approved: list[str] = []
 
 
+class StartedWork(_Part):
+    intent_id: str
+    call_id: str
+
+
 _Digests = Annotated[str, Field(pattern=r"^(?:[A-Za-z0-9_-]{8})*$")]
 
 
@@ -143,6 +148,7 @@ class Snapshot(_Part):
     # The gate was not enforcing, so nobody was asked about the intent.
     observed: bool = False
     unverified: list[str] = []
+    under_way: list[StartedWork] = []
     edits: Literal["none", "unchecked", "checked"] = "none"
     origins: KnownOrigins | None = None
     delayed: list[dict[str, Any]] = []

@@ -76,7 +76,7 @@ def sibling(engine: object, other: Session, agent: str | None) -> Session:
             delegations=theirs.delegations,
         )
         baselines = other.baselines if agent is None else Baselines(parent=other.baselines)
-        return Session(engine, other.family, conversation, baselines, is_sibling=True, agent=agent)
+        return Session(engine, other.family, conversation, baselines, sibling_of=other, agent=agent)
 
 
 def share_budgets(session: Session, other: Session) -> None:

@@ -51,7 +51,7 @@ class Answer(NamedTuple):
 
     # For the model.
     context: str = ""
-    # Why the call may not run, or the agent may not stop.
+    # Why the call may not run, the prompt may not be sent, or the agent may not stop.
     refusal: str = ""
     # For the agent's own permission prompt.
     question: str = ""
@@ -219,6 +219,11 @@ class CodingAgent:
         """At a stop: it will go on when they have ended."""
         return False
 
+    @property
+    def was_sent_back(self) -> bool:
+        """At a stop: a hook has kept it from stopping before."""
+        return bool(self.event.get("stop_hook_active"))
+
     def mark_shells(self, folder: Path) -> None:
         """At the start: have each command put a file there, at the moment when it begins."""
 
@@ -231,7 +236,7 @@ class CodingAgent:
     def render(self, answer: Answer) -> Json:
         answer = cut_short(answer)
         top: Json = {"systemMessage": answer.notice} if answer.notice else {}
-        if self.moment is Moment.STOP and answer.refusal:
+        if self.moment in (Moment.STOP, Moment.PROMPT) and answer.refusal:
             return top | {"decision": "block", "reason": answer.refusal}
         fields: Json = {"additionalContext": answer.context} if answer.context else {}
         if answer.refusal or answer.question:

@@ -22,14 +22,15 @@ _PATIENCE = 2.0
 def main(agent: str) -> int:
     received, given = time.time(), sys.stdin.buffer.read()
     reply = _ask_resident(agent, given, received)
-    if reply is None:
+    if not isinstance(reply, tuple):
         import gc
 
         # The process is gone in a moment. Collecting, on the way or at its end, only costs time.
         gc.disable()
+        from hookengine.integrations.coding_agents.delivery import Delivery
         from hookengine.integrations.coding_agents.driver import handle
 
-        reply = handle(agent, given, received)
+        reply = handle(agent, given, Delivery(received, sent_ahead=reply))
         gc.freeze()
     code, printed, complaint = reply
     print(printed)
@@ -51,10 +52,11 @@ def mounts_of(process: str) -> str:
     return os.readlink(f"/proc/{process}/ns/mnt") if os.path.islink("/proc/self/ns/mnt") else ""
 
 
-def _ask_resident(agent: str, given: bytes, received: float) -> Reply | None:
-    """None after any trouble. The event is then handled in this process."""
+def _ask_resident(agent: str, given: bytes, received: float) -> Reply | str | None:
+    """After any trouble, the answer that it has sent ahead, if any. See `delivery.py`."""
     import _socket
 
+    sent: Reply | str | None = None
     try:
         address = _address()
         if address is None:
@@ -70,20 +72,19 @@ def _ask_resident(agent: str, given: bytes, received: float) -> Reply | None:
         connection.settimeout(None)
         umask = os.umask(0o077)
         os.umask(umask)
-        place = (os.getcwd(), dict(os.environb), umask)
+        place = (os.getcwd(), dict(os.environb), umask, sys.path)
         connection.sendall(marshal.dumps((place, agent, given, received)))
         connection.shutdown(_socket.SHUT_WR)
-        code, printed, complaint = marshal.loads(
-            b"".join(iter(lambda: connection.recv(65_536), b""))
-        )
-        return code, printed, complaint
+        with open(connection.fileno(), "rb", closefd=False) as answers:
+            while not isinstance(sent, tuple):
+                sent = marshal.load(answers)
     except (FileNotFoundError, ConnectionRefusedError):
         _start_resident(address)
     except (OSError, EOFError, ValueError, TypeError):
         pass
     finally:
         connection.close()
-    return None
+    return sent
 
 
 def _address() -> str | None:
@@ -98,7 +99,10 @@ def _address() -> str | None:
     info = os.lstat(folder)
     if not stat.S_ISDIR(info.st_mode) or info.st_uid != os.getuid() or info.st_mode & 0o077:
         return None
-    python = (sys.executable, __file__, os.environ.get("PYTHONPATH"), sys.getfilesystemencoding())
+    # The same PYTHONPATH leads to other folders from another working folder.
+    places = [os.path.abspath(each) for each in sys.path]
+    settings = sorted(each for each in os.environ.items() if each[0].startswith("PYTHON"))
+    python = (sys.executable, __file__, places, settings, sys.getfilesystemencoding())
     same = ascii((*python, os.getgid(), os.getgroups(), mounts_of("self"))).encode()
     return os.path.join(folder, f"{zlib.crc32(same):08x}{zlib.adler32(same):08x}")
 

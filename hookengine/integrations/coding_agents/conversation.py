@@ -12,6 +12,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest, squash
 from hookengine.core.tools.tool import Tool
 from hookengine.engine.facade import HookEngine
+from hookengine.engine.lost_work import LostWork
 from hookengine.hosting import EngineOptions, Host
 from hookengine.integrations.coding_agents.agent import SETTINGS, CodingAgent
 from hookengine.integrations.coding_agents.client import resident_folder
@@ -58,6 +59,7 @@ class Conversation:
         self.kind, self.home, self._id = kind, home, session_id
         self.store = Store(home / STATE / kind.name / file_stem(session_id))
         self.state: dict[str, Any] = {}
+        self.has_ended_turn = False
         self._prompt = ""
 
     @classmethod
@@ -75,9 +77,13 @@ class Conversation:
         with locked(self.store.path):
             self.state = self.store.load()
             loaded = dict(self.state)
+            if not set(self.state.get("jobs", ())) <= set(self.store.job_names()):
+                self.state["lost"] = True
             try:
                 yield
             finally:
+                if (jobs := self.store.job_names()) or "jobs" in self.state:
+                    self.state["jobs"] = jobs
                 if self.state != loaded:
                     self.store.save(self.state)
 
@@ -92,8 +98,19 @@ class Conversation:
                 "\0" if _mark_of(each) in scheduled else each for each in prompt.split()
             )
         self._prompt = prompt
-        self.state |= {"agents": {}, "new_turn": True, "own": {}, "stops": 0}
+        self.state |= {"agents": {}, "new_turn": True, "own": {}, "stops": 0, "lost": False}
         self.store.save(self.state)
+        self.has_ended_turn = True
+
+    def may_owe_verification(self) -> bool:
+        """By the stored state alone, for when no engine can be made."""
+        try:
+            state = self.store.load()
+            main = {} if state["new_turn"] else state["main"]
+            owed = (main.get("unverified"), main.get("under_way"), state.get("lost"))
+        except (ConfigError, OSError, AttributeError):
+            return True
+        return any(owed)
 
     @contextmanager
     def agent(
@@ -108,6 +125,8 @@ class Conversation:
         if state["new_turn"]:
             # The prompt after an approval says no more than "go on".
             main.engine.begin_request(self._prompt, keep_intent=bool(state.get("approved")))
+        if state.get("lost"):
+            LostWork(main.engine).recover()
         host = main if sub_agent is None else self._sub_agent(main, sub_agent)
         yield host
         for each in (main, host):
@@ -116,7 +135,7 @@ class Conversation:
             state["agents"] = {**state["agents"], sub_agent: host.engine.snapshot()}
         if state["new_turn"]:
             state |= {"new_turn": False, "approved": False}
-        state["main"] = main.engine.snapshot()
+        state |= {"main": main.engine.snapshot(), "lost": False}
 
     def pending(self) -> list[ApprovalRequest]:
         with self.held(), self.agent() as host:

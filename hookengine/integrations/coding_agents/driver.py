@@ -7,6 +7,7 @@ import json
 import logging
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from typing import Any
 
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest
@@ -19,18 +20,18 @@ from hookengine.integrations.coding_agents.conversation import (
     Conversation,
     open_host,
 )
+from hookengine.integrations.coding_agents.delivery import MOST_REMEMBERED, Delivery
 from hookengine.integrations.coding_agents.known import AGENTS
 from hookengine.integrations.coding_agents.tool_calls import ToolEvent, answer_after, briefing
 from hookengine.workspace.config_files import load_policy
 from hookengine.workspace.worktrees import checkout_at, find_home
 
 _BLOCK = 2
-_MOST_REMEMBERED = 32
 # How often in a row an agent that does nothing about it is kept from stopping.
 _MOST_STOPS = 3
 
 
-def handle(name: str, given: bytes, received: float) -> Reply:
+def handle(name: str, given: bytes, delivery: Delivery) -> Reply:
     # What is on standard error reaches the model when a call is blocked.
     logging.disable(logging.CRITICAL)
     kind = AGENTS[name]
@@ -40,26 +41,47 @@ def handle(name: str, given: bytes, received: float) -> Reply:
     with redirect_stdout(io.StringIO()):
         try:
             event = kind(dict(json.loads(given)))
-            answer = Answer() if event.moment is None else _answer(event, received)
+            answer = Answer() if event.moment is None else _answer(event, delivery)
             return 0, json.dumps(event.render(answer)), ""
         except BaseException as error:  # Whatever went wrong, the gate must not fall open.
             answer = _after_failure(event, error)
     return _BLOCK if answer.refusal else 0, json.dumps(event.render(answer)), answer.refusal
 
 
-def _answer(event: CodingAgent, received: float) -> Answer:
-    conversation = Conversation(type(event), _home(event), event.event["session_id"])
+class _TurnGoesOn(Exception):
+    """A prompt has come, but the stored state may still hold the last turn's rights."""
+
+
+def _answer(event: CodingAgent, delivery: Delivery) -> Answer:
+    conversation, key = _conversation_of(event), digest(event.event)[:24]
     if event.moment is Moment.STOP:
-        return _stop(event, conversation)
-    with conversation.held():
-        # Two settings files that spell the hook differently have each event sent twice.
-        key, handled = digest(event.event)[:24], conversation.state.get("handled", [])
-        earlier = dict(handled if "tool_use_id" in event.event else handled[-1:])
-        if key in earlier and "prompt_id" in event.event:
-            return Answer(refusal=earlier[key])
-        answer = _answer_once(event, conversation, received)
-        conversation.state["handled"] = [*handled[-_MOST_REMEMBERED:], [key, answer.refusal]]
-        return answer
+        return _stop(event, conversation, delivery, key)
+    try:
+        with conversation.held():
+            state = conversation.state
+            if earlier := delivery.earlier_answer(state, key) or _said_before(event, state, key):
+                return earlier
+            answer = _answer_once(event, conversation, delivery.received)
+            verdict = [key, answer.refusal, answer.question, answer.is_own]
+            state["handled"] = [*state.get("handled", [])[-MOST_REMEMBERED:], verdict]
+            delivery.note(state, key, answer)
+            return answer
+    except ConfigError:  # The turn has ended, or the state is damaged and grants nothing.
+        raise
+    except Exception as error:
+        is_new_turn = event.moment is Moment.PROMPT and event.is_from_user
+        if is_new_turn and not conversation.has_ended_turn and conversation.store.may_exist():
+            raise _TurnGoesOn(error) from error
+        raise
+
+
+def _said_before(event: CodingAgent, state: dict[str, Any], key: str) -> Answer | None:
+    """Two settings files that spell the hook differently have each event sent twice."""
+    handled = state.get("handled", []) if "prompt_id" in event.event else []
+    for earlier, *verdict in handled if "tool_use_id" in event.event else handled[-1:]:
+        if earlier == key:
+            return Answer(**dict(zip(("refusal", "question", "is_own"), verdict, strict=False)))
+    return None
 
 
 def _answer_once(event: CodingAgent, conversation: Conversation, received: float) -> Answer:
@@ -78,7 +100,7 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
             return answer._replace(context=f"{answer.context}\n{warning}".strip())
         case Moment.BATCH:
             ids = (str(each.get("tool_use_id")) for each in event.event.get("tool_calls", ()))
-            unfinished.give_up(conversation, list(filter(None, map(store.file_of, ids))))
+            unfinished.settle(conversation, list(filter(None, map(store.file_of, ids))))
             return Answer()
         case Moment.END:
             unfinished.give_up(conversation, store.files())
@@ -99,9 +121,11 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
         return Answer(f"{briefing(host.engine, event.shell)}\n{warning}".strip())
 
 
-def _stop(event: CodingAgent, conversation: Conversation) -> Answer:
+def _stop(event: CodingAgent, conversation: Conversation, delivery: Delivery, key: str) -> Answer:
     with conversation.held():
-        unfinished.give_up(conversation, unfinished.of_the_main_agent(conversation))
+        if earlier := delivery.earlier_answer(conversation.state, key):
+            return earlier
+        unfinished.settle(conversation, unfinished.of_the_main_agent(conversation))
         warning = unfinished.look_in(conversation, (), all_jobs=True)
     if event.awaits_sub_agents:
         return Answer(notice=warning)
@@ -115,11 +139,12 @@ def _stop(event: CodingAgent, conversation: Conversation) -> Answer:
         state["main"] = after if state["main"] == before else state["main"]
         state["stops"] = 0 if refusal is None else state.get("stops", 0) + 1
         state["sent_back"] = None if refusal is None else _opening(refusal.message)
-    if refusal is None:
-        return Answer(notice=warning)
-    if state["stops"] > _MOST_STOPS:
-        return Answer(notice=f"{warning}\nhookengine: The agent gave up. {refusal.message}".strip())
-    return Answer(refusal=refusal.message, notice=warning)
+        answer = Answer(refusal="" if refusal is None else refusal.message, notice=warning)
+        if state["stops"] > _MOST_STOPS:
+            notice = f"{warning}\nhookengine: The agent gave up. {answer.refusal}"
+            answer = Answer(notice=notice.strip())
+        delivery.note(state, key, answer)
+    return answer
 
 
 def _is_from_user(event: CodingAgent, conversation: Conversation) -> bool:
@@ -132,6 +157,10 @@ def _opening(text: str) -> str:
     return digest(text.strip()[:1_000])
 
 
+def _conversation_of(event: CodingAgent) -> Conversation:
+    return Conversation(type(event), _home(event), event.event["session_id"])
+
+
 def _home(event: CodingAgent) -> Path:
     try:
         return find_home(event.project_folder)
@@ -142,6 +171,14 @@ def _home(event: CodingAgent) -> Path:
 def _after_failure(event: CodingAgent, error: BaseException) -> Answer:
     """Only SAFE calls pass, and the rules on them hold by the last policy that could be read."""
     problem = f"hookengine failed, so tools that change things are blocked: {error}"
+    if isinstance(error, _TurnGoesOn):
+        why = f"hookengine cannot store that a new turn begins, so this prompt is blocked: {error}"
+        return Answer(refusal=f"{why}. Put that right, and send it again.")
+    if event.moment is Moment.STOP and _may_owe_verification(event):
+        problem = f"hookengine failed, so the work has not been verified: {error}"
+        # The agent cannot repair this, so it is sent back only once.
+        goes_on = event.was_sent_back or event.awaits_sub_agents
+        return Answer(refusal="" if goes_on else f"{problem}\nTell the user.", notice=problem)
     if event.moment not in (Moment.BEFORE, Moment.AFTER):
         return Answer(notice=problem)
     blocked = Answer(refusal=problem) if event.moment is Moment.BEFORE else Answer(notice=problem)
@@ -162,6 +199,13 @@ def _after_failure(event: CodingAgent, error: BaseException) -> Answer:
         return Answer() if decision.rule == "safe" else blocked
     is_about_the_lock = decision.code in ("handshake_required", "approval_required")
     return blocked if is_about_the_lock else Answer(refusal=f"{decision.message}\n{problem}")
+
+
+def _may_owe_verification(event: CodingAgent) -> bool:
+    try:
+        return _conversation_of(event).may_owe_verification()
+    except (ConfigError, KeyError, TypeError, OSError):  # There is no project, or no session.
+        return False
 
 
 def _host_without_intents(event: CodingAgent) -> Host | None:

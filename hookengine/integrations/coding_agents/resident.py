@@ -60,6 +60,7 @@ def serve(address: str, idle: float = IDLE) -> None:
 
 
 def _answer(connection: socket.socket) -> None:
+    from hookengine.integrations.coding_agents.delivery import Delivery
     from hookengine.integrations.coding_agents.driver import handle
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -67,13 +68,15 @@ def _answer(connection: socket.socket) -> None:
         return
     connection.sendall(READY)
     with connection.makefile("rb") as request:
-        (folder, environment, umask), agent, given, received = marshal.loads(request.read())
+        (folder, environment, umask, places), agent, given, received = marshal.loads(request.read())
     os.chdir(folder)
     os.umask(umask)
+    sys.path[:] = places
     os.environb.clear()
     os.environb.update(environment)
     tempfile.tempdir = None
-    reply = marshal.dumps(handle(agent, given, received))
+    delivery = Delivery(received, lambda answer: connection.sendall(marshal.dumps(answer)))
+    reply = marshal.dumps(handle(agent, given, delivery))
     # A plugin may have left work for the end of its process, such as sending its traces.
     atexit._run_exitfuncs()  # noqa: SLF001
     connection.sendall(reply)
@@ -92,6 +95,7 @@ def _is_from_a_peer(connection: socket.socket) -> bool:
 
 def _warm_up() -> None:
     """Much is imported or built at its first use, so some events are handled once, aside."""
+    from hookengine.integrations.coding_agents.delivery import Delivery
     from hookengine.integrations.coding_agents.driver import handle
     from hookengine.integrations.coding_agents.known import AGENTS
     from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
@@ -108,9 +112,8 @@ def _warm_up() -> None:
         for command in ("hookengine select A", "cat a | grep -r b > c.py", "make"):
             for name in ("PreToolUse", "PostToolUse"):
                 event = {"hook_event_name": name, "session_id": "s", "tool_name": "Bash"}
-                handle(
-                    "codex", json.dumps({**event, "tool_input": {"command": command}}).encode(), 0
-                )
+                given = json.dumps({**event, "tool_input": {"command": command}})
+                handle("codex", given.encode(), Delivery(0))
         os.chdir("/")
     gc.disable()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,9 +38,12 @@ class Store:
         self.shell_marks = folder / "shells"
 
     def load(self) -> dict[str, Any]:
-        """The main agent's snapshot, and those of its sub-agents. Any other key may be missing."""
+        """The main agent's snapshot, and those of its sub-agents. Any other key may be missing.
+
+        With `lost`, the turn may have had work of which nothing is left here.
+        """
         if not self.path.exists():
-            return {"version": _VERSION, "main": None, "agents": {}, "new_turn": True}
+            return {"version": _VERSION, "main": None, "agents": {}, "new_turn": True, "lost": True}
         try:
             state: dict[str, Any] = json.loads(self.path.read_bytes())
             if state["version"] == _VERSION and {"main", "agents", "new_turn"} <= set(state):
@@ -49,6 +53,12 @@ class Store:
         raise ConfigError(
             "the state is damaged or newer", file=self.path, remedy="Delete this file."
         )
+
+    def may_exist(self) -> bool:
+        try:
+            return bool(self.path.stat())
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError | NotADirectoryError)
 
     def save(self, state: dict[str, Any]) -> None:
         write_atomically(self.path, json.dumps(state).encode())
@@ -72,6 +82,9 @@ class Store:
     def files(self, *, in_background: bool = False) -> list[Path]:
         return sorted(self._folder.glob("job-*.json" if in_background else "call-*.json"))
 
+    def job_names(self) -> list[str]:
+        return [each.name for each in self.files(in_background=True)]
+
     def shell_starts(self) -> list[float]:
         """When each recent command began, where the agent lets that be marked."""
         return sorted(each.stat().st_ctime for each in self.shell_marks.glob("*"))
@@ -87,9 +100,18 @@ class Store:
 
 
 def read_call(file: Path, call_id: str = "", tool: str = "") -> Running:
-    data: dict[str, Any] = json.loads(file.read_bytes())
-    if "comparison" in data:
-        return Running(data, *data.pop("place", ()))
-    # Release 0.1.0 stored the comparison alone.
-    call = {"id": call_id, "tool": tool, "rule": "hook", "intent_id": data["intent_id"]}
-    return Running({**call, "comparison": data})
+    """A damaged file gives a call whose changes cannot be checked."""
+    unknown: dict[str, Any] = {
+        "id": call_id,
+        "tool": tool,
+        "rule": "hook",
+        "intent_id": None,
+        "comparison": {},
+    }
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        data: dict[str, Any] = json.loads(file.read_bytes())
+        if "comparison" not in data:  # Release 0.1.0 stored the comparison alone.
+            return Running({**unknown, "intent_id": data["intent_id"], "comparison": data})
+        if data.keys() >= unknown.keys() and isinstance(data["comparison"], dict | None):
+            return Running(data, *data.pop("place", ()))
+    return Running(unknown)

@@ -107,14 +107,19 @@ class ToolEvent:
         with self._agent(running.checkout if running else self._folder()) as host:
             if is_engines_own(host.engine, call.name):
                 return Answer()
-            if file is not None and running is not None:
-                file.unlink()
+            job = None
+            if running is not None:
                 host.take_over(sparing_settings(self._conversation, running))
                 if event.job is not None and waiting.may_change_files(running.call):
                     following = waiting.Background(host.engine).watch(running.call)
-                    store.put_call(running._replace(call=following, job=event.job))
+                    job = running._replace(call=following, job=event.job)
             result = host.engine.record(call, event.output, is_error=event.has_failed)
-            return answer_after(event.output, result.content)
+        # Last, so that the event can be handled anew if this process dies before.
+        if file is not None:
+            file.unlink()
+        if job is not None:
+            store.put_call(job)
+        return answer_after(event.output, result.content)
 
     @contextmanager
     def _agent(self, folder: str) -> Iterator[Host]:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from hookengine.engine import waiting
+from hookengine.engine.lost_work import LostWork
 from hookengine.integrations.coding_agents.conversation import Conversation
 from hookengine.integrations.coding_agents.store import Running, read_call
 from hookengine.workspace.file_states import CLOCK_TICK
@@ -14,6 +15,7 @@ from hookengine.workspace.file_states import CLOCK_TICK
 # The most seconds by which a hook is taken to lag behind the end of its call.
 _HOOK_DELAY = 2.0
 _MARKED_SHELLS = ("Bash", "Monitor")
+_UNWATCHED = "Warning: a command in the background is no longer watched, as its state is damaged."
 
 
 def with_its_start(
@@ -55,18 +57,30 @@ def of_the_main_agent(conversation: Conversation) -> list[Path]:
     return [file for file in conversation.store.files() if read_call(file).sub_agent is None]
 
 
-def give_up(conversation: Conversation, files: list[Path]) -> None:
-    """No result has come for these. Most often the user has declined them."""
-    store = conversation.store
+def give_up(conversation: Conversation, files: list[Path]) -> list[Running]:
+    """No result has come for these. Most often the user has declined them.
+
+    Returns those that are not watched on.
+    """
+    store, ended = conversation.store, []
     for file in files:
         running = with_its_start(conversation, read_call(file), None, has_run=False)
         if conversation.kind.leaves_commands_running and waiting.may_change_files(running.call):
             store.put_call(running._replace(job=""))
         else:
             waiting.give_up(running.call, conversation.home)
+            ended.append(running)
         file.unlink()
     if not store.files():
         store.forget_shell_starts()
+    return ended
+
+
+def settle(conversation: Conversation, files: list[Path]) -> None:
+    """Give them up in a turn that goes on. What they have changed is still to be verified."""
+    for running in give_up(conversation, files):
+        with conversation.agent(running.checkout) as host:
+            LostWork(host.engine).settle(running.call)
 
 
 def look_in(conversation: Conversation, ended: Collection[str] | None, *, all_jobs: bool) -> str:
@@ -77,6 +91,11 @@ def look_in(conversation: Conversation, ended: Collection[str] | None, *, all_jo
     store, warnings = conversation.store, []
     for file in store.files(in_background=True):
         running = read_call(file)
+        if running.job is None:
+            file.unlink()
+            conversation.state["lost"] = True
+            warnings.append(_UNWATCHED)
+            continue
         goes_on = ended is not None and running.job not in ended
         if goes_on and not all_jobs:
             continue

@@ -23,6 +23,7 @@ from helpers import (
 )
 
 from hookengine import HookEngine, Phase, Policy, Task, ToolCall, builtin_tools
+from hookengine.hosting import Host
 from hookengine.testing import ScriptedModel
 
 VERIFY = {"verify_commands": ["cat src/state; grep -q good src/state"], "commands": []}
@@ -198,3 +199,51 @@ def test_the_model_can_ask_in_every_mode_and_phase(root):
     result, _ = play(locked(root, tools=builtin_tools(ask=True), **keys), question)
     assert (result.status, result.output) == ("needs_user", "Which file?")
     assert locked(root).check(question).code == "unknown_tool"
+
+
+@pytest.mark.parametrize("name", ["helper", None])
+def test_a_siblings_work_is_owed_by_it_and_by_the_engine_that_it_came_from(root, name):
+    engine = locked(root, intent=VERIFY)
+    worker, idle, same = (Host(engine).sibling(each) for each in (name, "idle", None))
+    worker.select_active_intent("A")
+    worker.run([BAD])
+    owing = [Host(each).finish_phase() is not None for each in (worker, engine, same, idle)]
+    assert owing == [True, True, True, False]
+    worker.run([GOOD])
+    assert Host(same).finish_phase() is None
+    assert "unverified" not in engine.snapshot()
+
+
+@pytest.mark.parametrize("way", ["here", "handed over", "sub-agent", "restart"])
+def test_a_call_without_a_result_is_verified(root, way):
+    engine = active(root, intent=VERIFY)
+    assert (engine.delegate() if way == "sub-agent" else engine).authorize(BAD)
+    write_files(root, {"src/state": "bad"})
+    if way == "handed over":
+        Host(engine).hand_over(BAD)
+    if way == "restart":
+        saved, engine = json.loads(json.dumps(engine.snapshot())), locked(root, intent=VERIFY)
+        engine.restore(saved)
+    assert Host(engine).finish_phase().code == "unfinished"
+    engine.begin_request()
+    assert Host(engine).finish_phase() is None
+
+
+def test_one_that_has_changed_nothing_so_far_stays_watched(root):
+    engine = active(root, intent=VERIFY)
+    engine.authorize(BAD)
+    assert Host(engine).finish_phase() is None
+    write_files(root, {"src/state": "good"})
+    assert Host(engine).finish_phase() is None
+    write_files(root, {"src/state": "bad"})
+    assert Host(engine).finish_phase().code == "unfinished"
+
+
+def test_a_snapshot_from_just_before_a_call_ran_owes_it(root):
+    saved = []
+    engine = active(root, intent=VERIFY)
+    engine.register(plugin(on_decision=lambda: saved.append(engine.snapshot())))
+    engine.run([BAD])
+    later = locked(root, intent=VERIFY)
+    later.restore(saved[0])
+    assert codes(later.run([finish()])) == ["unfinished"]
