@@ -13,7 +13,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from hookengine.core.command_patterns import CommandPattern, fits_word, spell_out_home
-from hookengine.core.shell.code_text import MOST_WORDS, commands_in
+from hookengine.core.shell.code_text import MOST_WORDS, code_of, commands_in
 from hookengine.core.shell.exempting import is_exempt
 from hookengine.core.shell.findings import Argv, Findings, program_name, spelled
 from hookengine.core.shell.git import handed_on, invocations_of, without_own_options
@@ -24,14 +24,13 @@ from hookengine.core.shell.subcommands import (
     script_runs,
     short_form,
 )
-from hookengine.core.shell.syntax import Word
+from hookengine.core.shell.syntax import ANYTHING, Word
 from hookengine.core.shell.usage import Usage, may_name_paths, may_start_what_follows, usage_of
 from hookengine.core.shell.words import is_assignment, unquote
 
 _TOKEN = re.compile(r"[\w.*:-]+")
-_STARTS_A_PROCESS = re.compile(r"system|[pP]open|subprocess|exec|spawn|passthru|Command|qx|%x|\|")
-_LANGUAGES = re.compile(r"(?:python|node|ruby|php|deno)[\d.]*")
 _MOST_WORDS_OF_CODE = 20
+_MOST_MENTIONS = 2_000
 _SURELY_WHOLE = 40
 _LAUNCHING = ("run", "exec", "-m", "npx", "--")
 
@@ -115,7 +114,8 @@ def _wrapped(shell: Findings) -> Iterator[tuple[Argv, Argv]]:
                 yield argv[:2], [word._replace(splits=True)]
             elif word.known:
                 before = inner[:at] or argv[:2]
-                yield from ((before, each) for each in invocations_of(list(inner[at:])))
+                words = list(inner[at : at + MOST_WORDS] if at else inner)
+                yield from ((before, each) for each in invocations_of(words))
 
 
 def _shown_commands(shell: Findings) -> list[tuple[Argv, bool]]:
@@ -135,11 +135,13 @@ def _commands_in_code(program: str, shell: Findings) -> Iterator[tuple[Argv, boo
             _is_program(each, program) for each in (text, short_form([Word(text)])[0].text)
         )
 
-    for step in shell.steps:
-        for code in (each for each in step.code if name in each.lower()):
-            if not _LANGUAGES.fullmatch(step.name) or _STARTS_A_PROCESS.search(code):
-                for argv in commands_in(spell_out_home(code, shell.home), is_program):
-                    yield from ((each, len(argv) < _SURELY_WHOLE) for each in invocations_of(argv))
+    texts = (spell_out_home(each, shell.home) for each in code_of(shell) if name in each.lower())
+    found = (argv for text in texts for argv in commands_in(text, is_program))
+    for count, argv in enumerate(found):
+        if count == _MOST_MENTIONS:
+            yield [Word(program), ANYTHING], False
+            return
+        yield from ((each, len(argv) < _SURELY_WHOLE) for each in invocations_of(argv))
 
 
 def _forms(argv: Argv, words: Sequence[str]) -> list[Argv]:
@@ -161,7 +163,10 @@ def _program_of(entry: CommandPattern) -> Sequence[str]:
 @lru_cache(maxsize=4096)
 def _is_program(text: str, wanted: str) -> bool:
     """`pip3.12` is pip and `npm@10` is npm."""
-    name, wanted = re.split(r"@|==|\.cmd\Z", program_name(text))[0], program_name(wanted)
+    name, wanted = (
+        re.split(r"@|==|(?:\.cmd|-cli\.js)\Z", program_name(text))[0],
+        program_name(wanted),
+    )
     return fits_word(name, wanted) or _unversioned(name) == _unversioned(wanted)
 
 
@@ -221,7 +226,10 @@ def _has_operands(
             at + 1
             for at in places
             if _may_fit(word, wanted[at], guessing)
-            or (at < usage.levels and is_alias(usage.command.split()[0], word.text, wanted[at]))
+            or (
+                at < max(usage.levels, 1)
+                and is_alias(usage.command.split()[0], word.text, wanted[at])
+            )
         }
     return len(wanted) in places
 

@@ -83,8 +83,9 @@ def _covers(
             done, at = done + 1, at + 1
         elif done == len(words) and any(_fits(program, argv[at], each) for each in targets):
             at += 1
-        elif done and (option := _harmless_option(program, argv[at:])):
-            added, at = [*added, *option], at + len(option)
+        elif done and (option := _harmless_option(program, argv, at)):
+            added += option
+            at += len(option)
         else:
             return False
     return done == len(words) and not _takes_back(program, words[1:], added)
@@ -102,11 +103,11 @@ def _names_a_target(program: str, words: Sequence[str]) -> bool:
     return any(map(_PATH_OR_HOST.search, operands))
 
 
-def _harmless_option(program: str, rest: Argv) -> Argv:
-    """The option that these words start with, and its value. Empty if it is not harmless."""
-    if rest[0].text == "--":
-        return () if any(each.text[:1] == "-" for each in rest[1:]) else rest[:1]
-    for option in (rest[:1], rest[:2]):
+def _harmless_option(program: str, argv: Argv, at: int) -> Argv:
+    """The option at this place, and its value. Empty if it is not harmless."""
+    if argv[at].text == "--":
+        return () if any(each.text[:1] == "-" for each in argv[at + 1 :]) else [argv[at]]
+    for option in (argv[at : at + 1], argv[at : at + 2]):
         parsed = _HARMLESS.get(program, _USUALLY_HARMLESS).parse(option)
         if parsed is not None and not parsed.operands:
             return option

@@ -63,6 +63,8 @@ def is_alias(program: str, typed: str, wanted: str) -> bool:
     wanted = wanted.removesuffix(":*")
     groups = (each.split(",") for each in _ALIASES.get(program, "").split())
     names = next((each for each in groups if wanted in each), [wanted])
+    if program in ("gradle", "gradlew"):
+        return typed.endswith(f":{wanted}")  # The same task, in one of the projects.
     if program != "npm":
         return typed in names
     typed = re.sub("[A-Z]", lambda letter: f"-{letter[0].lower()}", typed)

@@ -38,6 +38,12 @@ make ship <= git difftool --extcmd='make ship'
 make ship <= git -c core.editor='make ship' commit
 make ship <= git config alias.s '!make ship'
 make ship <= xargs git submodule foreach make ship
+make ship <= GIT_SEQUENCE_EDITOR='make ship' git rebase -i main
+make ship <= git fetch --upload-pack='make ship' .
+make ship <= tar --to-command 'make ship' -xf a.tar -C src
+make ship <= lerna exec --parallel 'make ship'
+make ship <= php -r '`make ship`;'
+gradlew publish <= ./gradlew :lib:publish
 git gc --aggressive <= git for-each-repo --config=maintenance.repo -- gc --aggressive
 git --no-verify <= git merge --no-verify topic
 git add -A <= git stage --all
@@ -98,6 +104,8 @@ npm publish <= npm run pub
 yarn publish <= yarn workspace publish build
 yarn workspace api build <= yarn workspace web build
 docker rm <= docker image rm x
+make ship <= git commit -m 'make ship faster'
+make ship <= docker exec db echo 'make ship'
 sh ~/bin/ship <= sh bin/ship
 """)
 def test_a_neighbour_of_a_denied_command_is_not(root, entries, command):
@@ -187,6 +195,10 @@ def test_an_exception_does_not_cover_words_that_were_not_looked_at(root):
     assert is_denied(
         root, "curl; !curl localhost*", f"uv run curl localhost {'-s ' * 60} b.invalid"
     )
+
+
+def test_code_that_names_a_program_too_often_to_look_at_may_run_it(root):
+    assert is_denied(root, "make ship", f"perl -e '{'make a; ' * 1_100}'")
 
 
 def under_the_starter(root, command):
