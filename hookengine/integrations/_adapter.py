@@ -33,6 +33,7 @@ IntentIds = Iterable[str] | Callable[[Any], Iterable[str]] | None
 # The keys of a snapshot that follow from each setting.
 _OF = {"mode": ["mode"], "workflow": ["workflow", "phase", "succeeded"]}
 _OF_TEXT = ("text", "input_text")
+_CHANGED = "The host changed this call after it had passed, so it is checked again."
 _calling: ContextVar[Run] = ContextVar("hookengine_calling_run")
 
 
@@ -265,6 +266,10 @@ class Run:
         result = await self.host.record(call, TextOf(given, output), is_error=is_error)
         return self._outcome(given, result.content)
 
+    def withdraw(self, call: ToolCall) -> None:
+        """An authorized call will not run, because a hook has made another of it."""
+        self.engine.record(call, _CHANGED, is_error=True)
+
     def _outcome(self, given: str, text: str) -> Outcome:
         if self.engine.current_phase != self._phase:
             self._phase = self.engine.current_phase
@@ -281,18 +286,9 @@ class Run:
         finally:
             _calling.reset(token)
 
-    @contextmanager
-    def running(self, call: ToolCall) -> Iterator[None]:
-        """Like `calling`, and an exception is recorded as the call's result."""
-        try:
-            with self.calling():
-                yield
-        except BaseException as error:
-            self.record(call, repr(error), is_error=True)
-            raise
-
     @asynccontextmanager
     async def arunning(self, call: ToolCall) -> AsyncIterator[None]:
+        """Like `calling`, and an exception is recorded as the call's result."""
         try:
             with self.calling():
                 yield

@@ -10,6 +10,7 @@ from typing import Any
 import agents
 from agents import FunctionTool, RunContextWrapper, ToolGuardrailFunctionOutput
 
+from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall
 from hookengine.core.tools.tool import Tool, Toolset
 from hookengine.engine.sync_async import settled
@@ -54,8 +55,10 @@ def checked(tool: FunctionTool, run: Run) -> FunctionTool:
 
     async def invoke(context: Any, arguments: str) -> Any:
         call = ToolCall(name, arguments, context.tool_call_id)
-        if context.is_tool_approved(name, call.id) and (
-            request := await run.host.aside(run.host.question, call)
+        if (
+            context.is_tool_approved(name, call.id)
+            and (request := await run.host.aside(run.host.question, call))
+            and not _has_changed(run, call, request, context)
         ):
             run.host.answer(request.id, True)
         text = await run.host.aside(run.own_result, call, await run.engine.aauthorize(call))
@@ -71,6 +74,14 @@ def checked(tool: FunctionTool, run: Run) -> FunctionTool:
     if tool.output_json_schema is not None:
         outer.tool_output_guardrails = [*(tool.tool_output_guardrails or ()), _past_the_schema]
     return outer
+
+
+def _has_changed(run: Run, call: ToolCall, request: ApprovalRequest, context: Any) -> bool:
+    """The SDK approves an id, and after that a guardrail or a hook can edit the call."""
+    others = (each.call for each in run.engine.pending_approvals if each.id != request.id)
+    asked_otherwise = any(each and each.id == call.id for each in others)
+    first = ToolCall(call.name, context.tool_arguments, call.id)
+    return asked_otherwise or first != call
 
 
 @agents.tool_output_guardrail

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import takewhile
 from typing import Annotated, Any, NotRequired, Unpack
 
-from hookengine.core.calls import Decision, ToolCall
+from hookengine.core.calls import Decision, ToolCall, signature
 from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.tools.tool import Tool, Toolset, as_tools
 from hookengine.engine.options import AdapterOptions
@@ -30,6 +31,7 @@ from hookengine.integrations._adapter import (
 with extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
     from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
+    from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
     from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
     from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.utils.function_calling import convert_to_openai_function
@@ -55,6 +57,69 @@ def _latest(old: Saved, new: Saved) -> Saved:
 
 class _EnginesTool(StructuredTool):
     """Its type tells it from an agent's own tool of the same name."""
+
+
+class _Refused(Exception):
+    """Stops a tool as it starts."""
+
+
+class _LastCheck(BaseCallbackHandler):
+    """A middleware after the gate can change a call, or its tool. A callback sees what starts."""
+
+    raise_error = True
+
+    def __init__(self, run: Run, request: ToolCallRequest, call: ToolCall) -> None:
+        self._run, self._request, self._has_started = run, request, False
+        # What has been authorized and waits for its result, or else the refusal.
+        self.state: ToolCall | ToolMessage = call
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """The tool node runs the tool with this very dict, and has one for each call."""
+        config = self._request.runtime.config
+        own = config.get("callbacks")
+        is_a_manager = isinstance(own, BaseCallbackManager)
+        callbacks: Any = own.copy() if own and is_a_manager else CallbackManager.configure(own)
+        callbacks.add_handler(self, inherit=False)
+        config["callbacks"] = callbacks
+        try:
+            with self._run.calling():
+                yield
+        except _Refused:
+            pass
+        finally:
+            config["callbacks"] = own
+
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, inputs: Any = None, **more: Any
+    ) -> None:
+        run, request, name = self._run, self._request, serialized["name"]
+        if self._has_started and more.get("tool_call_id") != request.tool_call["id"]:
+            return  # The tool has handed its `runtime.config` to a helper of its own.
+        self._has_started = True
+        tool = next((each for each in request.runtime.tools if each.name == name), request.tool)
+        asked = {**request.tool_call, "name": name, "args": input_str if inputs is None else inputs}
+        call = _call(asked, tool, run)
+        if isinstance(self.state, ToolCall):
+            if signature(call) == signature(self.state):
+                return
+            run.withdraw(self.state)
+        self.state = ToolMessage("The check failed.", tool_call_id=call.id, status="error")
+        self.state = _own_message(run, request, call, run.engine.authorize(call)) or call
+        if isinstance(self.state, ToolMessage):
+            raise _Refused(self.state.content)
+
+    def record(self, outcome: Outcomes) -> Outcomes:
+        if isinstance(self.state, ToolMessage):
+            return self.state
+        message = _answer_in(outcome, self.state)
+        failed = message.status == "error"
+        _amend(message, *self._run.record(self.state, message.content, is_error=failed))
+        return outcome
+
+    def record_failure(self, error: BaseException) -> None:
+        if isinstance(self.state, ToolCall):
+            self._run.record(self.state, repr(error), is_error=True)
 
 
 class GateState(AgentState[Any]):
@@ -127,10 +192,14 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         run, call = self._before_tool(request)
         outcome: Outcomes = _own_message(run, request, call, run.engine.authorize(call))
         if outcome is None:
-            with run.running(call):
-                outcome = handler(request)
-            message = _answer_in(outcome, call)
-            _amend(message, *run.record(call, message.content, is_error=message.status == "error"))
+            last = _LastCheck(run, request, call)
+            try:
+                with last.watching():
+                    outcome = handler(request)
+            except BaseException as error:
+                last.record_failure(error)
+                raise
+            outcome = last.record(outcome)
         return _with_state(outcome, run, request)
 
     async def awrap_tool_call(
@@ -140,11 +209,14 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         decision = await run.engine.aauthorize(call)
         outcome: Outcomes = await run.host.aside(_own_message, run, request, call, decision)
         if outcome is None:
-            async with run.arunning(call):
-                outcome = await handler(request)
-            message = _answer_in(outcome, call)
-            failed = message.status == "error"
-            _amend(message, *await run.arecord(call, message.content, is_error=failed))
+            last = _LastCheck(run, request, call)
+            try:
+                with last.watching():
+                    outcome = await handler(request)
+            except BaseException as error:
+                await aside(last.record_failure, error, finishes=True)
+                raise
+            outcome = await aside(last.record, outcome, finishes=True)
         return _with_state(outcome, run, request)
 
     def _run_for(self, request: ModelRequest[Any]) -> Run:

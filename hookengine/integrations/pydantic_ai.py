@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 from typing import Any, Self, Unpack
 
-from hookengine.core.calls import ToolCall, ToolResult
+from hookengine.core.calls import ToolCall, ToolResult, signature
 from hookengine.core.config.traits import HANDSHAKE
-from hookengine.core.text import jsonable
 from hookengine.core.tools.tool import Tool, Toolset
 from hookengine.engine.options import AdapterOptions
 from hookengine.engine.sync_async import aside
@@ -23,9 +23,11 @@ from hookengine.integrations._adapter import (
     OWN_TOOLS,
     Adapter,
     IntentIds,
+    Outcome,
     Run,
     describe,
     extra,
+    is_engines_own,
     need_members,
     words_of,
 )
@@ -39,15 +41,32 @@ with extra("pydantic-ai"):
     from pydantic_ai.output import OutputContext
     from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 
+    from hookengine.integrations._pydantic_arguments import WatchesValidation, as_sent, output_name
+
 __all__ = ["HookEngineCapability"]
 
 _KEY = "hookengine"
 # The framework's own tools that only find other tools.
 _FINDERS = ("tool-search", "capability-load")
+# With these a hook answers a call itself, or hands it to code outside the run.
+_IN_THE_TOOLS_PLACE = (ai.exceptions.SkipToolExecution, ai.CallDeferred)
 Context = ai.RunContext[Any]
 
 
-class HookEngineCapability(AbstractCapability[Any]):
+@dataclass
+class _Passage:
+    """A call on its way through the other capabilities to its tool."""
+
+    part: ToolCallPart | None
+    # What has been authorized, and waits for its result.
+    passed: ToolCall | None = None
+    was_refused: bool = False
+
+
+_passage: ContextVar[_Passage] = ContextVar("hookengine_passage")
+
+
+class HookEngineCapability(WatchesValidation):
     """Gates all of an agent's tools. Further keywords go to the engine.
 
     The conversation's snapshot travels in the metadata of the latest model response, so
@@ -65,6 +84,9 @@ class HookEngineCapability(AbstractCapability[Any]):
         _check_framework()
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
         self._run: Run | None = None
+        self._validations = {}
+        # By a call's id, the signature of each form of it that the user has been shown.
+        self._shown: dict[str, list[str]] = {}
         self._prompt: object = None
         self._functions: list[Toolset] = []
         self._others: list[Tool] = []
@@ -102,19 +124,20 @@ class HookEngineCapability(AbstractCapability[Any]):
 
     def get_ordering(self) -> CapabilityOrdering:
         # So that the call is checked after every other capability has had its hands on it.
-        return CapabilityOrdering(position="innermost")
+        return CapabilityOrdering(position="innermost", wrapped_by=[AbstractCapability])
 
     async def for_run(self, ctx: Context) -> Self:
         made = copy.copy(self)
         # Later on, `ctx.prompt` may be what a tool has added to the history.
         made._prompt = ctx.prompt  # noqa: SLF001
+        made._validations, made._shown = {}, {}  # noqa: SLF001
         return made
 
     def get_toolset(self) -> AbstractToolset[Any]:
         return _engines_toolset(OWN_TOOLS[:1])
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Reporting(toolset, self._note_tools)
+        return _Innermost(toolset, self._note_tools, self._check_at_the_tool)
 
     def _note_tools(
         self, toolset: AbstractToolset[Any], tools: Mapping[str, ToolsetTool[Any]]
@@ -131,6 +154,7 @@ class HookEngineCapability(AbstractCapability[Any]):
             _output_tool(each) for each in asked.output_tools if _is_function(ctx, each.name)
         ]
         run = await self._current(ctx)
+        self._validations, self._shown = {}, {}
         await run.host.aside(run.engine.begin_round)
         send, gated = await run.host.aside(run.to_send), {each.name for each in self._others}
         for finder in (each for each in _finders(ctx).values() if hasattr(each, "corpus")):
@@ -171,11 +195,12 @@ class HookEngineCapability(AbstractCapability[Any]):
         self, ctx: Context, *, call: ToolCallPart, tool_def: ai.ToolDefinition, args: Any
     ) -> Any:
         """Refuse before the framework's validation can spend a retry, or defer the call."""
-        run, asked = await self._current(ctx), ToolCall(call.tool_name, args, call.tool_call_id)
+        run = await self._current(ctx)
         barred = call.tool_name not in await run.host.aside(run.engine.allowed_tools)
+        # An external tool is handed the model's own arguments, whatever a hook has made of them.
         if barred or tool_def.kind == "external":
-            await self._authorize(ctx, asked)
-        return args
+            await self._authorize(ctx, as_sent(call))
+        return await super().before_tool_validate(ctx, call=call, tool_def=tool_def, args=args)
 
     async def wrap_tool_execute(
         self,
@@ -186,30 +211,94 @@ class HookEngineCapability(AbstractCapability[Any]):
         args: Any,
         handler: Any,
     ) -> Any:
-        run, asked = await self._current(ctx), _as_run(call, args)
-        if (request := await run.host.aside(run.host.question, asked)) is not None:
-            if not ctx.tool_call_approved:
-                self._save_in_history(ctx)
-                raise ai.ApprovalRequired(metadata={_KEY: describe(request)})
-            run.host.answer(request.id, True)
-        if (reply := await self._authorize(ctx, asked)) is not None:
-            return reply
-        try:
-            with run.calling():
-                output = await handler(args)
-        except BaseException as error:
-            await self._record_failure(run, asked, error)
-            raise
-        else:
-            text, added = await run.arecord(asked, _all_of(output))
-        finally:
-            self._save_in_history(ctx)
+        run, asked = await self._current(ctx), self._as_run(call, tool_def, args)
+        if is_engines_own(run.engine, asked.name):
+            return await self._ask_and_authorize(ctx, call, asked)
+        output, (text, added) = await self._carry(ctx, call, asked, partial(handler, args))
         if not isinstance(output, ai.ToolReturn):
             is_text = added is None or (added and isinstance(output, str))
             return text if is_text else [output, added] if added else output
         if added is None:
             return replace(output, return_value=text, content=None)
         return replace(output, return_value=[output.return_value, added]) if added else output
+
+    async def _carry(
+        self,
+        ctx: Context,
+        part: ToolCallPart | None,
+        asked: ToolCall,
+        go_on: Callable[[], Awaitable[Any]],
+    ) -> tuple[Any, Outcome]:
+        """Run the other capabilities' hooks and the tool, and record what has run.
+
+        No hook gets to see a call that may not run. One that may is authorized only at the tool,
+        so that it costs no more if a hook changes it. `part` is None for an output function.
+        """
+        run, passage = await self._current(ctx), _Passage(part)
+        token = _passage.set(passage)
+        try:
+            # A tool that another capability's wrapper has added never comes to this one's.
+            comes_by = part is None or asked.name in self._function_names()
+            if not (comes_by and (await run.host.aside(run.engine.check, asked)).allowed):
+                await self._pass(ctx, passage, asked)
+            try:
+                with run.calling():
+                    output = await go_on()
+            except BaseException as error:
+                if isinstance(error, _IN_THE_TOOLS_PLACE) and passage.passed is None:
+                    await self._pass(ctx, passage, asked)
+                if passage.passed is not None:
+                    await self._record_failure(run, passage.passed, error)
+                raise
+            if passage.was_refused:
+                return output, Outcome("", "")  # A hook has answered in place of the refusal.
+            passed = passage.passed or await self._pass(ctx, passage, asked)
+            return output, await run.arecord(passed, _all_of(output))
+        finally:
+            _passage.reset(token)
+            self._save_in_history(ctx)
+
+    async def _check_at_the_tool(
+        self, ctx: Context, name: str, args: Any, tool: ToolsetTool[Any]
+    ) -> None:
+        passage = _passage.get(None) or _Passage(None)
+        part = passage.part or ToolCallPart(name, {})
+        # For another tool than the model has called, all the arguments count as changed.
+        called = part if part.tool_name == name else ToolCallPart(name, {}, part.tool_call_id)
+        await self._pass(ctx, passage, self._as_run(called, tool.tool_def, args))
+
+    async def _pass(self, ctx: Context, passage: _Passage, call: ToolCall) -> ToolCall:
+        """Authorize it, unless that has been done for just these arguments."""
+        run, earlier = await self._current(ctx), passage.passed
+        if earlier is not None:
+            if signature(earlier) == signature(call):
+                return earlier
+            await run.host.aside(run.withdraw, earlier)
+        passage.passed, passage.was_refused = None, True
+        if passage.part is not None:
+            await self._ask_and_authorize(ctx, passage.part, call)
+        else:
+            try:
+                await self._authorize(ctx, call)
+            except ai.ToolFailed as refusal:
+                raise ai.ModelRetry(refusal.message) from None
+        passage.passed, passage.was_refused = call, False
+        return call
+
+    async def _ask_and_authorize(
+        self, ctx: Context, part: ToolCallPart, call: ToolCall
+    ) -> str | None:
+        """The framework approves an id. That covers only the arguments that the user has seen."""
+        run = await self._current(ctx)
+        if (request := await run.host.aside(run.host.question, call)) is not None:
+            shown = self._shown.setdefault(part.tool_call_id, [])
+            was_seen = signature(call) in (*shown, signature(as_sent(part)))
+            if not (ctx.tool_call_approved and was_seen):
+                shown.append(signature(call))
+                self._save_in_history(ctx)
+                raise ai.ApprovalRequired(metadata={_KEY: describe(request)})
+            run.host.answer(request.id, True)
+        return await self._authorize(ctx, call)
 
     async def _record_failure(self, run: Run, call: ToolCall, error: BaseException) -> None:
         """The text of these errors reaches the model, so plugins see it too."""
@@ -228,34 +317,37 @@ class HookEngineCapability(AbstractCapability[Any]):
     ) -> Any:
         if not output_context.has_function:
             return await handler(output)
-        call, name = output_context.tool_call, output_context.function_name or "output_function"
-        if call is None:
+        if output_context.tool_call is None:
             # Text or native output has no definition to hide, but its function is still gated.
+            name = output_name(output_context)
             self._others = [*(each for each in self._others if each.name != name), Tool(name)]
-            plain = jsonable(output)
-            call = ToolCallPart(name, plain if isinstance(plain, dict) else {"text": plain})
-        run, asked = await self._current(ctx), _as_run(call, {})
+        asked = self._output_as_run(output_context, output)
         if ctx.partial_output:
-            # Half an answer may be shown, but nothing is changed on the strength of it.
-            entry = run.engine.tools.entries.get(asked.name)
-            decision = await run.host.aside(run.engine.check, asked)
-            if decision and entry is not None and entry.safe:
-                return await handler(output)
-            raise ai.ModelRetry("The output is not whole yet.")
-        if self._output is not None and self._output[0] == asked:
-            return self._output[1]  # A streamed run asks for its output more than once.
-        try:
-            await self._authorize(ctx, asked)
-        except ai.ToolFailed as refusal:
-            raise ai.ModelRetry(refusal.message) from None
-        try:
-            async with run.arunning(asked):
-                result = await handler(output)
-            await run.arecord(asked, result)
+            await self._check_partial(ctx, asked)
+            return await handler(output)
+        # A streamed run asks for its output more than once.
+        if self._output is None or self._output[0] != asked:
+            result, _ = await self._carry(ctx, None, asked, partial(handler, output))
             self._output = asked, result
-        finally:
-            self._save_in_history(ctx)
-        return result
+        return self._output[1]
+
+    async def before_output_process(
+        self, ctx: Context, *, output_context: OutputContext, output: Any
+    ) -> Any:
+        if output_context.has_function:
+            final = self._output_as_run(output_context, output)
+            if ctx.partial_output:
+                await self._check_partial(ctx, final)
+            else:
+                await self._pass(ctx, _passage.get(), final)
+        return output
+
+    async def _check_partial(self, ctx: Context, call: ToolCall) -> None:
+        """Half an answer may be shown, but nothing is changed on the strength of it."""
+        run = await self._current(ctx)
+        entry = run.engine.tools.entries.get(call.name)
+        if not (await run.host.aside(run.engine.check, call) and entry is not None and entry.safe):
+            raise ai.ModelRetry("The output is not whole yet.")
 
     async def _authorize(self, ctx: Context, call: ToolCall) -> str | None:
         run = await self._current(ctx)
@@ -266,8 +358,11 @@ class HookEngineCapability(AbstractCapability[Any]):
             raise ai.ToolFailed(text or decision.message)
         return text
 
+    def _function_names(self) -> set[str]:
+        return {each.name for toolset in self._functions for each in toolset}
+
     async def _current(self, ctx: Context) -> Run:
-        known = {each.name for toolset in self._functions for each in toolset}
+        known = self._function_names()
         finders = [Tool(name, classification="SAFE") for name in _finders(ctx) if name not in known]
         tools = [*self._functions, Toolset("custom", [*self._others, *finders])]
         if self._run is not None:
@@ -276,7 +371,9 @@ class HookEngineCapability(AbstractCapability[Any]):
         saved = _saved_history.latest(_notes(ctx))
         resumes = saved is not None and not _has_new_prompt(ctx)
         run = await aside(partial(self._adapter.start, tools, ctx, saved, resumes=resumes))
-        if not resumes:
+        if saved is not None and resumes:
+            self._shown = copy.deepcopy(saved.get("shown", {})) | self._shown
+        else:
             await run.host.aside(run.begin_request, _users_words(ctx, self._prompt))
         # Parallel calls of a resumed run may each have come this far.
         self._run = self._run or run
@@ -292,14 +389,22 @@ class HookEngineCapability(AbstractCapability[Any]):
     def _save(self, ctx: Context, response: ModelResponse) -> None:
         if self._run is not None:
             note = _saved_history.next_note(_notes(ctx, but=response), self._run.save())
+            note |= {"shown": copy.deepcopy(self._shown)} if self._shown else {}
             response.metadata = {**(response.metadata or {}), _KEY: note}
 
 
 @dataclass
-class _Reporting(WrapperToolset[Any]):
-    """Tells the capability which tools there are at each step."""
+class _Innermost(WrapperToolset[Any]):
+    """Tells the capability which tools there are at each step, and what each is given."""
 
     report: Callable[[AbstractToolset[Any], Mapping[str, ToolsetTool[Any]]], None]
+    check: Callable[[Context, str, Any, ToolsetTool[Any]], Awaitable[None]]
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: Context, tool: ToolsetTool[Any]
+    ) -> Any:
+        await self.check(ctx, name, tool_args, tool)
+        return await super().call_tool(name, tool_args, ctx, tool)
 
     async def get_tools(self, ctx: Context) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
@@ -412,17 +517,3 @@ def _is_function(ctx: Context, name: str) -> bool:
 
 def _output_tool(definition: ai.ToolDefinition) -> Tool:
     return Tool(definition.name, definition.description or "", definition.parameters_json_schema)
-
-
-def _as_run(call: ToolCallPart, validated: Mapping[str, Any]) -> ToolCall:
-    """The model's call, with each value as the tool will get it."""
-    asked = ToolCall(call.tool_name, call.args, call.tool_call_id)
-    if asked.problem:
-        return asked
-    changed = {
-        name: jsonable(value)
-        for name, value in validated.items()
-        if name in asked.arguments
-        and isinstance(value, str | int | float | list | dict | os.PathLike)
-    }
-    return ToolCall(asked.name, asked.arguments | changed, asked.id)

@@ -64,6 +64,8 @@ class Runner:
         """
         session, gate, by_host = self.session, self.gate, route.opening is None
         forbid_re_entry(session.engine())
+        # Observers get a call of their own, so that they cannot change the one that runs.
+        call, told = _copy_of(call), _copy_of(call) if session.hooks.plugins else call
         ticket: Ticket | None = None
         judged, judged_under = Verdict(), None
         approved, attempts = "", 0
@@ -91,7 +93,7 @@ class Runner:
                 unfinished = yield from self._verify()
                 judged = judged if unfinished is None else Verdict(Refusal(unfinished))
             # 4. Commit: write the ledger, and charge the budget.
-            commit = partial(gate.commit, call, grant, resolved, judged, by_host=by_host)
+            commit = partial(gate.commit, told, grant, resolved, judged, by_host=by_host)
             ticket = yield from off_any_loop(commit, session.may_wait)
         if ticket.decision and ticket.decision.reply is None:
             running.begin(ticket)
@@ -139,7 +141,7 @@ class Runner:
             event = decision_event("verify", call, decision, *about, disk=session.disk)
             if not session.note(event):
                 return UNRECORDED
-            session.announce("on_decision", call=call, decision=decision)
+            session.announce("on_decision", call=_copy_of(call), decision=decision)
             ticket = Ticket(call, decision, id_of(grant.intent), resolved)
             result = yield from self._carrier.carry_out(ticket, grant)
             if result.is_error:
@@ -233,7 +235,7 @@ class Runner:
                 decision = refuse(
                     "ledger", BY_USER, "The ledger cannot be written, so it did not run."
                 )
-            session.announce("on_decision", call=call, decision=decision)
+            session.announce("on_decision", call=_copy_of(call), decision=decision)
         ticket = Ticket(call, decision, resolved=resolved, phase_visit=session.root.phase_visit)
         return (yield from self._carrier.carry_out(ticket, None))
 
@@ -257,6 +259,10 @@ class Runner:
     def _recover_patches(self) -> None:
         sandboxed = self.session.setup.catalog.policy.sandbox.enabled
         transaction.recover(self.session.disk, sandboxed=sandboxed)
+
+
+def _copy_of(call: ToolCall) -> ToolCall:
+    return ToolCall(call.name, call.arguments, call.id, call.problem)
 
 
 def _decide_for_the_user(
