@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from hookengine.core.provenance.numbers import as_dialled
+from hookengine.core.provenance.numbers import ungrouped
 from hookengine.core.provenance.scripts import UNSPACED, is_foreign_mark
 
 _ENDINGS = frozenset(
@@ -108,7 +108,7 @@ def folded(value: str) -> str:
     """Only what cannot change where a call lands is folded."""
     if value.isascii() and re.fullmatch(_ADDRESS, value):
         return value.lower()
-    if (number := as_dialled(value)) is not None:
+    if (number := ungrouped(value)) is not None:
         return number
     found = _URL.fullmatch(value)
     if found is None or not found[2].isascii():

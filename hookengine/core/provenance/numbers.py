@@ -1,4 +1,4 @@
-"""Phone numbers and amounts, which people write in many ways."""
+"""Phone numbers, accounts and amounts, which people write in many ways."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ _PHONE = re.compile(
     rf"|(?:\+?1(?:{_GAP}|\.))?[2-9][0-9]{{2}}(?:{_GAP}|\.)[0-9]{{3}}(?:{_GAP}|\.)[0-9]{{4}}"
     r"|0[0-9](?:\.[0-9]{2}){4}"
 )
-_LONGEST = 40
+_IBAN = re.compile(r"[A-Z]{2}[0-9]{2}(?: [A-Z0-9]{4}){2,7} [A-Z0-9]{1,4}")
+_LONGEST = 42
 # A plain blank is left out, since `2 100` may be two numbers.
 _THIN_BLANKS = "\u00a0\u2009\u202f"
 GROUPED_BY_BLANKS = re.compile(
@@ -45,10 +46,16 @@ class Amount(NamedTuple):
     texts: list[str]
 
 
-def as_dialled(text: str) -> str | None:
-    """A phone number without what sets its groups apart."""
-    is_one = len(text) <= _LONGEST and _PHONE.fullmatch(text)
-    return re.sub(r"[^+0-9]", "", text) if is_one else None
+def ungrouped(text: str) -> str | None:
+    """A phone number or an IBAN, without what sets its groups apart."""
+    if len(text) > _LONGEST:
+        return None
+    if _IBAN.fullmatch(text):
+        # The check digits tell a whole one from its first few groups.
+        whole = text.replace(" ", "")
+        digits = "".join(str(int(each, 36)) for each in whole[4:] + whole[:4])
+        return whole if int(digits) % 97 == 1 else None
+    return re.sub(r"[^+0-9]", "", text) if _PHONE.fullmatch(text) else None
 
 
 def as_amount(text: str) -> Amount | None:

@@ -86,7 +86,7 @@ class Origins:
         _add(self._user, approvals, MOST_OF_THE_USERS)
 
     def vouches(self, value: str, sources: Iterable[str]) -> bool:
-        # An earlier release noted a phone number as it was written.
+        # An earlier release noted a phone number or an IBAN as it was written.
         spellings = {folded(value), value, *([f"\0{value}"] if isinstance(value, _Number) else ())}
         return any(
             self._mark(source, each) in (self._user if source == USER else self._results)

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import json
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from hookengine.core.limits import MAX_NESTING
 from hookengine.core.values import canonical, fields_of, plain, steps_of
 
-_SEQUENCES = (list, tuple, set, frozenset)
+_SEQUENCES = (list, tuple, set, frozenset, deque)
 # A number counts as it is spelt, and `40.50` also as 40.5.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=lambda text: (text, float(text)))
 _BLANKS = re.compile(r"\s*")
@@ -68,7 +70,8 @@ def texts_in(
 
 
 def as_one_text(value: object) -> str | None:
-    if isinstance(value, Collection | Iterator) and not isinstance(value, str | bytes):
+    has_parts = isinstance(value, Collection | Iterator | SimpleNamespace)
+    if has_parts and not isinstance(value, str | bytes):
         return None
     simple = canonical(plain(value))
     is_text = isinstance(simple, str | int | float) and not isinstance(simple, bool)

@@ -4,6 +4,7 @@ import json
 import threading
 from dataclasses import dataclass
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from helpers import INTENTS, POLICY, cli, write_files
@@ -71,6 +72,7 @@ def passes(engine, to=None, tool="send", **arguments):
         ("Ring +49 30 901820 now", ["+4930901820", "+49 (30) 90 18 20"]),
         ("Ring 030/901820", "030 901820"),
         ("Ring 0612345678", "06.12.34.56.78"),
+        ("Pay GB29 NWBK 6016 1331 9268 19 now", "GB29NWBK60161331926819"),
         ("Pay 19.90 and 7.00", [19.9, 7, "19.90", Decimal("19.9")]),
         ("Pay $1,250.", [1250, 1250.0, "1250", "1250.00", "1,250"]),
         ("Zahle 1.250,50 € und 3,20€", [1250.5, 3.2, "3.20"]),
@@ -115,6 +117,7 @@ def test_the_users_own_words_vouch(said, value):
         ("Add 19.90%", 19.9),
         ("Seats 1,2", 12),
         ("Agent 007", 7),
+        ("Pay GB29 NWBK 6016 1331 9268 19 now", "GB29NWBK601613319268"),
         ("Pay 2 100 times", 2100),
         ("Orders 1001 1002 1003", "100110021003"),
         ("On 2031-01-15", 20310115),
@@ -232,6 +235,13 @@ def everybody_knows_everybody():
     return people
 
 
+def with_namespaces():
+    others = [SimpleNamespace() for _ in range(30)]
+    for each in others:
+        each.knows = list(others)
+    return {"others": others, "email": ANN}
+
+
 def doubled():
     rows = [{"email": ANN}]
     for _ in range(80):
@@ -247,7 +257,7 @@ def buried():
 
 
 @pytest.mark.parametrize("tool", ["contacts", "listing"])
-@pytest.mark.parametrize("make", [everybody_knows_everybody, doubled, buried])
+@pytest.mark.parametrize("make", [everybody_knows_everybody, with_namespaces, doubled, buried])
 def test_a_tangled_result_is_read_once(tool, make):
     assert passes(gives(gate(), tool, make()), ANN)
 
