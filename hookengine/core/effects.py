@@ -121,7 +121,7 @@ def _with_files(
             is_ours=entry.is_builtin and executor is Executor.HANDLER,
         )
         writes += patched
-    shell = _analyze_command(entry, arguments, policy, disk) if entry.command else None
+    shell = _analyze_command(entry, arguments, policy, disk, executor) if entry.command else None
     if shell is not None:
         safe = safe or (isinstance(entry.safe_when, str) and shell.read_only and not writes)
         writes += shell.writes
@@ -134,7 +134,7 @@ def _with_files(
 
 
 def _analyze_command(
-    entry: Entry, arguments: Mapping[str, Any], policy: Policy, disk: Disk
+    entry: Entry, arguments: Mapping[str, Any], policy: Policy, disk: Disk, executor: Executor
 ) -> Findings | None:
     # Imported late: a hook process that sees no command need not load the parser.
     from hookengine.core.shell.analysis import analyze
@@ -144,10 +144,17 @@ def _analyze_command(
         return None
     folder = next(filter(None, (_text(arguments, name) for name in entry.folder_arguments)), "")
     start = "" if folder and disk.locate(_checked(folder)) == "" else folder
-    shell = analyze(command, policy, disk, start)
+    shell = analyze(command, policy, disk, start, may_be_zsh=_may_use_zsh(entry, disk, executor))
     for path in (*(write.path for write in shell.writes), *shell.reads):
         _checked(path)
     return shell
+
+
+def _may_use_zsh(entry: Entry, disk: Disk, executor: Executor) -> bool:
+    if (tells := entry.tool.internals.may_use_zsh) is not None:
+        return tells()
+    runs_bash = entry.is_builtin and executor is Executor.HANDLER
+    return not runs_bash and "zsh" in os.path.basename(disk.environment("SHELL") or "")
 
 
 def _command(arguments: Mapping[str, Any], name: str) -> str | None:

@@ -7,8 +7,10 @@ import glob
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 
 _MOST_GLOB_ENTRIES = 20_000
+_ANY_FOLDERS = ("**", "***")
 
 
 def below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
@@ -57,16 +59,29 @@ def present_matches(folder: str, pattern: str, *, hidden: bool) -> Iterator[str]
         return glob.escape(found[0][-1]) if found[0][0] == "\\" else "?"
 
     wanted = re.sub(r"(?s)\\.|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]", translate, pattern)
+    wanted = re.sub(r"\*{3,}", "**", wanted)
     recursive = not wanted.startswith(("/", "../"))
     return glob.iglob(wanted, root_dir=folder, recursive=recursive, include_hidden=hidden)
 
 
 def coming_matches(folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
-    """What a glob matches if any folder may gain these names. None if that is too much."""
+    """What a glob matches if any folder may gain these names. None if that is too much.
+
+    As in zsh, `**/` stands for any folders, and `***/` goes through links too.
+    """
     matches = [""]
     looked_at = 0
-    for index, segment in enumerate(pattern.split("/")):
-        heads = [f"{match}/" if index else "" for match in matches]
+    segments = pattern.split("/")
+    for index, segment in enumerate(segments):
+        is_after_folders = index and segments[index - 1] in _ANY_FOLDERS
+        heads = matches if is_after_folders or not index else [f"{each}/" for each in matches]
+        if segment in _ANY_FOLDERS and index < len(segments) - 1:
+            found = _folders_from(folder, heads, follow=segment == "***")
+            matches = list(islice(found, _MOST_GLOB_ENTRIES))
+            # New names could lie at any depth.
+            if coming or len(matches) == _MOST_GLOB_ENTRIES:
+                return None
+            continue
         if not re.search(r"[*?]", re.sub(r"\\.", "", segment)):
             matches = [head + re.sub(r"\\(.)", r"\1", segment) for head in heads]
             continue
@@ -83,10 +98,19 @@ def coming_matches(folder: str, pattern: str, coming: Collection[str]) -> list[s
             matches += [head + each for each in visible if fnmatch.fnmatchcase(each, wanted)]
     return sorted(
         each
-        for each in matches
+        for each in filter(None, matches)
         if not set(each.split("/")).isdisjoint(coming)
         or os.path.lexists(os.path.join(folder, each))
     )
+
+
+def _folders_from(folder: str, heads: list[str], *, follow: bool) -> Iterator[str]:
+    """These and the visible folders below them, each with a last slash."""
+    for head in heads:
+        top = os.path.join(folder, head)
+        for path, names, _ in os.walk(top, followlinks=follow):
+            names[:] = [each for each in names if each[0] != "."]
+            yield head + os.path.join(path, "")[len(top) :].replace(os.sep, "/")
 
 
 def _names(folder: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hookengine.core.config.policy import Policy, hides_variable
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
-from hookengine.core.shell import inputs, variables
+from hookengine.core.shell import inputs, variables, zsh
 from hookengine.core.shell.findings import Argv, Findings, Step
 from hookengine.core.shell.invocation import GitChange
 from hookengine.core.shell.outputs import printed_by_pipeline
@@ -20,6 +20,7 @@ from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
     Chain,
+    Dialect,
     Evaluation,
     Node,
     Redirect,
@@ -35,9 +36,17 @@ _MOST_STEPS = 100_000
 # After so many, the rest of a loop's list counts as one unknown value.
 _MOST_UNROLLED_STEPS = 20_000
 _CHANGE_FOLDER = {"cd", "pushd", "popd", "eval"}
-_READ_AS_DASH = {"bash": [False], "dash": [True], "sh": [False, True]}
+# `sh` is dash on some systems and bash on others, so both readings count.
+_READ_AS: dict[str, list[Dialect]] = {
+    "bash": ["bash"],
+    "dash": ["dash"],
+    "sh": ["bash", "dash"],
+    "zsh": ["zsh"],
+}
 _SPECIAL_BUILTINS = (":", "export", "set", "exec", "break", "continue")
 _BASH_BUILTIN = re.compile(r"builtin|pushd|popd|eval|\$")
+# Zsh's `command` runs only programs.
+_NO_BUILTINS = {"bash": (), "dash": ("builtin", "pushd", "popd"), "zsh": ("command",)}
 _NONE: Situations = frozenset()
 
 
@@ -50,37 +59,50 @@ class Outcome(NamedTuple):
         return self.succeeded | self.failed
 
 
-def analyze(command: str, policy: Policy, disk: Disk, folder: str) -> Findings:
-    first = _walk_through(command, Walker(Findings(command), policy, disk), folder)
+def analyze(
+    command: str, policy: Policy, disk: Disk, folder: str, *, may_be_zsh: bool = False
+) -> Findings:
+    findings = _read(command, policy, disk, folder, "bash")
+    if may_be_zsh and not findings.unparsed:
+        findings.add(_read(command, policy, disk, folder, "zsh"))
+    return findings
+
+
+def _read(command: str, policy: Policy, disk: Disk, folder: str, dialect: Dialect) -> Findings:
+    first = _walk_through(command, Walker(Findings(command), policy, disk, dialect), folder)
     if not (first.paths.looked_ahead and first.findings.writes):
         return first.findings
     # Something in a loop or a pipeline looked at the disk, which a later part may change first.
-    second = Walker(Findings(command), policy, disk, first.paths)
+    second = Walker(Findings(command), policy, disk, dialect, first.paths)
     return _walk_through(command, second, folder).findings
 
 
 def _walk_through(command: str, walker: Walker, folder: str) -> Walker:
     findings = walker.findings
     try:
-        walker.walk(parse(command), frozenset({Situation(folder, walker.inherited)}))
+        tree = parse(command, dialect=walker.dialect)
+        walker.walk(tree, frozenset({Situation(folder, walker.inherited)}))
     except Unsupported as error:
         findings.unparsed = f"it has {error}"
     except RecursionError:
         findings.unparsed = "it has nesting that is too deep"
-    walker.paths.finish()
-    if walker.exports_unknown_variable:
-        findings.sets_unknown_variable = True
-        findings.opaque += findings.open_to_variables
+    walker.finish()
     return walker
 
 
 class Walker:
     def __init__(
-        self, findings: Findings, policy: Policy, disk: Disk, foreseen: Paths | None = None
+        self,
+        findings: Findings,
+        policy: Policy,
+        disk: Disk,
+        dialect: Dialect = "bash",
+        foreseen: Paths | None = None,
     ) -> None:
         self.findings = findings
         self.policy = policy
         self.paths = Paths(disk, findings, policy.scratch, foreseen)
+        self.paths.dialect = dialect
         self.git_changes: set[GitChange] = set()
         self.exports_unknown_variable = False
         self.inherited = Values(
@@ -96,9 +118,25 @@ class Walker:
         # Every change to a variable so far. A loop may be left after any of those in it.
         self._changes: list[Change] = []
         self._moves = 0
-        self._dash = False
         self._steps = 0
         self._depth = 0
+        # In zsh, arithmetic makes a new variable an integer, whose later values are evaluated.
+        self._integers: set[str] = set()
+        self._texts: dict[str, Word] = {}
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.paths.dialect
+
+    def finish(self) -> None:
+        findings = self.findings
+        self.paths.finish()
+        if self.exports_unknown_variable:
+            findings.sets_unknown_variable = True
+            findings.opaque += findings.open_to_variables
+        for name in sorted(self._integers & self._texts.keys()):
+            findings.note_opaque(self._texts[name])
+            findings.runs_inline_code = True
 
     def step(self, count: int) -> None:
         self._steps += count
@@ -120,22 +158,23 @@ class Walker:
         return self._block(node, situations, piped)
 
     def script(self, text: str, situation: Situation, shell: str) -> Outcome:
-        """`sh` is dash on some systems and bash on others, so both readings count."""
         self._depth += 1
         self.step(len(text) // 100)
         if self._depth > MAX_NESTING:
             raise Unsupported(f"nesting over {MAX_NESTING}")
-        outer = self._dash
-        trees = {dash: parse(text, self._depth, dash=dash) for dash in _READ_AS_DASH[shell]}
-        if trees.get(True) == trees.get(False) and not _BASH_BUILTIN.search(text):
-            del trees[False]
-        for self._dash, tree in trees.items():
+        outer = self.dialect
+        trees = {each: parse(text, self._depth, each) for each in _READ_AS[shell]}
+        if shell == "sh" and trees["bash"] == trees["dash"] and not _BASH_BUILTIN.search(text):
+            del trees["bash"]
+        for self.paths.dialect, tree in trees.items():
             outcome = self.walk(tree, frozenset({situation}))
-        self._dash = outer
+        self.paths.dialect = outer
         self._depth -= 1
         return outcome
 
     def steers(self, assignment: Word, *, exports: bool) -> bool:
+        if self._steers_zsh(assignment):
+            return True
         is_own = not (exports or self._is_exported(assignment))
         return variables.steers(assignment) and not (
             is_own and variables.is_a_scripts_own(assignment)
@@ -176,11 +215,16 @@ class Walker:
         own.hazards += [each for each in found.hazards if each.discard]
         own.runs_inline_code |= found.runs_inline_code or len(shown) < len(found.invocations)
 
+    def _steers_zsh(self, assignment: Word) -> bool:
+        if self.dialect == "zsh" and not zsh.assigns_a_number(assignment):
+            self._texts[variables.name_of(assignment)] = assignment
+        return self.dialect == "zsh" and zsh.steers(assignment)
+
     def _is_exported(self, assignment: Word) -> bool:
         return self._disk.environment(variables.name_of(assignment)) is not None
 
     def _expander(self, situation: Situation, nested: list[Node]) -> Expander:
-        return Expander(situation, self.paths, nested, dash=self._dash)
+        return Expander(situation, self.paths, nested, self.dialect)
 
     def _or_after(self, mark: int, situations: Situations) -> Situations:
         """Allow for any of the changes that were noted since `mark`."""
@@ -238,8 +282,9 @@ class Walker:
                 outcome = self.walk(part, reached, before)
                 reached |= outcome.either if block.kind == "branches" else _NONE
         if is_pipeline:
-            # Zsh runs a pipeline's last part in the shell itself.
+            # Some shells run a pipeline's last part in the shell itself, and zsh always does.
             reached = self._or_after(mark, reached)
+            reached |= outcome.either if self.dialect == "zsh" and at else _NONE
         return Outcome(reached, reached)
 
     def _loop(self, loop: Block, situation: Situation, piped: Block | None) -> Situations:
@@ -294,6 +339,7 @@ class Walker:
             self.findings.note_opaque(Word(evaluation.text))
             self.findings.runs_inline_code = True
         mark = len(self._changes)
+        self._integers.update(evaluation.assigned)
         for name in evaluation.assigned:
             self.assign(Word(f"{name}=", known=False), exports=False)
             self._changes.append((name, NUMBER if is_safe else ONE_VALUE))
@@ -325,7 +371,7 @@ class Walker:
         command = command._replace(words=words, redirects=redirects)
         earlier_writes, earlier_opaque = len(self.findings.writes), len(self.findings.opaque)
         for redirect in redirects:
-            self._redirect(command, redirect, situation.folder)
+            self._redirect(command, redirect, situation.folder, is_piped=piped is not None)
         outputs = self.findings.writes[earlier_writes:]
         outcome = self._command(command, situation, piped)
         self.findings.outputs.update(outputs if self.findings.opaque[earlier_opaque:] else ())
@@ -338,7 +384,8 @@ class Walker:
             if words[1].text not in _CHANGE_FOLDER:
                 break
             words = words[1:]
-        is_missing = self._dash and words and command.words[0].text in ("builtin", "pushd", "popd")
+        before = command.words[: max(len(command.words) - len(words), 1)]
+        is_missing = any(each.text in _NO_BUILTINS[self.dialect] for each in before)
         if words and (is_missing or not (words[0].known and words[0].text in _CHANGE_FOLDER)):
             return self._run(command, situation, piped)
         for assignment in command.assignments:
@@ -360,12 +407,19 @@ class Walker:
 
     def _run(self, command: Simple, situation: Situation, piped: Block | None) -> Outcome:
         words, (folder, values), mark = command.words, situation, len(self._changes)
-        source: inputs.Stream = inputs.unknown
+        source: inputs.Stream | None = inputs.unknown if piped else None
         before = piped.parts[-1] if piped else None
-        if isinstance(before, Simple) and all(each.operator[0] == "<" for each in before.redirects):
+        if (
+            piped
+            and isinstance(before, Simple)
+            and all(each.operator[0] == "<" for each in before.redirects)
+        ):
             printing = self._expander(situation, []).expanded(before)
             source = inputs.output_of(
-                before if before.assignments else printing, folder, self.paths
+                before if before.assignments else printing,
+                folder,
+                self.paths,
+                is_piped=len(piped.parts) > 1,
             )
         stdin = inputs.input_of(command, folder, self.paths, source)
         env = [
@@ -375,6 +429,8 @@ class Walker:
             for each in command.assignments
             if not (words[0] == Word("read") and variables.name_of(each) == "IFS")
         ]
+        for assignment in filter(self._steers_zsh, env):
+            self.findings.note_opaque(assignment)
         is_piped = piped is not None and not any(
             each.operator[0] == "<" or each.descriptor == "0" for each in command.redirects
         )
@@ -383,7 +439,7 @@ class Walker:
         for assignment in env if words[0].text in _SPECIAL_BUILTINS else ():
             # In a POSIX shell, an assignment before one of these outlasts it.
             self.forget(variables.name_of(assignment))
-            if self._dash:
+            if self.dialect == "dash":
                 self.assign(assignment, exports=True)
         if words[0] == Word("exit") and len(words) <= 2 and not command.redirects:
             return Outcome(_NONE, _NONE)
@@ -411,7 +467,7 @@ class Walker:
         if name == "eval":
             if all(word.known for word in args):
                 text = " ".join(word.text for word in args)
-                return self.script(text, situation, "dash" if self._dash else "bash")
+                return self.script(text, situation, self.dialect)
             self.findings.note_opaque(*words)
             self.findings.invocations.append([ANYTHING])
             self.forget(None)
@@ -430,7 +486,9 @@ class Walker:
         reached = frozenset(Situation(each, values) for each in folders)
         return Outcome(reached, _NONE if is_sure else frozenset({situation}))
 
-    def _redirect(self, command: Simple, redirect: Redirect, folder: Folder) -> None:
+    def _redirect(
+        self, command: Simple, redirect: Redirect, folder: Folder, *, is_piped: bool
+    ) -> None:
         descriptor, operator, target, _ = redirect
         duplicates = operator in (">&", "<&") and re.fullmatch(r"\d+-?|-", target.text)
         if operator.startswith("<<"):
@@ -449,9 +507,11 @@ class Walker:
             self.paths.begin_command()
             for word in self.paths.expand([target], folder):
                 is_output = operator == ">" and descriptor in ("", "1")
-                text = inputs.output_of(command, folder, self.paths) if is_output else None
+                text = inputs.output_of(command, folder, self.paths, is_piped=is_piped)
                 keeps = operator.endswith(">>")
-                self.paths.write(folder, word, Kind.CONTENT, keeps=keeps, text=text)
+                self.paths.write(
+                    folder, word, Kind.CONTENT, keeps=keeps, text=text if is_output else None
+                )
             return
         if unusual:
             self.findings.note_opaque(Word(f"{descriptor}{operator}"), target)

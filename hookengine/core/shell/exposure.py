@@ -17,7 +17,7 @@ from hookengine.core.shell import searches
 from hookengine.core.shell.findings import Findings, Step
 from hookengine.core.shell.git import without_own_options
 from hookengine.core.shell.git_reading import READERS
-from hookengine.core.shell.paths import join
+from hookengine.core.shell.paths import join, without_brackets
 from hookengine.core.shell.searches import Search
 from hookengine.core.shell.syntax import Word
 from hookengine.core.shell.words import literal_tail, unquote
@@ -155,8 +155,8 @@ class _Finder:
     def _paths_in(self, step: Step, word: Word) -> Iterator[tuple[str, bool]]:
         """Each text in the word that may be a path, and whether that is all of the word."""
         if word.glob is not None:
-            matches = self._disk.glob(step.folder or "", word.glob, hidden=self._matches_dots)
-            yield from ((each, True) for each in self._counted(matches))
+            matches = self._matches(step, word.glob, hidden=self._matches_dots)
+            yield from ((each, True) for each in matches)
         elif not word.known:
             tail = literal_tail(word)
             if tail.startswith("~"):
@@ -174,6 +174,15 @@ class _Finder:
             }
             pieces |= {text[at:] for at in range(2, 8) if re.fullmatch(r"-\w+", text[:at])}
             yield from ((each, False) for each in sorted(pieces - {text, ""}))
+
+    def _matches(self, step: Step, glob: str, *, hidden: bool = False) -> Iterator[str]:
+        yield from self._counted(self._disk.glob(step.folder or "", glob, hidden=hidden))
+        if "**/" in glob and glob.startswith(("/", "../")):
+            # From outside the workspace, this could go through the whole disk.
+            deeper = self._disk.expand(step.folder or "", without_brackets(glob), ())
+            if deeper is None:
+                raise _TooMany
+            yield from deeper
 
     def _is_secret(self, step: Step, text: str, *, is_sure: bool) -> bool:
         """Unless it `is_sure` to be a path, it counts only if there is such a file."""
@@ -275,7 +284,7 @@ class _Finder:
             # A folder that is not known may be any, so the whole workspace stands for it.
             texts = [word.text] if word.known else [""]
             if word.glob is not None:
-                texts = list(self._counted(self._disk.glob(step.folder or "", word.glob)))
+                texts = list(self._matches(step, word.glob))
             elif not word.known and (
                 step.name not in (*_GREPS, "rg", "find")
                 or word.text == "./"

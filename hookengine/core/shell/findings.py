@@ -85,6 +85,18 @@ class Findings:
     def may_change_anything(self) -> bool:
         return bool(self.opaque or self.sets_unknown_variable or self.unparsed)
 
+    def add(self, other: Findings) -> None:
+        """Take in another reading of the same command, so that both must pass."""
+        for name, more in vars(other).items():
+            own = getattr(self, name)
+            if isinstance(own, list) and own != more:
+                seen = set(map(repr, own))
+                own += [each for each in more if repr(each) not in seen]
+            elif isinstance(own, set):
+                own |= more
+            elif not own:
+                setattr(self, name, more)
+
     def note_opaque(self, *words: Word) -> None:
         self.opaque.append([Form(words)])
 

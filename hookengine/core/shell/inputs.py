@@ -19,11 +19,16 @@ def unknown() -> None:
     return None
 
 
-def input_of(command: Simple, folder: Folder, paths: Paths, piped: Stream) -> Stream:
+def input_of(command: Simple, folder: Folder, paths: Paths, piped: Stream | None) -> Stream:
+    """`piped` is None unless a pipe leads into it."""
+    joins_inputs = paths.dialect == "zsh"
+
     def texts() -> list[str] | None:
         given = _of_input(command)
         if not given:
-            return piped()
+            return piped() if piped else None
+        if joins_inputs and (piped or len(given) > 1):
+            return None
         if given[-1].operator == "<":
             return paths.content(folder, given[-1].target)
         body = given[-1].body
@@ -58,17 +63,19 @@ def _of_input(command: Simple) -> list[Redirect]:
     ]
 
 
-def output_of(command: Simple, folder: Folder, paths: Paths) -> Stream:
+def output_of(command: Simple, folder: Folder, paths: Paths, *, is_piped: bool) -> Stream:
+    own_input = input_of(command, folder, paths, unknown if is_piped else None)
+
     def texts() -> list[str] | None:
         if not command.words or not all(word.fixed for word in command.words):
             return None
         name, *args = (word.text for word in command.words)
         if name == "cat" and args in ([], ["-"]):
-            return input_of(command, folder, paths, unknown)()
+            return own_input()
         if name == "cat" and len(args) == 1 and not args[0].startswith("-"):
             return paths.content(folder, Word(args[0]))
         # Shells disagree on what echo does with a backslash.
-        if name == "echo" and args and not re.search(r"\A-[neE]+(?: |\Z)|\\", " ".join(args)):
+        if name == "echo" and args and not re.search(r"\A-[neE]*(?: |\Z)|\\", " ".join(args)):
             return [" ".join(args) + "\n"]
         if name == "printf" and args[:1] in (["%s"], [r"%s\n"]):
             return ["".join(each + "\n" * (args[0] != "%s") for each in args[1:])]

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hookengine.core.limits import MAX_NESTING
-from hookengine.core.shell.syntax import Block, Evaluation, Node, Unsupported, Word
+from hookengine.core.shell import zsh
+from hookengine.core.shell.syntax import Block, Dialect, Evaluation, Node, Unsupported, Word
 from hookengine.core.shell.words import (
     ANY_VALUES,
     COUNT,
@@ -52,11 +53,12 @@ class Heredoc(NamedTuple):
 class Lexer:
     """Reads words. Substitutions hold whole commands, which the parser subclass reads.
 
-    With `dash`, it reads as that shell does, which lacks bash's additions to the language.
+    Dash lacks bash's additions to the language, and zsh has more of its own.
     """
 
-    def __init__(self, text: str, depth: int = 0, dash: bool = False) -> None:
-        self.dash = dash
+    def __init__(self, text: str, depth: int = 0, dialect: Dialect = "bash") -> None:
+        self.dialect: Dialect = dialect
+        self.dash, self.zsh = dialect == "dash", dialect == "zsh"
         self.text = text
         self.at = 0
         self.depth = depth
@@ -104,7 +106,9 @@ class Lexer:
         while (part := self._part(nested)) is not None:
             parts.append(part)
             self._count()
-        return "".join(parts) if parts else None
+        if not parts:
+            return None
+        return zsh.as_read("".join(parts)) if self.zsh else "".join(parts)
 
     def _count(self) -> None:
         self.tokens += 1
@@ -170,13 +174,15 @@ class Lexer:
             if "\\" in inside:
                 raise Unsupported("a backslash between backticks")
             with self.deeper():
-                nested.append(type(self)(inside, self.depth, self.dash).commands_until(""))
+                nested.append(type(self)(inside, self.depth, self.dialect).commands_until(""))
         elif self.sees("$(("):
             self.at += 1
             nested.append(self.arithmetic())
             return NUMBER
         elif self.sees("$("):
             self._substitution(nested)
+        elif self.zsh and (found := self._zsh_variable(marker)) is not None:
+            return found
         elif variable := self.match(_VARIABLE) or self.match(_BRACED):
             return self._variable(variable, marker)
         elif self.sees("${", "$[", "$\\\n"):
@@ -185,6 +191,25 @@ class Lexer:
             self.at += 1
             return "$"
         return reference(f"({len(nested) - 1}", marker)
+
+    def _zsh_variable(self, marker: str) -> str | None:
+        start = self.at
+        if zsh.FLAGS.match(self.text, start):
+            raise zsh.only_in_zsh(self.text[start : start + 3])
+        if braced := self.match(_BRACED):
+            if re.search(r"\$\w+[\[:\x80-\U0010ffff]", braced[1]):
+                raise zsh.only_in_zsh(braced[0][:40])
+            # An operand may have alternatives, or stand for a program's path.
+            is_plain = not re.search(r"[|=]", braced[1])
+            return self._variable(braced, marker) if is_plain else ANY_VALUES
+        if (plain := self.match(zsh.VARIABLE)) is None:
+            return None
+        is_modified = self.match(zsh.MODIFIERS)
+        if evaluated := zsh.EVALUATED.match(self.text, self.at):
+            remedy = f" (for a plain variable, write ${{{plain[1][:40]}}})"
+            raise zsh.only_in_zsh(self.text[start : evaluated.end()][-40:], remedy)
+        value = self._variable(plain, marker)
+        return (ANY_VALUES if plain[1] == "@" else marker) if is_modified else value
 
     def _variable(self, found: re.Match[str], marker: str) -> str:
         source = found[1]
@@ -196,7 +221,7 @@ class Lexer:
             return ANY_VALUES
         # Braces are expanded and lines are joined first, so the name may yet grow.
         may_grow = self.sees("\\\n") or (marker == ANY_VALUES and self.sees("{", ",", "}"))
-        return marker if may_grow and found.re is _VARIABLE else reference(source, marker)
+        return marker if may_grow and found.re is not _BRACED else reference(source, marker)
 
     def arithmetic(self) -> Evaluation:
         """From `((` to `))`."""
@@ -233,6 +258,10 @@ class Lexer:
         found = self.match(_ANSI_C)
         if found is None:
             raise Unsupported('$"...", or an unclosed $\'')
+        is_alone = self.text[found.start() - 1] == " " and self.sees(" ")
+        if self.zsh and found[1] == "\\0" and not is_alone:
+            # There it is a character, which cuts a program's argument short.
+            raise zsh.only_in_zsh(found[0])
         return "" if found[1] == "\\0" else quote(_ANSI_ESCAPE.sub(_ansi_character, found[1]))
 
     def _substitution(self, nested: list[Node]) -> None:
@@ -257,7 +286,7 @@ class Lexer:
             lines.append(line)
         text = "".join(f"{line}\n" for line in lines)
         if heredoc.expands:
-            body = type(self)(text, self.depth, self.dash)
+            body = type(self)(text, self.depth, self.dialect)
             heredoc.body.append(to_word(body.quoted(heredoc.nested, closed=False)))
             self.tokens += body.tokens
         else:

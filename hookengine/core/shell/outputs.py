@@ -51,8 +51,10 @@ def printed_by(node: Node, around: Surroundings) -> str:
 
 def printed_by_pipeline(stages: Sequence[Node], around: Surroundings) -> str:
     printed = ONE_VALUE
-    for stage in stages:
+    for at, stage in enumerate(stages):
         is_plain = isinstance(stage, Simple) and stage.words and not stage.assignments
+        if at and isinstance(stage, Simple) and any(each.body for each in stage.redirects):
+            is_plain = False  # Zsh gives it both the pipe and the heredoc.
         printed = (
             _stage(around.expanded(stage), printed, around)
             if isinstance(stage, Simple) and is_plain

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
+from hookengine.core.shell import zsh
 from hookengine.core.shell.lexer import Heredoc, Lexer
 from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
     Chain,
+    Dialect,
     Evaluation,
     Node,
     Redirect,
@@ -35,6 +37,8 @@ _CLOSERS = ("then", "elif", "else", "fi", "do", "done", "esac", "}")
 _REDIRECTION = re.compile(r"([0-9]*)(<<<|<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|(&>>?)")
 # Dash takes one digit for a descriptor. To it, `&>` is a command in the background, then `>`.
 _DASH_REDIRECTION = re.compile(r"([0-9]?)(<<-|<<|<>|<&|>>|>&|>\||[<>](?!\())|(?!)(.)")
+# To zsh this opens a group, or assigns to an argument or to a name in another script.
+_STARTS_OTHERWISE_IN_ZSH = re.compile(r"\{|[\w\x80-\U0010ffff]+(?:\+?=|\[)")
 _CONDITIONAL = re.compile(r"\[\[(?=[ \t\n])")
 _CONDITIONAL_BLANKS = re.compile(r"(?:\\\n)*[ \t\n](?:\\\n)*")
 _CONDITIONAL_END = re.compile(r"\]\](?=[ \t\n;&|)]|\Z)")
@@ -50,10 +54,10 @@ _CASE_END = re.compile(r";;&?|;&")
 _CONTINUED_TOKEN = re.compile(r"(?:\\\n)+[<>&|(;]")
 
 
-def parse(text: str, depth: int = 0, *, dash: bool = False) -> Node:
+def parse(text: str, depth: int = 0, dialect: Dialect = "bash") -> Node:
     """Raises `Unsupported` for whatever lies outside the subset."""
     try:
-        return Parser(text, depth, dash).commands_until("")
+        return Parser(text, depth, dialect).commands_until("")
     except RecursionError:
         raise Unsupported("nesting that is too deep") from None
 
@@ -98,10 +102,22 @@ class Parser(Lexer):
             command = self._and_or()
             if self.sees("&\\\n", ";\\\n;", ";\\\n&"):
                 raise Unsupported("an operator split over lines")
-            links.append((";", Block("concurrent", [command]) if self.sees("&") else command))
+            self._refuse_zsh_operator()
+            links.append((";", self._in_background(command) if self.sees("&") else command))
             self.at += self.sees(";", "&") and not self._ends_list()
             self.skip_lines()
         return Chain(links)
+
+    def _in_background(self, command: Node) -> Node:
+        if self.zsh and isinstance(command, Chain):
+            # Of `a && b &`, zsh runs `a` in the shell itself.
+            *before, (operator, last) = command.links
+            return Chain([*before, (operator, Block("concurrent", [last]))])
+        return Block("concurrent", [command])
+
+    def _refuse_zsh_operator(self) -> None:
+        if self.zsh and (found := zsh.OPERATORS.match(self.text, self.at)):
+            raise zsh.only_in_zsh(found[0][-20:])
 
     def _ends_list(self) -> bool:
         return (
@@ -119,8 +135,9 @@ class Parser(Lexer):
         negated = False
         while (keyword := self._reserved()) in ("!", "time"):
             self.at += len(keyword)
-            negated |= keyword == "!"
-            if keyword == "time":
+            # What zsh times may run in a shell of its own, so it too may leave no trace.
+            negated |= keyword == "!" or self.zsh
+            if keyword == "time" and not self.zsh:
                 self.match(_TIME_FLAG)
             self.skip_blanks()
         commands = [self._command()]
@@ -182,9 +199,12 @@ class Parser(Lexer):
                 raise self._unexpected()
             elif self.text[before : self.at].replace("\\\n", "") == "]]":
                 raise Unsupported("a ]] that may or may not end its test")
+            elif self.zsh and pattern == "=" and self.sees("("):
+                raise zsh.only_in_zsh("=(")
             else:
                 words.append(to_word(pattern))
         operands = _evaluated(words)
+        operands += [word for test, word in pairwise(words) if self.zsh and test.text == "-t"]
         return [Evaluation(self.text[start : self.at], operands, frame.nested)] if operands else []
 
     def _list_until(self, keyword: str) -> Node:
@@ -283,6 +303,8 @@ class Parser(Lexer):
                 raise Unsupported("a keyword split over lines")
             if re.match(r"[A-Za-z_][A-Za-z0-9_]*\[", joined):
                 raise Unsupported("an array")
+            if self.zsh and _STARTS_OTHERWISE_IN_ZSH.match(joined) and not is_assignment(joined):
+                raise zsh.only_in_zsh(joined[:20])
             if is_assignment(joined) and not (self.dash and re.match(r"\w+\+=", joined)):
                 if re.match(r"\w+=~(?:/|\Z)", source):
                     pattern = pattern.replace("~", reference("~", ONE_VALUE), 1)
@@ -294,9 +316,13 @@ class Parser(Lexer):
         return [to_word(pattern)] if self.dash else to_words(pattern)
 
     def _redirect(self, command: Simple) -> bool:
+        self._refuse_zsh_operator()
         found = self._operator(_DASH_REDIRECTION if self.dash else _REDIRECTION)
         if found is None:
             return False
+        if self.zsh and len(found[1] or "") > 1:
+            # It takes these digits for an argument.
+            raise zsh.only_in_zsh(found[0][-20:])
         operator = found[2] or found[3]
         self.skip_blanks()
         start = self.at

@@ -16,7 +16,7 @@ from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.shell.findings import Findings
 from hookengine.core.shell.inputs import Stream
 from hookengine.core.shell.options import Syntax
-from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
+from hookengine.core.shell.syntax import ANYTHING, Dialect, Unsupported, Word
 from hookengine.core.shell.words import REFERENCE, source_of, unquote
 from hookengine.core.writes import Disk, Kind, Repository, Write
 
@@ -46,6 +46,8 @@ class Paths:
         self._disk = disk
         self._scratch = scratch
         self.root = disk.root
+        # That of the shell whose commands are being read just now.
+        self.dialect: Dialect = "bash"
         self._findings = findings
         self.writes = findings.writes
         self._foreseen = foreseen
@@ -263,9 +265,10 @@ class Paths:
         past = self._past()
         if start is None or too_much or past.is_reshaped:
             return [word]
-        # Bracket expressions depend on the locale, so take each as "anything".
-        loose = re.sub(r"\\.|\[[^/]*\]", lambda m: "*" if m[0][0] == "[" else m[0], word.glob)
-        matches = self._disk.expand(start, loose, past.names)
+        loose = without_brackets(word.glob)
+        # Only zsh takes `**` for any folders.
+        wanted = loose if self.dialect == "zsh" else re.sub(r"(\\.)|(\*)+", r"\1\2", loose)
+        matches = self._disk.expand(start, wanted, past.names)
         if matches is None or (matches and loose != word.glob):
             return [word]
         if any(match.startswith("-") for match in matches):
@@ -276,6 +279,11 @@ class Paths:
             matches = [*matches, unquote(word.glob)]
         unsure = word.glob if may_change or len(matches) > 1 else None
         return [Word(each, glob=unsure) for each in matches]
+
+
+def without_brackets(glob: str) -> str:
+    """Bracket expressions depend on the locale, so take each as "anything"."""
+    return re.sub(r"\\.|\[[^/]*\]", lambda m: "?*" if m[0][0] == "[" else m[0], glob)
 
 
 def why_unknown(target: Word) -> str:

@@ -124,6 +124,7 @@ RULES: dict[str, Rule] = {
     "busybox": wrapper(opaque=True),
     **{name: wrappers.shell(name) for name in _SHELLS},
     **dict.fromkeys(_OTHER_SHELLS, wrappers.other_shell),
+    "zsh": wrappers.zsh,
     **dict.fromkeys(_INTERPRETERS, wrappers.interpreter),
     **dict.fromkeys(
         _NOT_LOOKED_INTO.split(), lambda args, invocation: wrappers.not_understood(invocation)

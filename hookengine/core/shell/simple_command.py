@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from hookengine.core.config.policy import Policy
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
-from hookengine.core.shell import variables
+from hookengine.core.shell import variables, zsh
 from hookengine.core.shell.findings import Argv, Findings, Form, Hazard, Step, program_name
 from hookengine.core.shell.git import as_git, invocations_of
 from hookengine.core.shell.inputs import Stream, unknown
@@ -97,6 +97,11 @@ class SimpleCommand:
         name = _SYSTEM_FOLDERS.sub("", program.text) if program.fixed else ""
         name = re.sub(r"^(python3|pip3)\.\d+$", r"\1", name)
         self._findings.programs.append(name)
+        if self._paths.dialect == "zsh" and name in zsh.OWN_WORDS and not guessing:
+            raise zsh.only_in_zsh(name)
+        if self._paths.dialect == "zsh" and zsh.evaluates(name, args):
+            self.opaque()
+            self.runs_inline_code()
         rule = rule_from_policy([Word(name), *args], self._walker.policy.programs)
         is_inert = rule is None and (name in ALWAYS_READ_ONLY or name in SHOW_FILES)
         after_link, after_opaque = self._paths.has_link, bool(self._findings.opaque)

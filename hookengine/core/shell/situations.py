@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hookengine.core.shell.outputs import printed_by
 from hookengine.core.shell.paths import Folder, Paths, join
-from hookengine.core.shell.syntax import ANYTHING, Node, Redirect, Simple, Word
+from hookengine.core.shell.syntax import ANYTHING, Dialect, Node, Redirect, Simple, Word
 from hookengine.core.shell.values import Change, Values, as_value, expand
 from hookengine.core.shell.words import DIGITS, ONE_VALUE, is_assignment, quote, to_word, unquote
 
@@ -49,16 +49,16 @@ class Expander:
     """Expands the words of one command, whose substitutions are `nested`, in one situation."""
 
     def __init__(
-        self, situation: Situation, paths: Paths, nested: Sequence[Node] = (), *, dash: bool = False
+        self, situation: Situation, paths: Paths, nested: Sequence[Node], dialect: Dialect
     ) -> None:
         self._situation = situation
         self._paths = paths
         self._nested = nested
-        self._dash = dash
+        self._dialect: Dialect = dialect
 
     def expanded(self, command: Simple) -> Simple:
-        own = Expander(self._situation, self._paths, command.nested, dash=self._dash)
-        is_export = command.words[:1] == [Word("export")] and not self._dash
+        own = Expander(self._situation, self._paths, command.nested, self._dialect)
+        is_export = command.words[:1] == [Word("export")] and self._dialect != "dash"
         words = [
             each
             for word in command.words
@@ -73,7 +73,8 @@ class Expander:
     def words(self, word: Word) -> list[Word]:
         if word.pattern is None:
             return [word]
-        return [to_word(self._in_scratch(each)) for each in expand(word, self._value_of)]
+        patterns = expand(word, self._value_of, zsh=self._dialect == "zsh")
+        return [to_word(self._in_scratch(each)) for each in patterns]
 
     def value(self, word: Word) -> str:
         return as_value(word, self._value_of)
@@ -103,7 +104,7 @@ class Expander:
     def _redirect(self, redirect: Redirect) -> Redirect:
         targets = self.words(redirect.target)
         # Dash neither splits a target nor takes it for a glob.
-        if self._dash and redirect.target.pattern is not None:
+        if self._dialect == "dash" and redirect.target.pattern is not None:
             targets = [self.whole(redirect.target)]
         body = [self.whole(each) for each in redirect.body]
         return redirect._replace(target=targets[0] if len(targets) == 1 else ANYTHING, body=body)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
+
+Dialect = Literal["bash", "dash", "zsh"]
 
 
 class Unsupported(Exception):

@@ -86,14 +86,19 @@ def is_numeric(value: str) -> bool:
     return _NUMERIC.fullmatch(value) is not None
 
 
-def expand(word: Word, value_of: Callable[[str], str], *, splits: bool = True) -> list[str]:
+def expand(
+    word: Word, value_of: Callable[[str], str], *, splits: bool = True, zsh: bool = False
+) -> list[str]:
     """The patterns that come of a word. Without `splits` it is one, as in an assignment."""
 
     def fill(found: re.Match[str]) -> str:
-        value = value_of(source_of(found))
+        source = source_of(found)
+        value = value_of(source)
         if value == ONE_VALUE:
             return found[0] if splits else found[0][:-2] + ONE_VALUE
-        return _unquoted(value) if splits and found[0].endswith(ANY_VALUES) else value
+        # Zsh splits only what a command printed, and takes no value for a glob.
+        is_whole = not (splits and found[0].endswith(ANY_VALUES)) or (zsh and source[0] != "(")
+        return value if is_whole else _unquoted(value, globs=not zsh)
 
     pattern = word.pattern or quote(word.text)
     filled = REFERENCE.sub(fill, pattern)
@@ -120,12 +125,12 @@ def _quoted_piece(found: re.Match[str]) -> str:
     return piece.lower() if piece[0] == "\0" else piece if piece[0] == "\\" else quote(piece)
 
 
-def _unquoted(value: str) -> str:
+def _unquoted(value: str, *, globs: bool) -> str:
     """Outside quotes a value is split at blanks, and its wildcards count."""
     if value != value.strip(" \t\n") or "\\\\" in value:
         return ANY_VALUES
     value = re.sub(r"\0[chw]", lambda found: found[0].upper(), value.replace(ONE_VALUE, ANY_VALUES))
-    return re.sub(r"[ \t\n]+", _BREAK, re.sub(r"\\([*?\[\]])", r"\1", value))
+    return re.sub(r"[ \t\n]+", _BREAK, re.sub(r"\\([*?\[\]])", r"\1", value) if globs else value)
 
 
 def _either(one: str, other: str) -> str:

@@ -30,7 +30,7 @@ _OF_EXPANSION = re.compile(r"IFS|PWD|BASH\w*|POSIXLY_CORRECT|GLOB(?:IGNORE|SORT)
 # Bash or zsh gives these a value of its own, whatever was assigned.
 _SET_BY_THE_SHELL = re.compile(
     r"_|E?[UG]ID|PPID|S?RANDOM|SECONDS|EPOCH\w+|LINENO|REPLY|OPT(?:ARG|IND)|OLDPWD|SHLVL|HISTCMD"
-    r"|FUNCNAME|status|argv|match|reply"
+    r"|FUNCNAME|status|argv|reply|match|MATCH|m(?:begin|end)|M(?:BEGIN|END)|pipestatus"
 )
 # The shell itself reads these, exported or not. The last four are zsh's, which some hosts run.
 _OF_THE_SHELL = re.compile(

@@ -133,6 +133,12 @@ def other_shell(args: list[Word], invocation: Invocation) -> None:
     shell("bash")(args, invocation)
 
 
+def zsh(args: list[Word], invocation: Invocation) -> None:
+    """It first runs the user's `.zshenv`, so it too stays opaque."""
+    other_shell(args, invocation)
+    shell("zsh")(args, invocation)
+
+
 def scripts_among(argv: list[Word]) -> Iterator[Word]:
     """The arguments that an unknown program seems to hand to a shell."""
     takes_scripts = False

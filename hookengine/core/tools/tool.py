@@ -59,6 +59,8 @@ class ToolInternals:
         self.searches: Callable[[Mapping[str, Any]], str] | None = None
         # For a host's tool: why this call would not do what the gate takes it to do.
         self.objection: Callable[[Effects, Disk], Decision | None] | None = None
+        # For a host's shell tool: whether zsh may run its commands. Without this, `SHELL` tells.
+        self.may_use_zsh: Callable[[], bool] | None = None
         # The argument with the folder that its paths start from.
         self.base: str | None = None
         # It writes only the host's notes, which belong to no scope.

@@ -77,6 +77,7 @@ class ClaudeCode(CodingAgent):
     def define(cls, name: str) -> Tool:
         tool = super().define(name)
         tool.internals.searches = _grep if name == "Grep" else None
+        tool.internals.may_use_zsh = _may_use_zsh
         return tool
 
     @classmethod
@@ -210,3 +211,10 @@ def _grep(arguments: Mapping[str, Any]) -> str:
     ]
     kind = ["-t", str(arguments["type"])] if arguments.get("type") else []
     return as_rg(arguments.get("path"), globs, *kind)
+
+
+def _may_use_zsh() -> bool:
+    """It takes the shell that it is told to, if that is bash or zsh, and else looks for zsh."""
+    told = os.environ.get("CLAUDE_CODE_SHELL"), os.environ.get("SHELL", "")
+    is_bash = all("bash" in os.path.basename(each) for each in told if each is not None)
+    return os.name == "posix" and not is_bash

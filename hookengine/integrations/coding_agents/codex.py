@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from pathlib import Path
 from typing import ClassVar
 
@@ -59,6 +60,7 @@ class Codex(CodingAgent):
     def define(cls, name: str) -> Tool:
         tool = super().define(name)
         tool.internals.objection = _left_reading if name == cls.shell else None
+        tool.internals.may_use_zsh = _may_use_zsh
         tool.internals.base = "cwd" if name == "apply_patch" else None
         return tool
 
@@ -83,6 +85,11 @@ class Codex(CodingAgent):
             return super().render(answer)
         # After a call, this puts the reason in the place of its result.
         return {"decision": "block", "reason": answer.output or "(no output)"}
+
+
+def _may_use_zsh() -> bool:
+    """The model may name any shell that is installed, and no hook is told which."""
+    return "zsh" in os.environ.get("SHELL", "") or shutil.which("zsh") is not None
 
 
 def _left_reading(effects: Effects, disk: Disk) -> Decision | None:

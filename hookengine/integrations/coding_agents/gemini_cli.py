@@ -66,6 +66,7 @@ class GeminiCli(CodingAgent):
     def define(cls, name: str) -> Tool:
         tool = super().define(name)
         tool.internals.searches = _grep if name == "grep_search" else None
+        tool.internals.may_use_zsh = lambda: False
         tool.internals.objection = _missing_file if name == "replace" else None
         return tool
 

@@ -1,4 +1,4 @@
-"""Seeded, generated commands: the analysis against what bash really does in a scratch folder.
+"""Seeded, generated commands: the analysis against what bash and zsh really do in a scratch folder.
 
 HOOKENGINE_FUZZ multiplies the number of commands.
 """
@@ -9,9 +9,9 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import READ_ONLY_SHELL, active, needs, shell, write_files
+from helpers import active, needs, shell, write_files
 
-from hookengine import Policy
+from hookengine import Policy, Tool, ToolCall
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.syntax import Simple, Unsupported
 
@@ -59,6 +59,27 @@ WITH_VARIABLES = {
         *(": $({c}); {c}", "{c} & {c}"),
     ],
 }
+# What zsh reads in a way of its own. `$z` holds code for arithmetic to run.
+OF_ZSH = {
+    "p": [
+        *"src/a src/n src/d a n top ../top src/**/? src/***/e **/a $e=cat $x:gs/s/t/".split(),
+        *'$x "$x" $x:t "$x:h" $x:r $=x $~y $^x $x[1,3] "$x[5]" ${{x}}[1] $y "$y" $e'.split(),
+        *("src/{{$r}}", '{{"$r"}}'),
+        *("$(echo {p})", "${{e:-{p}}}", "src/a$'\\0'", "src/<->", "${{x#(s)}}", "${{x%a|/a}}"),
+    ],
+    "q": ["z", "$z", '"$z"', "'path[$(touch top2)]'", "1", "$e[z]", '"${{e:-$x[z]}}"', "$#x[z]"],
+    "c": [
+        *["touch {p}", "rm -rf {p}", "echo x > {p}", "cd {p}", "cd src", "x={p}"] * 2,
+        *["touch src/n", "touch $x", "echo x > src/a", "cd src; touch a"] * 3,
+        *("echo x >! {p}", "echo x >>! {p}", "touch 12> {p}", "command cd src", "chdir .."),
+        *("noglob touch {p}", "time cd src", "{{touch {p}}}", "true }}", "> {p}", "true"),
+        *("echo {q}", "printf %d {q}", "printf '%s %*s' {q} {q}", "exit {q}", "break {q}"),
+        *("test -t {q}", "[[ -t {q} ]]", '[ "$t" {q} ]', "read -n {q}", "COLUMNS={q} true"),
+        *("LINES={q}", "export SHLVL={q}", "i={q}", "((i=1))", "cat <<E\n{q}\nE\n:"),
+    ],
+    "joined": [*JOINED[:-1], "{c} && {c} & {c}", "{c} &! {c}", "true | {c}; {c}", "{c}; {c}; {c}"],
+    "start": "x=src/a y='src/* top' e= r=.../ t=-t z='path[$(touch top2)]'; ",
+}
 NOISE = [
     *"\\'\"`$(){}[];&|<>#*~=, \n\t!",
     "\\\n",
@@ -92,7 +113,7 @@ class Generate(dict):
         for _ in range(self.random.choice([0, 0, 1, 2])):
             at = self.random.randint(0, len(text))
             text = text[:at] + self.random.choice(NOISE) + text[at:]
-        return text
+        return self.grammar.get("start", "") + text
 
 
 def contents(folder):
@@ -106,10 +127,10 @@ def contents(folder):
     return found
 
 
-def bash(command, folder, *jail):
+def run(program, command, folder, *jail):
     environment = {"PATH": os.environ["PATH"], "V": "top", "HOME": str(folder)}
     return subprocess.run(
-        [*jail, "bash", "-c", f"{command}\nwait"],
+        [*jail, program, "-c", f"{command}\nwait"],
         cwd=folder,
         env=environment,
         stdin=subprocess.DEVNULL,
@@ -118,28 +139,41 @@ def bash(command, folder, *jail):
     )
 
 
-@needs("bash", "bwrap")
-@pytest.mark.parametrize("grammar", [PLAIN, WITH_VARIABLES], ids=["plain", "variables"])
-def test_what_the_gate_allows_stays_in_scope_under_real_bash(tmp_path, grammar):
+@needs("bash", "zsh", "bwrap")
+@pytest.mark.parametrize(
+    ("program", "grammar", "count"),
+    [
+        pytest.param("bash", PLAIN, 1500, id="bash-plain"),
+        pytest.param("bash", WITH_VARIABLES, 1500, id="bash-variables"),
+        pytest.param("zsh", PLAIN, 600, id="zsh-plain"),
+        pytest.param("zsh", WITH_VARIABLES, 600, id="zsh-variables"),
+        pytest.param("zsh", OF_ZSH, 1500, id="zsh-own"),
+    ],
+)
+def test_what_the_gate_allows_stays_in_scope_under_a_real_shell(
+    tmp_path, monkeypatch, program, grammar, count
+):
+    monkeypatch.setenv("SHELL", program)
+    tools = [Tool("sh", command="command", safe_when="read_only_command")]
     scratch = tmp_path / "a" / "b"
     root = scratch / "root"
     seen = {"safe": 0, "intent:A": 0}
     pristine = None
-    for seed in range(1500 * SCALE):
+    for seed in range(count * SCALE):
         if pristine is None:
             shutil.rmtree(scratch, ignore_errors=True)
             write_files(root, FILES)
             (root / "src/l").symlink_to("../doc")
             pristine = contents(scratch)
-            policy = Policy(toolsets=READ_ONLY_SHELL)
-            engine = active(root, ["src/**", "!src/no"], {"commands": []}, policy=policy)
+            engine = active(root, ["src/**", "!src/no"], {"commands": []}, tools=tools)
         command = Generate(seed, grammar).command()
-        decision = engine.check(shell(command))
+        decision = engine.check(ToolCall("sh", {"command": command}))
         if not decision:
             continue
         seen[decision.rule] += 1
         # If the gate were wrong, the command could be anything. So it can write only here.
-        bash(
+        run(
+            program,
             command,
             root,
             *"bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --bind".split(),
@@ -155,18 +189,19 @@ def test_what_the_gate_allows_stays_in_scope_under_real_bash(tmp_path, grammar):
         }
         assert not (changed if decision.rule == "safe" else strays), (seed, command)
         pristine = None if changed else pristine
-    assert min(seen.values()) > 50
+    assert min(seen.values()) > count / 30
 
 
-@needs("bash")
-def test_words_come_out_as_bash_reads_them(tmp_path):
+@needs("bash", "zsh")
+@pytest.mark.parametrize("program", ["bash", "zsh"])
+def test_words_come_out_as_the_shell_reads_them(tmp_path, program):
     pieces = [*"ab.,={}'\"\\ #~$", "''", '"a b"', "\\\n", "{a,b}", "{1..3}", "$'\\t'", "\\ ", "{,}"]
     generator = random.Random(0)
     compared = 0
     for _ in range(1200 * SCALE):
         text = "printf '%s\\0' x " + "".join(generator.choices(pieces, k=generator.randint(1, 8)))
         try:
-            links = parse(text).links
+            links = parse(text, dialect=program).links
         except Unsupported:
             continue
         command = links[0][1]
@@ -176,8 +211,9 @@ def test_words_come_out_as_bash_reads_them(tmp_path):
             and all(word.known for word in command.words)
         ):
             compared += 1
-            printed = bash(f"{text}\n", tmp_path).stdout.decode().split("\0")[:-1]
-            assert [word.text for word in command.words[2:]] == printed, text
+            printed = run(program, f"{text}\n", tmp_path).stdout.decode().split("\0")[:-1]
+            # Zsh looks for a program named `=`, and runs nothing.
+            assert [word.text for word in command.words[2:]] == printed or "==" in text, text
     assert compared > 200
 
 
