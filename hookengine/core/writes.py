@@ -130,6 +130,11 @@ class Disk(Protocol):
     def expand(self, folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
         """What a glob matches if any folder may gain these names. None if that is too much."""
 
+    def entries_below(
+        self, folder: str, enters: Callable[[str], bool]
+    ) -> Iterator[tuple[str, str | None]]:
+        """The folder itself as "", and what is in it, each with find's letter for its type."""
+
     def new_names(self, path: str) -> list[str]:
         """The parts of the path that do not exist yet, after links."""
 

@@ -258,6 +258,11 @@ class Workspace:
     def glob(self, folder: str, pattern: str, *, hidden: bool = False) -> Iterator[str]:
         return listing.present_matches(self.absolute(folder), pattern, hidden=hidden)
 
+    def entries_below(
+        self, folder: str, enters: Callable[[str], bool]
+    ) -> Iterator[tuple[str, str | None]]:
+        return listing.typed_below(self.absolute(folder), enters)
+
     def files_below(
         self, folder: str, enters: Callable[[str], bool], *, follow: bool
     ) -> Iterator[tuple[str, bool]]:

@@ -13,7 +13,9 @@ _MOST_GLOB_ENTRIES = 20_000
 _ANY_FOLDERS = ("**", "***")
 
 
-def below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+def below(
+    folder: str, enters: Callable[[str], bool] = lambda path: True
+) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
     """Everything in a folder, without following links. None marks what cannot be listed."""
     todo = [""]
     while todo:
@@ -28,8 +30,18 @@ def below(folder: str) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
             continue
         for entry in entries:
             yield inner + entry.name, entry
-            if entry.is_dir(follow_symlinks=False):
+            if entry.is_dir(follow_symlinks=False) and enters(inner + entry.name):
                 todo.append(f"{inner}{entry.name}/")
+
+
+def typed_below(folder: str, enters: Callable[[str], bool]) -> Iterator[tuple[str, str | None]]:
+    if os.path.lexists(folder):
+        # Whether find follows a link that it starts from depends on how it is called.
+        yield "", "d" if os.path.isdir(folder) and not os.path.islink(folder) else None
+    for path, entry in below(folder, enters) if enters("") else ():
+        if entry is not None:
+            kinds = {"l": entry.is_symlink, "d": entry.is_dir, "f": entry.is_file}
+            yield path, next((letter for letter, is_it in kinds.items() if is_it()), None)
 
 
 def files_below(

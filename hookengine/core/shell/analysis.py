@@ -4,33 +4,37 @@ from __future__ import annotations
 
 import posixpath
 import re
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import takewhile
 
 from hookengine.core.config.policy import Policy, hides_variable
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
 from hookengine.core.shell import inputs, variables, zsh
 from hookengine.core.shell.findings import Argv, Findings, Step
+from hookengine.core.shell.functions import ARGUMENTS, Call, Functions, arguments, shifted
 from hookengine.core.shell.invocation import GitChange
 from hookengine.core.shell.outputs import printed_by_pipeline
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.paths import Folder, Paths, join
+from hookengine.core.shell.redirections import note_redirections
 from hookengine.core.shell.simple_command import Setting, SimpleCommand
-from hookengine.core.shell.situations import Expander, Situation, Situations, anywhere, few
+from hookengine.core.shell.situations import Expander, Outcome, Situation, Situations, anywhere, few
 from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
     Chain,
     Dialect,
     Evaluation,
+    Function,
     Node,
-    Redirect,
     Simple,
     Unsupported,
     Word,
 )
 from hookengine.core.shell.values import ALL_LOST, Change, Values, is_numeric
 from hookengine.core.shell.words import COUNT, HASHES, NUMBER, ONE_VALUE, quote, to_word
-from hookengine.core.writes import Disk, Kind
+from hookengine.core.writes import Disk
 
 _MOST_STEPS = 100_000
 # After so many, the rest of a loop's list counts as one unknown value.
@@ -43,20 +47,13 @@ _READ_AS: dict[str, list[Dialect]] = {
     "sh": ["bash", "dash"],
     "zsh": ["zsh"],
 }
-_SPECIAL_BUILTINS = (":", "export", "set", "exec", "break", "continue")
+_SPECIAL_BUILTINS = (":", "export", "set", "exec", "break", "continue", "return", "shift")
+_BEFORE_A_BUILTIN = ("builtin", "command")
+_OF_FUNCTIONS = {"local", "return", "shift"}
 _BASH_BUILTIN = re.compile(r"builtin|pushd|popd|eval|\$")
 # Zsh's `command` runs only programs.
 _NO_BUILTINS = {"bash": (), "dash": ("builtin", "pushd", "popd"), "zsh": ("command",)}
 _NONE: Situations = frozenset()
-
-
-class Outcome(NamedTuple):
-    succeeded: Situations
-    failed: Situations
-
-    @property
-    def either(self) -> Situations:
-        return self.succeeded | self.failed
 
 
 def analyze(
@@ -81,7 +78,7 @@ def _walk_through(command: str, walker: Walker, folder: str) -> Walker:
     findings = walker.findings
     try:
         tree = parse(command, dialect=walker.dialect)
-        walker.walk(tree, frozenset({Situation(folder, walker.inherited)}))
+        walker.walk_all(tree, Situation(folder, walker.inherited))
     except Unsupported as error:
         findings.unparsed = f"it has {error}"
     except RecursionError:
@@ -105,6 +102,7 @@ class Walker:
         self.paths.dialect = dialect
         self.git_changes: set[GitChange] = set()
         self.exports_unknown_variable = False
+        self.is_captured = False
         self.inherited = Values(
             frozenset(
                 (name, quote(value))
@@ -120,6 +118,8 @@ class Walker:
         self._moves = 0
         self._steps = 0
         self._depth = 0
+        self._functions = Functions()
+        self._calls: list[Call] = []
         # In zsh, arithmetic makes a new variable an integer, whose later values are evaluated.
         self._integers: set[str] = set()
         self._texts: dict[str, Word] = {}
@@ -143,21 +143,37 @@ class Walker:
         if self._steps > _MOST_STEPS:
             raise Unsupported(f"over {_MOST_STEPS:,} words")
 
+    def walk_all(self, tree: Node, start: Situation) -> None:
+        end = self.walk(tree, frozenset({start})).either
+        for function, defined_in in self._functions.uncalled():
+            # A trap may call it at the end, or a later command if the shell lives on.
+            self.findings.note_opaque(Word(f"{function.name}()"))
+            for situation in end or [defined_in]:
+                self._call(function, arguments([], is_whole=False), situation)
+
     def walk(self, node: Node, situations: Situations, piped: Block | None = None) -> Outcome:
         """`piped` has the parts of a pipeline that come before this one."""
         # Code that cannot be reached is checked all the same.
         situations = few(situations)
         if isinstance(node, Simple):
-            outcomes = [self._simple(node, each, piped) for each in situations]
-            return Outcome(*(_NONE.union(*each) for each in zip(*outcomes, strict=True)))
+            return Outcome.of_any([self._simple(node, each, piped) for each in situations])
         if isinstance(node, Chain):
             return self._chain(node, situations)
         if isinstance(node, Evaluation):
             reached = frozenset(self._evaluate(node, each) for each in situations)
             return Outcome(reached, reached)
+        if isinstance(node, Function):
+            defined = (self._set(each, *self._functions.define(node, each)) for each in situations)
+            return Outcome(frozenset(defined), _NONE)
         return self._block(node, situations, piped)
 
-    def script(self, text: str, situation: Situation, shell: str) -> Outcome:
+    def script(self, text: str, situation: Situation, shell: str) -> None:
+        """Text for a new shell, which is in no function."""
+        outer, self._calls = self._calls, []
+        self._text(text, situation, shell)
+        self._calls = outer
+
+    def _text(self, text: str, situation: Situation, shell: str) -> Outcome:
         self._depth += 1
         self.step(len(text) // 100)
         if self._depth > MAX_NESTING:
@@ -197,6 +213,7 @@ class Walker:
         """
         aside = Walker(Findings(self.findings.source), self.policy, self._disk)
         aside._depth, aside._steps = self._depth + 1, self._steps
+        aside.is_captured = self.is_captured
         try:
             if argv[0] == Word("eval"):
                 aside._change_folder(list(argv), Situation(folder, self.inherited))
@@ -226,6 +243,13 @@ class Walker:
     def _expander(self, situation: Situation, nested: list[Node]) -> Expander:
         return Expander(situation, self.paths, nested, self.dialect)
 
+    @contextmanager
+    def _capturing(self, captures: bool) -> Iterator[None]:
+        outer = self.is_captured
+        self.is_captured |= captures
+        yield
+        self.is_captured = outer
+
     def _or_after(self, mark: int, situations: Situations) -> Situations:
         """Allow for any of the changes that were noted since `mark`."""
         changes = list(dict.fromkeys(self._changes[mark:]))
@@ -244,13 +268,34 @@ class Walker:
         for operator, node in chain.links:
             if operator == "&&":
                 following = self.walk(node, outcome.succeeded or outcome.failed)
-                outcome = Outcome(following.succeeded, following.failed | outcome.failed)
+                skipped = self._without_temporary(node, outcome.failed, following.succeeded)
+                outcome = Outcome(following.succeeded, following.failed | skipped)
             elif operator == "||":
                 following = self.walk(node, outcome.failed or situations | outcome.succeeded)
                 outcome = Outcome(following.succeeded | outcome.succeeded, following.failed)
             else:
                 outcome = self.walk(node, outcome.either or situations)
         return outcome
+
+    def _without_temporary(self, node: Node, skipped: Situations, done: Situations) -> Situations:
+        """Where `make && tmp=$(mktemp -d)` fails, the variable is empty.
+
+        This is only for what follows an opaque command, so that it gives a model no more power.
+        """
+        if not (isinstance(node, Simple) and len(node.assignments) == 1 and self.findings.opaque):
+            return skipped
+        name = variables.name_of(node.assignments[0])
+        made = {each.values.text_of(name) or "" for each in done}
+        is_temporary = made and all(map(self.paths.is_temporary_folder, made))
+        values = {value for changed, value in self._changes if changed in (name, None)}
+        if not is_temporary or values != set(map(quote, made)) or self._is_exported(Word(name)):
+            return skipped
+        return frozenset(
+            each._replace(values=each.values.set(name, "").set(f"{name}?", quote(min(made))))
+            if each.values.text_of(name) is None and not self.paths.is_unordered and not self._depth
+            else each
+            for each in skipped
+        )
 
     def _block(self, block: Block, situations: Situations, piped: Block | None) -> Outcome:
         if block.kind == "loop":
@@ -279,7 +324,8 @@ class Walker:
                     if is_pipeline and at
                     else None
                 )
-                outcome = self.walk(part, reached, before)
+                with self._capturing(is_pipeline and at < len(block.parts) - 1):
+                    outcome = self.walk(part, reached, before)
                 reached |= outcome.either if block.kind == "branches" else _NONE
         if is_pipeline:
             # Some shells run a pipeline's last part in the shell itself, and zsh always does.
@@ -348,7 +394,8 @@ class Walker:
     def _substitutions(self, nested: list[Node], situation: Situation) -> Situations:
         situations, moves = frozenset({situation}), self._moves
         for node in nested:
-            outcome = self.walk(node, situations)
+            with self._capturing(True):
+                outcome = self.walk(node, situations)
             # All others run in a shell of their own.
             situations = outcome.either if isinstance(node, Evaluation) else situations
         self._moves = moves
@@ -370,8 +417,9 @@ class Walker:
         self.step(len(words) - len(command.words))
         command = command._replace(words=words, redirects=redirects)
         earlier_writes, earlier_opaque = len(self.findings.writes), len(self.findings.opaque)
-        for redirect in redirects:
-            self._redirect(command, redirect, situation.folder, is_piped=piped is not None)
+        note_redirections(
+            command, situation.folder, self.paths, self.findings, is_piped=piped is not None
+        )
         outputs = self.findings.writes[earlier_writes:]
         outcome = self._command(command, situation, piped)
         self.findings.outputs.update(outputs if self.findings.opaque[earlier_opaque:] else ())
@@ -380,6 +428,14 @@ class Walker:
 
     def _command(self, command: Simple, situation: Situation, piped: Block | None) -> Outcome:
         words = command.words
+        called, is_sure = self._functions.called_by(
+            words[0] if words else ANYTHING, situation.values
+        )
+        if called:
+            outcomes = [self._call_with(each, command, situation) for each in called]
+            return Outcome.of_any(
+                outcomes + ([] if is_sure else [self._run(command, situation, piped)])
+            )
         while len(words) > 1 and words[0] in (Word("builtin"), Word("command")):
             if words[1].text not in _CHANGE_FOLDER:
                 break
@@ -444,11 +500,17 @@ class Walker:
         if words[0] == Word("exit") and len(words) <= 2 and not command.redirects:
             return Outcome(_NONE, _NONE)
         reached = self._or_after(mark, frozenset({situation}))
-        if words[0] == Word("export") and all(re.match(r"\w+=", each.text) for each in words[1:]):
+        assigns = words[0] == Word("export") or (words[0] == Word("local") and self._calls)
+        if assigns and all(re.match(r"\w+=", each.text) for each in words[1:]):
             reached = frozenset(self._exported(words[1:], each) for each in reached)
-        if words[0].text in ("builtin", "command") and _CHANGE_FOLDER & {
-            each.text for each in words
-        }:
+        builtins = {
+            each.text for each in (words if words[0].text in _BEFORE_A_BUILTIN else words[:1])
+        }
+        if builtins & _OF_FUNCTIONS:
+            reached = frozenset(self._in_function(words, each) for each in reached)
+            if self._calls and words[0] == Word("return") and len(words) <= 2:
+                return Outcome(_NONE, _NONE)
+        if builtins & _CHANGE_FOLDER and words[0].text in _BEFORE_A_BUILTIN:
             self._moves += 1
             self.forget(None)
             reached = anywhere(self._or_after(mark, reached))
@@ -467,7 +529,7 @@ class Walker:
         if name == "eval":
             if all(word.known for word in args):
                 text = " ".join(word.text for word in args)
-                return self.script(text, situation, self.dialect)
+                return self._text(text, situation, self.dialect)
             self.findings.note_opaque(*words)
             self.findings.invocations.append([ANYTHING])
             self.forget(None)
@@ -486,35 +548,43 @@ class Walker:
         reached = frozenset(Situation(each, values) for each in folders)
         return Outcome(reached, _NONE if is_sure else frozenset({situation}))
 
-    def _redirect(
-        self, command: Simple, redirect: Redirect, folder: Folder, *, is_piped: bool
-    ) -> None:
-        descriptor, operator, target, _ = redirect
-        duplicates = operator in (">&", "<&") and re.fullmatch(r"\d+-?|-", target.text)
-        if operator.startswith("<<"):
-            return
-        if operator in ("<", "<>"):
-            self.findings.steps.append(Step("<", [target], folder, after_link=self.paths.has_link))
-        if operator == "<":
-            # Through /dev/stdout, a file opened for reading on 1 or 2 can be written.
-            network = target.text.startswith(("/dev/tcp", "/dev/udp"))
-            may_be_network = not target.known and "/dev/".startswith(target.text[:5])
-            unusual = descriptor not in ("", "0") or network or may_be_network
-            unusual &= not target.text.startswith("/dev/fd/") or descriptor != ""
-        elif duplicates or operator == "<&":
-            unusual = operator == "<&" or not target.known or target.text not in ("1", "2", "-")
-        else:
-            self.paths.begin_command()
-            for word in self.paths.expand([target], folder):
-                is_output = operator == ">" and descriptor in ("", "1")
-                text = inputs.output_of(command, folder, self.paths, is_piped=is_piped)
-                keeps = operator.endswith(">>")
-                self.paths.write(
-                    folder, word, Kind.CONTENT, keeps=keeps, text=text if is_output else None
-                )
-            return
-        if unusual:
-            self.findings.note_opaque(Word(f"{descriptor}{operator}"), target)
+    # Functions.
+
+    def _call_with(self, function: Function, command: Simple, situation: Situation) -> Outcome:
+        args = self.paths.expand(command.words[1:], situation.folder)
+        placed = list(takewhile(lambda word: not (word.splits or word.glob), args))
+        values = list(map(self._expander(situation, command.nested).value, placed))
+        for assignment in command.assignments:
+            situation = self._assignment(assignment, command, situation)
+        # Its arguments may name an unreadable file to a reader that is given unknown words.
+        self.findings.steps.append(Step("echo", args, situation.folder, is_captured=True))
+        return self._call(function, arguments(values, is_whole=placed == args), situation)
+
+    def _call(self, function: Function, given: Mapping[str, str], situation: Situation) -> Outcome:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise Unsupported(f"functions that call each other over {MAX_NESTING} deep")
+        mark, call = len(self._changes), Call(situation.values)
+        self._calls.append(call)
+        outcome = self.walk(function.body, frozenset({self._set_all(situation, given)}))
+        self._calls.pop()
+        self._depth -= 1
+        changes = self._changes[mark:] = [e for e in self._changes[mark:] if e[0] not in ARGUMENTS]
+        return call.afterwards(outcome, changes)
+
+    def _in_function(self, words: list[Word], situation: Situation) -> Situation:
+        """After `local`, `return` or `shift`, which may stand behind `builtin` or `command`."""
+        if self._calls:
+            self._calls[-1].note(words, situation)
+        if Word("shift") not in words:
+            return situation
+        args = words[1:] if words[0] == Word("shift") else [ANYTHING]
+        return self._set_all(situation, shifted(situation.values, args))
+
+    def _set_all(self, situation: Situation, values: Mapping[str, str]) -> Situation:
+        for name, value in values.items():
+            situation = self._set(situation, name, value)
+        return situation
 
 
 def _as_item(word: Word) -> str:

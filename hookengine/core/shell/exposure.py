@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import islice, pairwise
 from typing import NamedTuple, TypeVar
 
@@ -14,13 +15,22 @@ from hookengine.core.errors import HookEngineError
 from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.path_lists import Unreadable
 from hookengine.core.shell import searches
+from hookengine.core.shell.find_expression import RUNS, Expression
 from hookengine.core.shell.findings import Findings, Step
 from hookengine.core.shell.git import without_own_options
 from hookengine.core.shell.git_reading import READERS
 from hookengine.core.shell.paths import join, without_brackets
 from hookengine.core.shell.searches import Search
 from hookengine.core.shell.syntax import Word
-from hookengine.core.shell.words import literal_tail, unquote
+from hookengine.core.shell.words import (
+    FILLED,
+    REFERENCE,
+    literal_tail,
+    quote,
+    source_of,
+    to_word,
+    unquote,
+)
 from hookengine.core.writes import Disk
 
 T = TypeVar("T")
@@ -28,7 +38,7 @@ T = TypeVar("T")
 # They show no file's content. Those that write are stopped because the file is protected.
 _NAMES_ONLY = set(
     "echo printf ls dir stat test [ du df find fd fdfind tree basename dirname readlink realpath "
-    "which type export read true false : rm rmdir unlink touch mkdir chmod chown chgrp tee "
+    "which type export local read true false : rm rmdir unlink touch mkdir chmod chown chgrp tee "
     "truncate".split()
 )
 _GIT_NAMES_ONLY = {"check-ignore", "check-attr", "ls-files", "ls-tree", "status", "rm"}
@@ -39,6 +49,8 @@ _NO_PATH_FOLLOWS = re.compile(
     r"--(?:exclude(?!-from)[\w-]*|ignore(?:-pattern|-glob)?|jq|grep|message)"
 )
 _QUOTED = re.compile(r"""(?<=['"`])[^'"`\s]+(?=['"`])""")
+_DEFAULT = re.compile(r"""\$\{\w+:?[-+]"?([^${}"]+)"?\}""")
+_JQ_VALUES = {"--arg": 2, "--argjson": 2, "--rawfile": 2, "--slurpfile": 2, "--indent": 1}
 _MOST_FILES = 300_000
 _MOST_HITS = 1_000
 
@@ -87,20 +99,51 @@ class _Finder:
         self._looked_at = 0
         # Some reader is given a name that the text does not show, as by xargs.
         self._is_handed_names = False
+        # The searches among those, which go through any folder that they are handed.
+        self._handed_folders: list[tuple[Step, Search]] = []
+        # Names may also be handed on in a file.
+        self._writes = bool(shell.writes)
 
     def exposures(self) -> Iterator[Exposure]:
         steps = list({repr(step): step for step in self._shell.steps}.values())
         for step in steps:
             yield from () if _names_only(step) else self._read_by(step)
-        for step in steps if self._is_handed_names else ():
+        for step in filter(self._hands_on, steps) if self._is_handed_names else ():
             if step.name == "find":
-                yield from self._searched(
-                    step, _as_typed(searches.read_find(_plain(step.args)), step)
-                )
+                yield from self._searched(step, searches.read_find(Expression(step.args)))
             elif step.name == "git" and _verb(step) == "ls-files":
                 yield from self._listed_by_git(step)
-            elif _names_only(step):
-                yield from self._named(step, step.args, must_exist=True)
+            else:
+                yield from self._named(step, _names_printed(step), must_exist=True)
+            for reader, search in self._handed_folders:
+                yield from self._searched(reader, search._replace(folders=self._folders(step)))
+        if self._is_handed_names and steps:
+            defaults = [Word(each) for each in _DEFAULT.findall(self._shell.source)]
+            for step in {each.folder: each for each in steps}.values() if defaults else ():
+                yield from self._named(step, defaults, must_exist=True)
+
+    def _hands_on(self, step: Step) -> bool:
+        """Whether the names that it prints or is given may reach a reader."""
+        runs = step.name == "find" and any(word.text in RUNS for word in step.args)
+        keeps = step.name in ("export", "local", "read") or Word("-v") in step.args
+        return _names_only(step) and (step.is_captured or runs or keeps or self._writes)
+
+    def _folders(self, step: Step) -> list[Word]:
+        """The folders that it may name."""
+        if step.name != "find":
+            return [each for each in _names_printed(step) if each.known or each.glob]
+        expression, found = Expression(step.args), []
+        for root in expression.roots:
+            for text in self._matches(step, root.glob) if root.glob else [root.text or "."]:
+                path = join(step.folder, text) or ""
+                enters = partial(_leads_to_matches, expression, text)
+                below = self._disk.entries_below(path, enters) if _is_a_path(path) else ()
+                found += [
+                    Word(posixpath.join(text, each))
+                    for each, kind in self._counted(below)
+                    if kind != "f" and expression.reaches(text, each, kind)
+                ]
+        return found
 
     def _read_by(self, step: Step) -> Iterator[Exposure]:
         words, search = list(step.args), None
@@ -119,8 +162,7 @@ class _Finder:
         elif step.name in ("jq", "yq") and not any(
             re.match(r"-\w*f|--from", each.text) for each in words
         ):
-            first = next((at for at, each in enumerate(words) if each.text[:1] != "-"), len(words))
-            del words[first : first + 1]
+            words = _files_of_jq(words)
         else:
             search = searches.read_copier(step.name, step.args)
         self._is_handed_names |= (
@@ -128,6 +170,8 @@ class _Finder:
             and not (step.is_opaque and search is None)
             and any(not word.known and word.glob is None for word in words)
         )
+        if search is not None and any(_is_handed(step, word) for word in search.folders):
+            self._handed_folders.append((step, search))
         yield from self._named(step, words, must_exist=step.name in _TAKE_A_SCRIPT)
         in_code = (Word(each) for code in step.code for each in _QUOTED.findall(code))
         yield from self._named(step, list(dict.fromkeys(in_code)), must_exist=True)
@@ -158,6 +202,8 @@ class _Finder:
             matches = self._matches(step, word.glob, hidden=self._matches_dots)
             yield from ((each, True) for each in matches)
         elif not word.known:
+            if (usual := _with_defaults(word)) != word:
+                yield from ((text, False) for text, _ in self._paths_in(step, usual))
             tail = literal_tail(word)
             if tail.startswith("~"):
                 yield tail, True
@@ -285,11 +331,7 @@ class _Finder:
             texts = [word.text] if word.known else [""]
             if word.glob is not None:
                 texts = list(self._matches(step, word.glob))
-            elif not word.known and (
-                step.name not in (*_GREPS, "rg", "find")
-                or word.text == "./"
-                or word.pattern is None
-            ):
+            elif _is_handed(step, word):
                 continue
             for text in texts:
                 start = (
@@ -383,6 +425,55 @@ class _Finder:
             if self._looked_at > _MOST_FILES:
                 raise _TooMany
             yield item
+
+
+def _is_handed(step: Step, folder: Word) -> bool:
+    """Whether a folder to search comes from another command, as by xargs."""
+    if folder.known or folder.glob is not None:
+        return False
+    is_filled_in = folder.pattern is None or FILLED in folder.pattern
+    return is_filled_in or folder.text == "./" or step.name not in (*_GREPS, "rg", "find")
+
+
+def _names_printed(step: Step) -> list[Word]:
+    """Its arguments, and for `ls` also what it lists of the present folder."""
+    options = "".join(each.text for each in step.args if re.fullmatch(r"-\w+", each.text))
+    lists_here = all(each.known and re.fullmatch(r"-.*|\./?", each.text) for each in step.args)
+    if step.name not in ("ls", "dir") or not lists_here or "d" in options:
+        return list(step.args)
+    return list(map(to_word, ["*", *[".*"] * ("a" in options.lower())]))
+
+
+def _leads_to_matches(expression: Expression, root: str, path: str) -> bool:
+    """A folder that matches is searched whole, so the matches in it add nothing."""
+    return expression.enters(root, path) and not expression.reaches(root, path, "d")
+
+
+def _is_a_path(text: str) -> bool:
+    return len(text) <= MAX_PATH_LENGTH and "\0" not in text
+
+
+def _with_defaults(word: Word) -> Word:
+    """The word as it is when each `${name:-default}` in it has its default."""
+
+    def default(found: re.Match[str]) -> str:
+        given = _DEFAULT.fullmatch(f"${{{source_of(found)}}}")
+        return quote(given[1]) if given else found[0]
+
+    pattern = REFERENCE.sub(default, word.pattern or "")
+    return word if pattern == (word.pattern or "") else to_word(pattern)
+
+
+def _files_of_jq(args: Sequence[Word]) -> list[Word]:
+    """Its arguments without its script, and without the values that it is given as text."""
+    files: list[Word] = []
+    operands: list[Word] = []
+    rest = iter(args)
+    for word in rest:
+        taken = list(islice(rest, _JQ_VALUES.get(word.text, 0)))
+        files += taken[1:] if word.text.endswith("file") else []
+        (files if word.text[:1] == "-" else operands).append(word)
+    return files + operands[1:]
 
 
 def _names_only(step: Step) -> bool:

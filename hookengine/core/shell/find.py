@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterator
+from functools import partial
 
+from hookengine.core.shell.find_expression import RUNS, WITH_VALUE, WRITES, Expression, Part
 from hookengine.core.shell.invocation import Invocation
 from hookengine.core.shell.syntax import ANYTHING, Word
+from hookengine.core.shell.words import filled
 from hookengine.core.writes import Kind
 
 _PLAIN = set(
@@ -14,58 +17,70 @@ _PLAIN = set(
     "-depth -readable -writable -executable -nouser -nogroup -xdev -mount -daystart "
     "-noleaf -follow -ignore_readdir_race -nowarn -warn --version --help".split()
 )
-_WITH_VALUE = re.compile(
-    r"-(?:i?(?:name|lname|path|wholename|regex)|x?type|m(?:ax|in)depth|size|perm|user|group|uid"
-    r"|gid|[acm](?:time|min|newer)|newer(?:[aBcm][aBcmt])?|links|inum|samefile|fstype|regextype"
-    r"|printf|used)"
+# Each changes the paths that it is given, and moves none into the search's way.
+_CHANGES_ITS_OPERANDS = re.compile(
+    r"(?:rm|rmdir|unlink|touch|truncate|chmod) .*|(?:sed|perl) (?:.* )?(?:-\w*i|--in-place).*",
+    re.DOTALL,
 )
-_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
-_WRITES = {"-fprint": 0, "-fprint0": 0, "-fls": 0, "-fprintf": 1}
+_MOST_MATCHES = 1_000
 
 
 def find(args: list[Word], invocation: Invocation) -> None:
-    at = 0
-    while at < len(args) and args[at].known and args[at].text in ("-H", "-L", "-P", "-E"):
-        at += 1
-    first_root = at
-    while at < len(args) and not args[at].may_be_option and args[at].text[:1] not in "-(!":
-        at += 1
-    roots = args[first_root:at] or [Word(".")]
-    follows = any(word.text in ("-L", "-follow") for word in args)
-    rest = iter(args[at:])
-    for word in rest:
-        text = word.text if word.fixed else ""
-        if text in _RUNS:
-            _run(rest, invocation, elsewhere=text.endswith("dir"))
-        elif text == "-delete":
-            for root in [ANYTHING] if follows else roots:
-                invocation.write(root, Kind.ENTRY)
-        elif text in _WRITES:
-            invocation.write(next(rest, ANYTHING), Kind.CONTENT)
-            if _WRITES[text] and next(rest, ANYTHING).splits:
+    expression = Expression(args)
+    for part in expression.parts:
+        if part.name in RUNS:
+            _run(part, expression, invocation)
+        elif part.name == "-delete":
+            whole = [ANYTHING] if expression.follows_links else expression.roots
+            for path in _matches(part, expression, invocation) or whole:
+                invocation.write(path, Kind.ENTRY)
+        elif part.name in WRITES:
+            invocation.write(part.values[0], Kind.CONTENT)
+            if any(each.splits for each in part.values[1:]):
                 invocation.opaque()
-        elif _WITH_VALUE.fullmatch(text):
-            value = next(rest, ANYTHING)
-            if value.splits or (value.glob and not value.known):
+        elif WITH_VALUE.fullmatch(part.name):
+            if any(each.splits or (each.glob and not each.known) for each in part.values):
                 invocation.opaque()
-        elif text not in _PLAIN and not (word.known and word.glob):
-            # Further matches of an unquoted glob only make find stop with an error.
+        # Further matches of an unquoted glob only make find stop with an error.
+        elif part.name not in _PLAIN and not any(each.known for each in part.values):
             invocation.opaque()
 
 
-def _run(rest: Iterator[Word], invocation: Invocation, *, elsewhere: bool) -> None:
-    argv: list[Word] = []
-    previous = ""
-    for word in rest:
-        if word.fixed and (word.text == ";" or (word.text == "+" and previous == "{}")):
-            if word.text == "+":
-                argv.append(argv[-1])
-            break
-        if not word.fixed:
-            # It could be the `;` that ends this command and starts another action.
-            invocation.opaque()
-        previous = word.text
-        before, found, _ = word.text.partition("{}")
-        # A found path starts with one of the roots, so never with a dash.
-        argv.append(Word(before or "./", known=False) if found else word)
-    invocation.run(argv, folder=ANYTHING if elsewhere else None)
+def _run(action: Part, expression: Expression, invocation: Invocation) -> None:
+    argv, is_elsewhere = list(action.values), action.name.endswith("dir")
+    if not all(word.fixed for word in argv):
+        # It could be the `;` that ends this command and starts another action.
+        invocation.opaque()
+    head = [word for word in argv if "{}" not in word.text]
+    ends_in_paths = argv[len(head) :] in ([Word("{}")], [Word("{}")] * 2)
+    changes = _CHANGES_ITS_OPERANDS.fullmatch(" ".join(word.text for word in argv))
+    if changes and ends_in_paths and not is_elsewhere:
+        paths = _matches(action, expression, invocation)
+        if paths is not None:
+            # Like a glob's matches, they may come in any order.
+            return invocation.run([*head, *(each._replace(glob="*") for each in paths)])
+    # A found path starts with one of the roots, so never with a dash.
+    argv = [filled(word, "{}", "./") for word in argv]
+    return invocation.run(argv, folder=ANYTHING if is_elsewhere else None)
+
+
+def _matches(action: Part, expression: Expression, invocation: Invocation) -> list[Word] | None:
+    """The paths that it may take this action on. None if there is no telling."""
+    found: list[str] = []
+    for root in expression.roots:
+        below = invocation.entries_below(root, partial(expression.enters, root.text))
+        if below is None or expression.follows_links:
+            return None
+        own = [
+            posixpath.join(root.text, path) if path else root.text
+            for path, kind in below
+            if expression.reaches(root.text, path, kind, action)
+        ]
+        found += own or [_stand_in(root, expression)]
+    return list(map(Word, found)) if len(found) <= _MOST_MATCHES else None
+
+
+def _stand_in(root: Word, expression: Expression) -> str:
+    """Where nothing matches yet, it still counts as a write, as an unmatched glob does."""
+    names = (each.values[0].text for each in expression.parts if each.name in ("-name", "-iname"))
+    return posixpath.join(root.text, next(names, "*").replace("/", "") or "*")

@@ -48,6 +48,8 @@ class Step(NamedTuple):
     is_piped: bool = False
     # Its input ends by itself, so nothing can be typed into it.
     is_fed: bool = False
+    # What it prints goes to another command.
+    is_captured: bool = False
 
 
 class Findings:

@@ -9,7 +9,7 @@ from hookengine.core.shell.syntax import Word
 from hookengine.core.writes import Discard, Kind
 
 # The index has changed, a stash was made, one was dropped, or a worktree was moved.
-GitChange = Literal["staged", "stash", "dropped", "moved", "index"]
+GitChange = Literal["staged", "stash", "dropped", "moved"]
 
 
 class Invocation(Protocol):
@@ -73,6 +73,11 @@ class Invocation(Protocol):
         """None when there is no telling."""
 
     def exists(self, path: Word) -> bool: ...
+
+    def entries_below(
+        self, folder: Word, enters: Callable[[str], bool]
+    ) -> list[tuple[str, str | None]] | None:
+        """The folder itself as "", and what is in it, each with find's letter for its type."""
 
     def temporary_path(self, args: list[Word]) -> str | None:
         """A path that stands for the one that mktemp makes, if that lies in scratch space."""

@@ -218,7 +218,8 @@ class Lexer:
         if source == "!":
             return COUNT if marker == ONE_VALUE else COUNT.upper()
         if "@" in source:
-            return ANY_VALUES
+            is_listed = source == "@" and marker == ONE_VALUE
+            return reference(source, ANY_VALUES) if is_listed else ANY_VALUES
         # Braces are expanded and lines are joined first, so the name may yet grow.
         may_grow = self.sees("\\\n") or (marker == ANY_VALUES and self.sees("{", ",", "}"))
         return marker if may_grow and found.re is not _BRACED else reference(source, marker)
@@ -290,7 +291,7 @@ class Lexer:
             heredoc.body.append(to_word(body.quoted(heredoc.nested, closed=False)))
             self.tokens += body.tokens
         else:
-            heredoc.body.append(Word(text))
+            heredoc.body.append(to_word(quote(text)) if "\0" in text else Word(text))
 
     def _heredoc_line(self, heredoc: Heredoc) -> str | None:
         """None at the end of the input, which closes a heredoc too."""

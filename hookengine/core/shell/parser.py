@@ -13,6 +13,7 @@ from hookengine.core.shell.syntax import (
     Chain,
     Dialect,
     Evaluation,
+    Function,
     Node,
     Redirect,
     Simple,
@@ -49,6 +50,10 @@ _PIPE = re.compile(r"\|(?!\|)&?")
 _TIME_FLAG = re.compile(r"[ \t]+-p(?=[ \t])")
 _LOOP_VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)[ \t]+in(?=[ \t\n;])")
 _COUNTER = re.compile(r"\(\([ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*\d+[ \t]*;", re.ASCII)
+_FUNCTION = re.compile(
+    r"function[ \t]+([A-Za-z_][\w-]*)(?:[ \t]*\(\)|(?=[ \t\n]+\{))|([A-Za-z_][\w-]*)[ \t]*\(\)",
+    re.ASCII,
+)
 _CASE_END = re.compile(r";;&?|;&")
 # Bash joins continued lines before it looks for operators, keywords and descriptors.
 _CONTINUED_TOKEN = re.compile(r"(?:\\\n)+[<>&|(;]")
@@ -149,6 +154,8 @@ class Parser(Lexer):
 
     def _command(self) -> Node:
         keyword = self._reserved()
+        if keyword in ("", "function") and (found := self.match(_FUNCTION)):
+            return self._function(found)
         is_conditional = not self.dash and _CONDITIONAL.match(self.text, self.at)
         if keyword in ("", "time") and not (self.sees("(") or is_conditional):
             return self._simple()
@@ -161,6 +168,13 @@ class Parser(Lexer):
         if self.at < len(self.text) and not self.sees("\n", ";", "&", "|", ")"):
             raise self._unexpected()
         return block._replace(frame=frame)
+
+    def _function(self, head: re.Match[str]) -> Function:
+        self.skip_lines()
+        is_foreign = self.dash and (head[1] or "-" in head[2])
+        if is_foreign or not (self._reserved() == "{" or self.sees("(")):
+            raise Unsupported(f"the function {head[0][:40]!r}")
+        return Function(head[1] or head[2], self._command())
 
     def _compound(self, keyword: str, frame: Simple) -> Block:
         if self.sees("(\\\n") or (self.dash and self.sees("((")):

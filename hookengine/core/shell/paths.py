@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from hookengine.core.globs import fold
 from hookengine.core.limits import MAX_PATH_LENGTH
@@ -28,6 +29,7 @@ _MOST_WRITES = 10_000
 _MOST_COPIES = 1
 _MOST_GLOBS = 200
 _LONGEST_GLOB = 1_000
+_MOST_ENTRIES = 300_000
 _MKTEMP = Syntax("dqtp:", "directory/d quiet/q tmpdir? suffix=")
 
 
@@ -64,8 +66,9 @@ class Paths:
         # Names that were removed or replaced, and those that received a whole tree.
         self.replaced: set[str] = set()
         self._trees: set[str] = set()
-        self._unordered = False
+        self.is_unordered = False
         self._globs = 0
+        self._entries_left = _MOST_ENTRIES
         # Commands are numbered, to tell a link's own write from those that may go through it.
         self._command = 0
         self._writers: set[int] = set()
@@ -74,10 +77,10 @@ class Paths:
     @contextmanager
     def unordered(self, unordered: bool) -> Iterator[None]:
         """In a loop or a pipeline, a later command may already have run."""
-        outer = self._unordered
-        self._unordered |= unordered
+        outer = self.is_unordered
+        self.is_unordered |= unordered
         yield
-        self._unordered = outer
+        self.is_unordered = outer
 
     def begin_command(self) -> None:
         self._command += 1
@@ -89,7 +92,7 @@ class Paths:
             return None
         if self._disk.is_folder(path) or path in self._temporary_folders:
             return True
-        return None if self._unordered or posixpath.normpath(path) in self._made else False
+        return None if self.is_unordered or posixpath.normpath(path) in self._made else False
 
     def temporary(self, args: Sequence[Word], folder: Folder, tmpdir: str | None) -> str | None:
         """A path that stands for the one that mktemp makes, if that lies in scratch space."""
@@ -109,6 +112,9 @@ class Paths:
             return None
         self._temporary_folders.update([template] * parsed.has("d"))
         return template
+
+    def is_temporary_folder(self, path: str) -> bool:
+        return path in self._temporary_folders
 
     def is_all_scratch(self, path: str, *globs: str) -> bool:
         """Whether this path is scratch space, and so is all that these globs match."""
@@ -140,6 +146,16 @@ class Paths:
 
     def matches(self, folder: str, pattern: str) -> list[str]:
         return self._disk.expand(folder, pattern, ()) or []
+
+    def entries_below(
+        self, folder: str | None, enters: Callable[[str], bool]
+    ) -> list[tuple[str, str | None]] | None:
+        """A file that the command itself makes is missing here, but is judged as a write anyway."""
+        if not folder or len(folder) > MAX_PATH_LENGTH or self._past().is_reshaped:
+            return None
+        found = list(islice(self._disk.entries_below(folder, enters), self._entries_left))
+        self._entries_left -= len(found)
+        return found if self._entries_left else None
 
     def may_find(self, folder: Folder, names: Sequence[str]) -> bool:
         return (
@@ -198,6 +214,8 @@ class Paths:
         """False if the target is a stream, and no file."""
         if target.known and target.text in _STREAMS and not (kind is Kind.ENTRY and not source):
             return False
+        if target == Word(""):
+            return True  # No file has an empty name.
         path = join(folder, target.text)
         origin = join(folder, source.text) if source else None
         if max(len(path or ""), len(origin or "")) > MAX_PATH_LENGTH:
@@ -217,7 +235,7 @@ class Paths:
     def note_link(self) -> None:
         if self.first_link is None:
             self.first_link = self._command
-        if self._unordered:
+        if self.is_unordered:
             self.first_link = -1
 
     def finish(self) -> None:
@@ -236,8 +254,8 @@ class Paths:
 
     def _past(self) -> Paths:
         """All that may have been written by now."""
-        self.looked_ahead |= self._unordered
-        return self._foreseen if self._unordered and self._foreseen else self
+        self.looked_ahead |= self.is_unordered
+        return self._foreseen if self.is_unordered and self._foreseen else self
 
     def _record(self, write: Write) -> None:
         if len(self.writes) >= _MOST_WRITES:

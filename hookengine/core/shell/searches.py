@@ -5,12 +5,13 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
 from hookengine.core.globs import Globs
+from hookengine.core.shell.find_expression import Expression
 from hookengine.core.shell.options import Parsed, Syntax
 from hookengine.core.shell.readers import RG
 from hookengine.core.shell.syntax import Word
@@ -133,17 +134,13 @@ def read_rg(args: Sequence[Word], *, is_piped: bool = False) -> tuple[list[Word]
     )
 
 
-def read_find(args: Sequence[Word]) -> Search:
+def read_find(expression: Expression) -> Search:
     """The files that it may hand on to a reader."""
-    words = [word for word in args if word.text not in ("-H", "-L", "-P", "-E")]
-    roots = list(takewhile(lambda word: word.text[:1] not in ("-", "(", "!"), words))
-    tests = [word.text for word in words[len(roots) :]]
-    depth = "".join(tests[tests.index("-maxdepth") + 1 :][:1]) if "-maxdepth" in tests else ""
     return Search(
-        roots or [Word(".")],
-        lambda folder, path: not depth.isdecimal() or path.count("/") + 1 < int(depth[:9]),
-        lambda folder, path: _may_be_found(posixpath.join(folder, path), iter(tests)),
-        follows_links=any(word.text in ("-L", "-follow") for word in args),
+        expression.roots,
+        expression.enters,
+        lambda folder, path: any(expression.reaches(folder, path, kind) for kind in "fl"),
+        follows_links=expression.follows_links,
         leaving_out=lambda name: f"! -name {shlex.quote(name)}",
     )
 
@@ -222,41 +219,3 @@ def _may_be_of_type(path: str, parsed: Parsed) -> bool:
     if not types or parsed.has("type-add") or not set(types) <= set(_TYPES):
         return True
     return any(path.rpartition(".")[2] in _TYPES[each].split() for each in types)
-
-
-def _may_be_found(path: str, tests: Iterator[str]) -> bool:
-    """Tests of the name and the path are followed. Any other test may be true."""
-    found, so_far, negates = False, True, False
-    for test in tests:
-        if test in (")", "-o", "-or", ","):
-            found, so_far = found or so_far, True
-            if test == ")":
-                return found
-        elif test in ("!", "-not"):
-            negates = not negates
-        else:
-            holds: bool | None = None
-            if test == "(":
-                holds = None if _may_be_found(path, tests) or negates else False
-            elif test in ("-name", "-iname", "-path", "-ipath", "-wholename"):
-                glob, text = (
-                    next(tests, "*"),
-                    posixpath.basename(path)
-                    if test[-4:] == "name" and test != "-wholename"
-                    else path,
-                )
-                is_blind = test[1] == "i"
-                holds = (
-                    None
-                    if re.search(r"[\[\\]", glob)
-                    else fnmatchcase(
-                        text.lower() if is_blind else text, glob.lower() if is_blind else glob
-                    )
-                )
-            elif test == "-type":
-                holds = False if next(tests, "") == "d" and not negates else None
-            elif test.startswith(("-exec", "-ok", "-print")):
-                found |= so_far
-            so_far &= holds is None or holds != negates
-            negates = False
-    return found or so_far

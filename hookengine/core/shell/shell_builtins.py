@@ -60,7 +60,9 @@ SHELL_BUILTINS: dict[str, Rule] = {
     "[": test,
     "set": set_options,
     "wait": wait,
+    **dict.fromkeys(("return", "shift"), lambda args, invocation: None),
     "export": assigns(Syntax("p"), exports=True),
+    "local": assigns(Syntax(), exports=False),
     "read": assigns(Syntax("rsd:n:", stops_at_operand=True), exports=False),
 }
 
@@ -76,4 +78,7 @@ def may_change_the_shell(program: Word, args: list[Word]) -> bool:
     """For a command that is opaque."""
     if program == Word("trap") and len(args) == 2 and args[0].known and args[1] == Word("EXIT"):
         return False
+    if program.text in ("source", ".") and len(args) == 1 and args[0].text.endswith("/activate"):
+        # That of a virtual environment changes only PATH and the prompt.
+        return not (program.fixed and args[0].fixed)
     return not program.fixed or program.text in _CHANGE_THE_SHELL

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from hookengine.core.config.policy import Policy
@@ -28,6 +28,7 @@ from hookengine.core.shell.shell_builtins import SHELL_BUILTINS, may_change_the_
 from hookengine.core.shell.situations import Situation
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
 from hookengine.core.shell.values import Values
+from hookengine.core.shell.words import ANY_VALUES, FILLED, unquote
 from hookengine.core.shell.wrappers import scripts_among
 from hookengine.core.writes import Discard, Kind
 
@@ -43,6 +44,7 @@ class Walk(Protocol):
     inherited: Values
     paths: Paths
     git_changes: set[GitChange]
+    is_captured: bool
 
     def step(self, count: int) -> None: ...
 
@@ -168,6 +170,7 @@ class SimpleCommand:
                 after_ignore_file,
                 self._setting.is_piped and not self._setting.depth,
                 self._setting.is_fed,
+                self._walker.is_captured,
             )
         )
         self._findings.steps += [Step("<", [file], self._folder) for file in self._included]
@@ -252,11 +255,7 @@ class SimpleCommand:
     def discard(self, discard: Discard | None) -> None:
         if discard is None or not self._is_plain or self._folder is None:
             self.unnamed_writes("there is no telling which uncommitted work git would throw away")
-        elif (
-            "index" in self._walker.git_changes
-            or self._paths.may_write_name(".gitignore")
-            or not self.in_trusted_repository()
-        ):
+        elif self._paths.may_write_name(".gitignore") or not self.in_trusted_repository():
             self.unnamed_writes("git cannot be asked beforehand what it would throw away by then")
         else:
             asked = discard._replace(folder=self._folder)
@@ -309,7 +308,13 @@ class SimpleCommand:
         SimpleCommand(self._walker, argv, setting).analyze()
 
     def run_script(self, script: Word, shell: str) -> None:
-        if not script.fixed:
+        text = script.text
+        if FILLED in (script.pattern or ""):
+            # What is filled in may be code too. The rest is read as if it were mere words.
+            self.opaque()
+            self.runs_inline_code()
+            text = unquote(script.pattern or "").replace(FILLED, ANY_VALUES)
+        elif not script.fixed:
             self.opaque()
             self._findings.invocations.append([ANYTHING])
             return
@@ -322,7 +327,7 @@ class SimpleCommand:
         # A new shell knows what the gate's own process exports, unless something has come between.
         is_direct = not (self._setting.env or self._setting.depth)
         values = self._walker.inherited.or_else(self._setting.values) if is_direct else Values()
-        self._walker.script(script.text, Situation(self._folder, values), shell)
+        self._walker.script(text, Situation(self._folder, values), shell)
 
     # Questions.
 
@@ -331,6 +336,12 @@ class SimpleCommand:
 
     def exists(self, path: Word) -> bool:
         return self._paths.exists(join(self._folder, path.text))
+
+    def entries_below(
+        self, folder: Word, enters: Callable[[str], bool]
+    ) -> list[tuple[str, str | None]] | None:
+        path = join(self._folder, folder.text) if folder.known else None
+        return self._paths.entries_below(path, enters)
 
     def temporary_path(self, args: list[Word]) -> str | None:
         tmpdir = None if self._setting.env else self._setting.values.text_of("TMPDIR")

@@ -12,7 +12,16 @@ from hookengine.core.shell.outputs import printed_by
 from hookengine.core.shell.paths import Folder, Paths, join
 from hookengine.core.shell.syntax import ANYTHING, Dialect, Node, Redirect, Simple, Word
 from hookengine.core.shell.values import Change, Values, as_value, expand
-from hookengine.core.shell.words import DIGITS, ONE_VALUE, is_assignment, quote, to_word, unquote
+from hookengine.core.shell.words import (
+    DIGITS,
+    ONE_VALUE,
+    REFERENCE,
+    is_assignment,
+    quote,
+    source_of,
+    to_word,
+    unquote,
+)
 
 _MOST = 8
 
@@ -28,6 +37,19 @@ class Situation(NamedTuple):
 # More than one, because a `cd` or an assignment may fail or be skipped.
 Situations = frozenset[Situation]
 UNKNOWN: Situations = frozenset({Situation(None, Values(are_lost=True))})
+
+
+class Outcome(NamedTuple):
+    succeeded: Situations
+    failed: Situations
+
+    @classmethod
+    def of_any(cls, outcomes: Iterable[Outcome]) -> Outcome:
+        return cls(*(frozenset().union(*each) for each in zip(*outcomes, strict=True)))
+
+    @property
+    def either(self) -> Situations:
+        return self.succeeded | self.failed
 
 
 def few(situations: Situations) -> Situations:
@@ -58,13 +80,15 @@ class Expander:
 
     def expanded(self, command: Simple) -> Simple:
         own = Expander(self._situation, self._paths, command.nested, self._dialect)
-        is_export = command.words[:1] == [Word("export")] and self._dialect != "dash"
+        declares = (
+            command.words[:1] in ([Word("export")], [Word("local")]) and self._dialect != "dash"
+        )
         words = [
             each
             for word in command.words
             for each in (
                 [own.whole(word)]
-                if is_export and is_assignment(word.pattern or "")
+                if declares and is_assignment(word.pattern or "")
                 else own.words(word)
             )
         ]
@@ -73,7 +97,7 @@ class Expander:
     def words(self, word: Word) -> list[Word]:
         if word.pattern is None:
             return [word]
-        patterns = expand(word, self._value_of, zsh=self._dialect == "zsh")
+        patterns = expand(self._as_if_made(word), self._value_of, zsh=self._dialect == "zsh")
         return [to_word(self._in_scratch(each)) for each in patterns]
 
     def value(self, word: Word) -> str:
@@ -108,6 +132,20 @@ class Expander:
             targets = [self.whole(redirect.target)]
         body = [self.whole(each) for each in redirect.body]
         return redirect._replace(target=targets[0] if len(targets) == 1 else ANYTHING, body=body)
+
+    def _as_if_made(self, word: Word) -> Word:
+        """Where `tmp=$(mktemp -d)` was skipped, `$tmp/new` is a path at the top of the disk.
+
+        If nothing has that name, nothing can be lost there, so it counts as scratch space.
+        """
+        pattern, values = word.pattern or "", self._situation.values
+        found = REFERENCE.match(pattern)
+        name, rest = (source_of(found), pattern[found.end() :]) if found else ("", "")
+        top = re.match(r"/\w[\w.-]*(?=/|\Z)", rest)
+        if top is None or values.get(name) or not (folder := values.text_of(f"{name}?")):
+            return word
+        is_new = ".." not in rest and "\0" not in rest and not self._paths.exists(top[0])
+        return word._replace(pattern=quote(folder) + rest) if is_new else word
 
     def _in_scratch(self, pattern: str) -> str:
         """In scratch space, any digits will do for those of `/tmp/log.$$`."""

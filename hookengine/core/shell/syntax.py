@@ -81,4 +81,9 @@ class Evaluation(NamedTuple):
     assigned: tuple[str, ...] = ()
 
 
-Node: TypeAlias = Simple | Chain | Block | Evaluation
+class Function(NamedTuple):
+    name: str
+    body: Node
+
+
+Node: TypeAlias = Simple | Chain | Block | Evaluation | Function

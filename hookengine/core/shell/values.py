@@ -26,7 +26,8 @@ from hookengine.core.shell.words import (
 _LONGEST = 4_096
 _NUMERIC = re.compile(r"(?:-?\d+|\0[dsc])?")
 _OPERATION = re.compile(r"(\w+)(?:(%%?|##?|:?-|//?|:(?=\d))([^$\"\\\[~&]*))?", re.ASCII)
-_BREAK = "\0 "
+# Between the words that one value turns into.
+BREAK = "\0 "
 
 # A variable and its new value. Without a name, no value can be relied on any more.
 Change = tuple[str | None, str]
@@ -94,16 +95,16 @@ def expand(
     def fill(found: re.Match[str]) -> str:
         source = source_of(found)
         value = value_of(source)
-        if value == ONE_VALUE:
+        if value == ONE_VALUE or (source == "@" and not splits):
             return found[0] if splits else found[0][:-2] + ONE_VALUE
         # Zsh splits only what a command printed, and takes no value for a glob.
         is_whole = not (splits and found[0].endswith(ANY_VALUES)) or (zsh and source[0] != "(")
-        return value if is_whole else _unquoted(value, globs=not zsh)
+        return value if is_whole or source == "@" else _unquoted(value, globs=not zsh)
 
     pattern = word.pattern or quote(word.text)
     filled = REFERENCE.sub(fill, pattern)
     # Bash drops an empty result unless a part of it was quoted, which the pattern cannot show.
-    return [pattern] if not filled and splits and ANY_VALUES in pattern else filled.split(_BREAK)
+    return [pattern] if not filled and splits and ANY_VALUES in pattern else filled.split(BREAK)
 
 
 def as_value(word: Word, value_of: Callable[[str], str]) -> str:
@@ -130,7 +131,7 @@ def _unquoted(value: str, *, globs: bool) -> str:
     if value != value.strip(" \t\n") or "\\\\" in value:
         return ANY_VALUES
     value = re.sub(r"\0[chw]", lambda found: found[0].upper(), value.replace(ONE_VALUE, ANY_VALUES))
-    return re.sub(r"[ \t\n]+", _BREAK, re.sub(r"\\([*?\[\]])", r"\1", value) if globs else value)
+    return re.sub(r"[ \t\n]+", BREAK, re.sub(r"\\([*?\[\]])", r"\1", value) if globs else value)
 
 
 def _either(one: str, other: str) -> str:

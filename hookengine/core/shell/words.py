@@ -22,6 +22,8 @@ NUMBER = "\0s"
 COUNT = "\0c"
 HASHES = "\0h"
 NAME = "\0w"
+# What xargs or find puts in place of `{}`.
+FILLED = "\0f"
 REFERENCE = re.compile(r"\0r([0-9a-f]*)\0([qu])")
 
 _SPECIAL = re.compile(r"[\\*?\[\]{},~=]")
@@ -94,6 +96,15 @@ def literal_tail(word: Word) -> str:
     pattern = word.pattern or word.glob or ""
     unknown = (each for each in _TOKEN.finditer(pattern) if each[0][0] in "\0*?[")
     return unquote(pattern[max((each.end() for each in unknown), default=0) :])
+
+
+def filled(word: Word, marker: str, start: str = "") -> Word:
+    """The word with some text in place of each marker. That text begins with `start`."""
+    before, found, _ = word.text.partition(marker)
+    if not found:
+        return word
+    pattern = FILLED.join(map(quote, word.text.split(marker))) if word.fixed else None
+    return Word(before or start, known=False, splits=word.splits, pattern=pattern)
 
 
 def _expand_braces(pattern: str) -> list[str]:

@@ -11,6 +11,7 @@ from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
+from hookengine.core.shell.words import filled
 
 
 def _leading(short: str = "", long: str = "") -> Syntax:
@@ -93,7 +94,7 @@ def xargs(args: list[Word], invocation: Invocation) -> None:
         return not_understood(invocation)
     argv = parsed.operands or [Word("echo")]
     for marker in parsed.values("I", "i"):
-        argv = [_filled(word, marker.text or "{}") for word in argv]
+        argv = [filled(word, marker.text or "{}") for word in argv]
     # A later -n or -L cancels -I, and the input is appended after all.
     appends = not parsed.has("I", "i") or parsed.has("n", "L", "max-args", "max-lines")
     return invocation.run([*argv, ANYTHING] if appends else argv)
@@ -159,8 +160,3 @@ def interpreter(args: list[Word], invocation: Invocation) -> None:
         "/dev/stdin",
     )
     return invocation.opaque() if runs_a_file else not_understood(invocation)
-
-
-def _filled(word: Word, marker: str) -> Word:
-    before, found, _ = word.text.partition(marker)
-    return Word(before, known=False, splits=word.splits) if found else word
