@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.config.traits import HANDSHAKE, PROPOSAL
 from hookengine.core.decide_paths import KEPT_WHILE_OBSERVING, out_of_scope, protected, unreadable
-from hookengine.core.effects import Effects
+from hookengine.core.effects import Effects, rough_effects
 from hookengine.core.grants import NO_PROPOSALS, Grant, Restriction
 from hookengine.core.tools.entries import PATH_ARGUMENTS, Entry
 from hookengine.core.tools.patterns import excludes
@@ -69,6 +69,19 @@ def lasting_objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) 
     has_paths = not is_guessed or any(name in effects.arguments for name in PATH_ARGUMENTS)
     if effects.problem is not None and has_paths:
         return invalid(effects.problem)
+    refusal = _lasting_objection_to(grant, entry, effects, disk)
+    if refusal is not None or effects.shell is None or effects.shell.unparsed is None:
+        return refusal
+    rough = rough_effects(effects.shell, effects, grant.catalog.policy, disk)
+    if rough is None:
+        message = "This command is too long to be checked. Send it in parts."
+        return refuse("command", "shell", message)
+    return _lasting_objection_to(grant, entry, rough, disk)
+
+
+def _lasting_objection_to(
+    grant: Grant, entry: Entry, effects: Effects, disk: Disk
+) -> Decision | None:
     refusal = unreadable(grant, entry, effects, disk)
     if refusal is None:
         refusal = protected(grant, effects.landings, disk, only=KEPT_WHILE_OBSERVING)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +85,19 @@ def effects_of(
         return _with_files(entry, arguments, safe, policy, disk, executor)
     except ValueError as error:
         return Effects(arguments, safe, str(error))
+
+
+def rough_effects(
+    unparsed: Findings, effects: Effects, policy: Policy, disk: Disk
+) -> Effects | None:
+    """For a command that is not understood: what its pieces would do, each taken by itself."""
+    from hookengine.core.shell.rough import read_roughly
+
+    shell = read_roughly(unparsed, policy, disk)
+    if shell is None:
+        return None
+    landings = [(write, each) for write in shell.writes for each in disk.landings(write)]
+    return replace(effects, landings=landings, writes=shell.writes, reads=shell.reads, shell=shell)
 
 
 def _is_a_safe_choice(entry: Entry, arguments: Mapping[str, Any]) -> bool:

@@ -18,7 +18,7 @@ from hookengine.core.writes import Disk
 
 _FROM_HOME = re.compile(r"\A(!?)\$(?:HOME|\{HOME\})(?=/)")
 # On macOS these lead to the top of the file system again, although they are no links.
-_SECOND_TOP = re.compile(r"\A(?:/System/Volumes/Data|/\.nofollow|/\.resolve/\d+)+(?=/)", re.I)
+SECOND_TOP = re.compile(r"\A(?:/System/Volumes/Data|/\.nofollow|/\.resolve/\d+)+(?=/)", re.I)
 
 
 class Unreadable:
@@ -69,7 +69,7 @@ class Unreadable:
             if f"{real}/".startswith(f"{root}/"):
                 is_kept = root != self._disk.root and self.absolute.covers(real.lstrip("/"))
                 return is_kept or self.inside.covers(real[len(root) + 1 :])
-        real = _SECOND_TOP.sub("", real)
+        real = SECOND_TOP.sub("", real)
         for root in self._roots:
             # Whether this disk tells the two spellings apart is not known, so both readings count.
             inner = _spelled_like(real, root)
@@ -109,7 +109,7 @@ def outside_workspace(patterns: Iterable[str], disk: Disk) -> Protection:
         start, is_whole = literal_prefix(pattern)
         ends = (disk.real_path(start or "/", follow=follow) for follow in (False, True))
         rest = "" if is_whole else pattern[len(start) :]
-        tops = (each for end in ends if end for each in (end, _SECOND_TOP.sub("", end)))
+        tops = (each for end in ends if end for each in (end, SECOND_TOP.sub("", end)))
         return [each + rest for each in dict.fromkeys(tops)]
 
     return compile_protection(
@@ -119,8 +119,8 @@ def outside_workspace(patterns: Iterable[str], disk: Disk) -> Protection:
 
 def _spelled_like(path: str, root: str) -> str:
     """A path that lies in the root or above it, as a Mac sees that, in the root's own spelling."""
-    plain_root = _SECOND_TOP.sub("", root)
-    parts, own = _SECOND_TOP.sub("", path).split("/"), plain_root.split("/")
+    plain_root = SECOND_TOP.sub("", root)
+    parts, own = SECOND_TOP.sub("", path).split("/"), plain_root.split("/")
     if not all(fold(one) == fold(other) for one, other in zip(parts, own, strict=False)):
         return path
     return root.removesuffix(plain_root) + "/".join((*own[: len(parts)], *parts[len(own) :]))

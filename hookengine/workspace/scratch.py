@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hookengine.core.globs import fold, in_engine_folder
+from hookengine.core.path_lists import SECOND_TOP
 from hookengine.workspace import listing, repositories
 
 _PACKAGE = str(Path(__file__).parents[1])
@@ -79,6 +80,7 @@ def scratch_folders(listed: Sequence[str]) -> list[str]:
 
 
 def is_within(path: str, folder: str) -> bool:
+    path, folder = SECOND_TOP.sub("", path), SECOND_TOP.sub("", folder)
     return fold(path + os.sep).startswith(fold(os.path.join(folder, "")))
 
 

@@ -29,6 +29,7 @@ from hookengine.core.shell.syntax import (
     Function,
     Node,
     Simple,
+    TooMuch,
     Unsupported,
     Word,
 )
@@ -66,11 +67,11 @@ def analyze(
 
 
 def _read(command: str, policy: Policy, disk: Disk, folder: str, dialect: Dialect) -> Findings:
-    first = _walk_through(command, Walker(Findings(command), policy, disk, dialect), folder)
+    first = _walk_through(command, Walker(Findings(command, folder), policy, disk, dialect), folder)
     if not (first.paths.looked_ahead and first.findings.writes):
         return first.findings
     # Something in a loop or a pipeline looked at the disk, which a later part may change first.
-    second = Walker(Findings(command), policy, disk, dialect, first.paths)
+    second = Walker(Findings(command, folder), policy, disk, dialect, first.paths)
     return _walk_through(command, second, folder).findings
 
 
@@ -141,7 +142,11 @@ class Walker:
     def step(self, count: int) -> None:
         self._steps += count
         if self._steps > _MOST_STEPS:
-            raise Unsupported(f"over {_MOST_STEPS:,} words")
+            raise TooMuch(f"over {_MOST_STEPS:,} words")
+
+    def start_afresh(self) -> None:
+        """After an error, which may have come from deep inside a script."""
+        self._depth, self.paths.dialect = 0, "bash"
 
     def walk_all(self, tree: Node, start: Situation) -> None:
         end = self.walk(tree, frozenset({start})).either
@@ -525,6 +530,7 @@ class Walker:
     def _change_folder(self, words: list[Word], situation: Situation) -> Outcome:
         """`eval` belongs here, because its text can change the folder too."""
         name, args, (folder, values) = words[0].text, words[1:], situation
+        self.findings.invocations.append(words)
         args = args[args[:1] == [Word("--")] :]
         if name == "eval":
             if all(word.known for word in args):

@@ -65,14 +65,17 @@ def _run(action: Part, expression: Expression, invocation: Invocation) -> None:
 
 
 def _matches(action: Part, expression: Expression, invocation: Invocation) -> list[Word] | None:
-    """The paths that it may take this action on. None if there is no telling."""
+    """The paths that it may take this action on. None if that may be a whole tree."""
     found: list[str] = []
     for root in expression.roots:
+        own_kind = "d" if invocation.is_folder(root) else None
+        if expression.follows_links or expression.reaches(root.text, "", own_kind, action):
+            return None
         below = invocation.entries_below(root, partial(expression.enters, root.text))
-        if below is None or expression.follows_links:
+        if below is None:
             return None
         own = [
-            posixpath.join(root.text, path) if path else root.text
+            posixpath.join(root.text, path)
             for path, kind in below
             if expression.reaches(root.text, path, kind, action)
         ]

@@ -53,8 +53,10 @@ class Step(NamedTuple):
 
 
 class Findings:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, folder: str = "") -> None:
         self.source = source
+        # Where it starts.
+        self.folder = folder
         # What `~` stands for in the command, where that is known.
         self.home: str | None = None
         self.writes: list[Write] = []

@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 from hookengine.core.limits import MAX_NESTING
 from hookengine.core.shell import zsh
-from hookengine.core.shell.syntax import Block, Dialect, Evaluation, Node, Unsupported, Word
+from hookengine.core.shell.syntax import (
+    Block,
+    Dialect,
+    Evaluation,
+    Node,
+    TooMuch,
+    Unsupported,
+    Word,
+)
 from hookengine.core.shell.words import (
     ANY_VALUES,
     COUNT,
@@ -113,7 +121,7 @@ class Lexer:
     def _count(self) -> None:
         self.tokens += 1
         if self.tokens > _MAX_TOKENS:
-            raise Unsupported(f"over {_MAX_TOKENS:,} words")
+            raise TooMuch(f"over {_MAX_TOKENS:,} words")
 
     def _part(self, nested: list[Node]) -> str | None:
         if plain := self.match(_PLAIN):

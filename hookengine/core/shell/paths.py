@@ -17,7 +17,7 @@ from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.shell.findings import Findings
 from hookengine.core.shell.inputs import Stream
 from hookengine.core.shell.options import Syntax
-from hookengine.core.shell.syntax import ANYTHING, Dialect, Unsupported, Word
+from hookengine.core.shell.syntax import ANYTHING, Dialect, TooMuch, Unsupported, Word
 from hookengine.core.shell.words import REFERENCE, source_of, unquote
 from hookengine.core.writes import Disk, Kind, Repository, Write
 
@@ -214,8 +214,8 @@ class Paths:
         """False if the target is a stream, and no file."""
         if target.known and target.text in _STREAMS and not (kind is Kind.ENTRY and not source):
             return False
-        if target == Word(""):
-            return True  # No file has an empty name.
+        if target == Word("") and self._findings.opaque:
+            return True  # No file has that name. It comes of a `tmp=$(mktemp)` that was skipped.
         path = join(folder, target.text)
         origin = join(folder, source.text) if source else None
         if max(len(path or ""), len(origin or "")) > MAX_PATH_LENGTH:
@@ -259,7 +259,7 @@ class Paths:
 
     def _record(self, write: Write) -> None:
         if len(self.writes) >= _MOST_WRITES:
-            raise Unsupported(f"over {_MOST_WRITES:,} files to write")
+            raise TooMuch(f"over {_MOST_WRITES:,} files to write")
         self.writes.append(write)
         self._writers.add(self._command)
         path = posixpath.normpath(write.path)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from hookengine.core.shell.invocation import Invocation
-from hookengine.core.shell.options import Syntax, may_use
+from hookengine.core.shell.options import Parsed, Syntax, may_use
 from hookengine.core.shell.syntax import Word
+from hookengine.core.shell.writers import may_be_bsd
 from hookengine.core.writes import Kind
 
 _SYNTAX = Syntax(
@@ -14,6 +15,8 @@ _SYNTAX = Syntax(
     "quiet/n silent/n expression/e file/f in-place/i line-length= regexp-extended separate "
     "unbuffered null-data posix debug sandbox version help",
 )
+# There `-i` always takes the backup's ending, from the next word if need be.
+_BSD_SYNTAX = Syntax("nErsue:f:i:", stops_at_operand=True)
 _GAP = re.compile(r"[\s;]*")
 _BLANKS = re.compile(r"[ \t]*")
 _NUMBER = re.compile(r"\d+(?:~\d+)?|\$|[+~]\d+")
@@ -41,18 +44,40 @@ def sed(args: list[Word], invocation: Invocation) -> None:
                 "sed edits in place, with arguments that cannot be worked out"
             )
         return invocation.opaque()
+    if may_be_bsd() and parsed.values("i") == [Word("")]:
+        on_bsd = _BSD_SYNTAX.parse(args)
+        if on_bsd is not None and on_bsd.has("i") and _would_run(on_bsd):
+            _report(on_bsd, on_bsd.operands, invocation)
+            if parsed.operands[:1] == on_bsd.values("i") and parsed.operands[0].text[:1] == ".":
+                return None  # To GNU's sed that ending is a script, and not a valid one.
     files = parsed.operands
     if parsed.values("i") == [Word("")] and files[:1] == [Word("")] and not parsed.has("n"):
         # BSD spells "no backup" as -i ''. To GNU that is an empty script, which changes nothing.
         files = files[1:]
-    scripts = parsed.values("e")
-    if not parsed.has("e", "f"):
-        scripts, files = files[:1], files[1:]
-    _read_scripts(scripts, invocation, complete=not parsed.has("f"))
     # To BSD's sed, the first operand is the script unless an -e comes before it.
     elsewhere = _SYNTAX.as_on_bsd().parse(args)
     if elsewhere and parsed.has("e") and not elsewhere.has("e", "i"):
         _read_scripts(elsewhere.operands[:1], invocation, complete=True)
+    return _report(parsed, files, invocation)
+
+
+def _would_run(parsed: Parsed) -> bool:
+    """Whether BSD's sed may write anything, and not just stop with an error."""
+    scripts = parsed.values("e") or parsed.operands[:1]
+    reader = _Script("\n".join(script.text for script in scripts))
+    try:
+        reader.read()
+    except _NotUnderstood:
+        # A script for GNU's sed is mostly followed by a path, which is no script.
+        return bool(reader.written) or not re.fullmatch(r"[\w./-]*", reader.text)
+    return bool(reader.written) or len(parsed.operands) > (not parsed.has("e"))
+
+
+def _report(parsed: Parsed, files: list[Word], invocation: Invocation) -> None:
+    scripts = parsed.values("e")
+    if not parsed.has("e", "f"):
+        scripts, files = files[:1], files[1:]
+    _read_scripts(scripts, invocation, complete=not parsed.has("f"))
     for file in files:
         if not parsed.has("i"):
             invocation.read(file)
@@ -62,7 +87,6 @@ def sed(args: list[Word], invocation: Invocation) -> None:
             invocation.write(file, Kind.ENTRY, edits=True)
             if suffix.text:
                 invocation.write(file._replace(text=file.text + suffix.text), Kind.ENTRY)
-    return None
 
 
 def _read_scripts(scripts: list[Word], invocation: Invocation, *, complete: bool) -> None:

@@ -11,6 +11,10 @@ class Unsupported(Exception):
     """The command is outside the subset. The text says what was met."""
 
 
+class TooMuch(Unsupported):
+    """The command has used up the work that one analysis may take."""
+
+
 class Word(NamedTuple):
     """One argument. When it is not `known`, `text` is the part that it surely starts with."""
 

@@ -39,6 +39,10 @@ _UNIQ = Syntax(
 )
 
 
+def may_be_bsd() -> bool:
+    return _MAY_BE_BSD
+
+
 def each_operand(syntax: Syntax, kind: Kind, *, keeps: bool = False) -> Rule:
     def rule(args: list[Word], invocation: Invocation) -> None:
         for operand in _understood(syntax, args, invocation).operands:
@@ -84,7 +88,13 @@ def change_owner(args: list[Word], invocation: Invocation) -> None:
 
 
 def copy(args: list[Word], invocation: Invocation) -> None:
-    _place(_understood(_COPY, args, invocation), invocation)
+    parsed = _understood(_COPY, args, invocation)
+    _place(parsed, invocation)
+    folders = [each for each in parsed.operands[:-1] if each.text.endswith("/")]
+    if may_be_bsd() and folders and not parsed.has("t"):
+        # There a last slash copies what is in the folder, and not the folder.
+        contents = [each._replace(text=f"{each.text}.") for each in folders]
+        _place(Parsed(parsed.options, [*contents, parsed.operands[-1]]), invocation)
 
 
 def move(args: list[Word], invocation: Invocation) -> None:
@@ -174,7 +184,7 @@ def _understood(syntax: Syntax, args: list[Word], invocation: Invocation) -> Par
             if unknown
             else "it has an option or an argument that cannot be worked out"
         )
-    elif _MAY_BE_BSD and parsed != syntax.as_on_bsd().parse(args):
+    elif may_be_bsd() and parsed != syntax.as_on_bsd().parse(args):
         invocation.unknown_target(
             "on this system, an option that follows a path may be taken for one"
         )

@@ -329,3 +329,24 @@ class TestRepositories:
         assert not writer.check(shell(f"touch {file}; git status"))
         write_files(root, {file: ""})
         assert not reader.check(shell("git status"))
+
+
+@pytest.mark.parametrize(
+    ("command", "with_gnu", "with_bsd"),
+    [
+        ("cp -R template/src/ .", True, False),
+        ("cp -R template/src .", True, True),
+        ("cp -R template/src/ src", True, True),
+        ("cd src; sed -i p 'w ../README.md' a.py", True, False),
+        ("sed -i .bak s/a/b/ src/a.py", False, True),
+        ("sed -i s/a/b/ src/a.py", True, True),
+        ("sed -i '' s/a/b/ src/a.py", True, True),
+        ("sed -i -e s/a/b/ src/a.py", True, True),
+        ("sed -i .bak s/a/b/ README.md", False, False),
+    ],
+)
+def test_cp_and_sed_are_read_as_the_system_would(root, monkeypatch, command, with_gnu, with_bsd):
+    write_files(root, {"template/src/README.md": "", "src/a.py": ""})
+    for is_bsd, passes in ((False, with_gnu), (True, with_bsd)):
+        monkeypatch.setattr(writers, "_MAY_BE_BSD", is_bsd)
+        assert bool(active(root, intent={"commands": []}).check(shell(command))) == passes
