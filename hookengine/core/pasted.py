@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from itertools import dropwhile
 
 FILE_RULES = ("Read", "Edit", "Write", "MultiEdit", "NotebookEdit", "Glob", "Grep", "LS")
 SHELL_RULES = ("Bash", "PowerShell", "Shell", "ShellTool", "run_shell_command")
@@ -71,6 +72,12 @@ def with_readings(
     known = set(listed)
     meant = (each for entry in listed for each in readings(entry) if each not in known)
     return [*listed, *dict.fromkeys(each for each in meant if each.strip("!") and restricts(each))]
+
+
+def as_written(entries: list[str], readings: Readings) -> list[str]:
+    """Without what `with_readings` has added."""
+    meant = {each for entry in entries for each in readings(entry) if each != entry}
+    return list(dropwhile(meant.__contains__, reversed(entries)))[::-1]
 
 
 def _unwrapped(entry: str) -> tuple[str, str]:

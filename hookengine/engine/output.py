@@ -9,6 +9,7 @@ from typing import Self
 
 from hookengine.core.errors import ToolError
 from hookengine.core.text import describe, jsonable
+from hookengine.engine.tangles import untangled
 
 _MOST_ITEMS = 1_000_000
 
@@ -41,7 +42,7 @@ def as_text(output: object) -> str:
             return "" if output is None else str.__str__(output)
         if isinstance(output, bytes):
             return output.decode(errors="replace")
-        plain = jsonable(drained(output))
+        plain = jsonable(untangled(drained(output)))
         return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
     except Exception:  # A host's object can fail to serialize in any way.
         return describe(output, repr)

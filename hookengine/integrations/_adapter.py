@@ -19,7 +19,6 @@ from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.inner_host import InnerHost
 from hookengine.engine.output import TextOf
-from hookengine.engine.tangles import untangled
 from hookengine.hosting import as_text, engine_tools
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
@@ -256,13 +255,13 @@ class Run:
         return self.record(call, decision.reply or decision.message, is_error=not decision).text
 
     def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
-        given = as_text(untangled(output))
+        given = as_text(output)
         return self._outcome(
             given, self.engine.record(call, TextOf(given, output), is_error=is_error).content
         )
 
     async def arecord(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
-        given = as_text(untangled(output))
+        given = as_text(output)
         result = await self.host.record(call, TextOf(given, output), is_error=is_error)
         return self._outcome(given, result.content)
 

@@ -88,6 +88,7 @@ class HookEngineCapability(WatchesValidation):
         # By a call's id, the signature of each form of it that the user has been shown.
         self._shown: dict[str, list[str]] = {}
         self._prompt: object = None
+        self._rivals: list[type[AbstractCapability[Any]]] = []
         self._functions: list[Toolset] = []
         self._others: list[Tool] = []
         self._handshake: ToolsetTool[Any] | None = None
@@ -124,19 +125,41 @@ class HookEngineCapability(WatchesValidation):
 
     def get_ordering(self) -> CapabilityOrdering:
         # So that the call is checked after every other capability has had its hands on it.
-        return CapabilityOrdering(position="innermost", wrapped_by=[AbstractCapability])
+        return CapabilityOrdering(position="innermost", wrapped_by=self._rivals)
 
     async def for_run(self, ctx: Context) -> Self:
         made = copy.copy(self)
         # Later on, `ctx.prompt` may be what a tool has added to the history.
         made._prompt = ctx.prompt  # noqa: SLF001
         made._validations, made._shown = {}, {}  # noqa: SLF001
+        made._rivals = self._others_that_want_to_be_innermost(ctx)  # noqa: SLF001
         return made
+
+    def _others_that_want_to_be_innermost(
+        self, ctx: Context
+    ) -> list[type[AbstractCapability[Any]]]:
+        """None if one asks to be inside this one, since going last might then be a circle."""
+        found: list[AbstractCapability[Any]] = []
+        if ctx.agent is not None:
+            ctx.agent.root_capability.apply(found.append)
+        others = [each for each in found if not isinstance(each, HookEngineCapability)]
+        wishes = [(type(each), each.get_ordering() or CapabilityOrdering()) for each in others]
+        outers = (outer for _, wish in wishes for outer in wish.wrapped_by)
+        if any(
+            each is self or (isinstance(each, type) and isinstance(self, each)) for each in outers
+        ):
+            return []
+        return [kind for kind, wish in wishes if wish.position == "innermost"]
 
     def get_toolset(self) -> AbstractToolset[Any]:
         return _engines_toolset(OWN_TOOLS[:1])
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        if isinstance(toolset, WrapperToolset) and _has_a_hosts_wrapper(toolset):
+            # A capability that has got inside this one has put it there, and it may change a call.
+            outer = copy.copy(toolset)
+            outer.wrapped = self.get_wrapper_toolset(toolset.wrapped)
+            return outer
         return _Innermost(toolset, self._note_tools, self._check_at_the_tool)
 
     def _note_tools(
@@ -412,6 +435,13 @@ class _Innermost(WrapperToolset[Any]):
         # Whether these are sent depends on the policy. An agent's own tool of such a name stays.
         others = await _engines_toolset(OWN_TOOLS[1:]).get_tools(ctx)
         return tools | {name: tool for name, tool in others.items() if name not in tools}
+
+
+def _has_a_hosts_wrapper(toolset: object) -> bool:
+    return isinstance(toolset, WrapperToolset) and (
+        not type(toolset).__module__.startswith("pydantic_ai.")
+        or _has_a_hosts_wrapper(toolset.wrapped)
+    )
 
 
 def _check_framework() -> None:

@@ -44,7 +44,7 @@ class Rewriting(ai.WrapperToolset):
         return await super().call_tool(name, self.change(args), ctx, tool)
 
 
-def changing(hook, change):
+def changing(hook, change, wrapped_by=()):
     """A capability that wants to be innermost too, and changes the arguments in that hook."""
 
     async def passing(self, ctx, *, handler=None, **given):
@@ -53,7 +53,8 @@ def changing(hook, change):
             value = change(value)
         return await handler(value) if handler else value
 
-    members = {"get_ordering": lambda _: ai.capabilities.CapabilityOrdering(position="innermost")}
+    ordering = ai.capabilities.CapabilityOrdering(position="innermost", wrapped_by=wrapped_by)
+    members = {"get_ordering": lambda _: ordering}
     members[hook] = (lambda _, inner: Rewriting(inner, change)) if "toolset" in hook else passing
     return type("Changing", (ai.capabilities.AbstractCapability,), members)()
 
@@ -79,6 +80,17 @@ class TestPydanticAi:
     def test_a_changed_call_is_checked_and_charged_once(self, root, hook, path, ran):
         played, other = Played(), changing(hook, lambda args: {"path": path})
         pydantic_agent(settings(root, budget=1), other, played).run_sync("go")
+        assert played.ran == ran
+
+    @pytest.mark.parametrize("hook", TOOL_HOOKS)
+    @pytest.mark.parametrize(("path", "ran"), MOVES)
+    @pytest.mark.parametrize("of_one_run", [False, True])
+    def test_a_capability_may_ask_to_be_inside_the_gate(self, root, hook, path, ran, of_one_run):
+        played, other = Played(), changing(hook, lambda _: {"path": path}, [HookEngineCapability])
+        agent = pydantic_agent(
+            settings(root), ai.capabilities.Hooks() if of_one_run else other, played
+        )
+        agent.run_sync("go", capabilities=[other] * of_one_run)
         assert played.ran == ran
 
     def test_a_capability_of_one_run_is_no_exception(self, root):

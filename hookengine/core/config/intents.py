@@ -21,10 +21,12 @@ from hookengine.core.config.readers import (
     as_names,
     as_prose,
     as_text,
+    readings_of_command,
     within,
 )
 from hookengine.core.config.rules import ArgumentRule
 from hookengine.core.errors import SettingError
+from hookengine.core.pasted import as_written, glob_readings
 from hookengine.core.states import IntentStatus
 from hookengine.core.text import digest, quoted
 
@@ -90,7 +92,12 @@ def fingerprint(intent: Intent) -> str:
     Defaults are left out, so a field that a later release adds changes no stored fingerprint.
     """
     granting = set(Intent.model_fields) - _GRANTING_NOTHING
-    return digest(intent.model_dump(include=granting, exclude_defaults=True))
+    fields = intent.model_dump(include=granting, exclude_defaults=True)
+    # Nor does a better reading of a pasted entry.
+    for name, readings in (("owned_scope", glob_readings), ("commands", readings_of_command)):
+        if name in fields:
+            fields[name] = as_written(fields[name], readings)
+    return digest(fields)
 
 
 def idle_key_warnings(intent: Intent) -> list[str]:

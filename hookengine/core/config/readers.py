@@ -85,7 +85,7 @@ def as_globs(value: Any, *, bars: bool = False) -> list[str]:
 
 
 def as_commands(value: Any, *, bars: bool = False) -> list[str]:
-    return _as_entries(value, _check_command, _readings_of_command, bars)
+    return _as_entries(value, _check_command, readings_of_command, bars)
 
 
 def as_values(value: Any) -> list[Any]:
@@ -110,7 +110,7 @@ def _as_entries(
     return with_readings(entries, readings, restricts)
 
 
-def _readings_of_command(entry: str) -> list[str]:
+def readings_of_command(entry: str) -> list[str]:
     """A plain `Bash(...)` is understood as it stands."""
     same = "!" * entry.startswith("!") + command_pattern(entry).text
     return [each for each in command_readings(entry) if each != same]

@@ -96,7 +96,9 @@ class Origins:
         )
 
     def was_approved(self, tool: str, argument: str, value: str) -> bool:
-        return self.approval(tool, argument, value) in self._user
+        # An earlier release noted a phone number or an IBAN as it was written.
+        marks = self.approval(tool, argument, value), self._mark(f"\0{tool}\0{argument}", value)
+        return any(each in self._user for each in marks)
 
     def _may_be_the_models(self, value: str) -> bool:
         written = self._written

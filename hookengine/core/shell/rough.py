@@ -29,6 +29,8 @@ _BEFORE_A_COMMAND = re.compile(
 # The words of an array or of a loop may be handed to any command that follows.
 _LIST = re.compile(r"(?:=|\bforeach\s+\w+\s*)\(([^()]*)\)|\b(?:for|select)\s+\w+\s+in\s([^;\n]*)")
 _RARE_EXPANSION = re.compile(r"\$\{(?!\w+\})[^{}]*\}|\$[=~^+]\w+|\$\[[^\[\]]*\]")
+# Quotes may hold a script or a substitution, and a heredoc or `$'` may seem to leave one open.
+_MAY_HIDE_COMMANDS = re.compile(r"\$[(']|`|<<|\beval\b|sh\s")
 _ODD = re.compile(r"""<<-?|(?<=>)!|['"\\{}\[\]]""")
 
 
@@ -36,8 +38,8 @@ def read_roughly(shell: Findings, policy: Policy, disk: Disk) -> Findings | None
     """None if the text is too long even for this."""
     findings = Findings(shell.source, shell.folder)
     text = _QUOTES_AND_COMMENTS.sub(r"\1", shell.source).replace("\\\n", "")
-    # Quotes may hold a script or a substitution, and a heredoc may leave one open.
-    for reading in dict.fromkeys((text, re.sub(r"""['"]|\\\n""", "", shell.source))):
+    bare = re.sub(r"""['"]|\\\n""", "", shell.source)
+    for reading in dict.fromkeys((text, bare) if _MAY_HIDE_COMMANDS.search(text) else (text,)):
         pieces = list(_pieces(reading))
         found = _read_each(pieces, shell, policy, disk) if len(pieces) <= _MOST_PIECES else None
         if found is None:

@@ -15,7 +15,6 @@ from hookengine.engine.ledger_events import Event, about
 from hookengine.engine.output import TextOf, as_text
 from hookengine.engine.state import hearing, responses
 from hookengine.engine.state.session import Session
-from hookengine.engine.tangles import untangled
 from hookengine.workspace.trust import UNTRUSTED
 
 logger = logging.getLogger("hookengine")
@@ -28,7 +27,7 @@ def record(session: Session, ticket: Ticket, output: object, *, is_error: bool) 
     if isinstance(output, ToolResult):
         is_error |= output.is_error
         output = output.content
-    text, comparison = as_text(untangled(output)), ticket.comparison
+    text, comparison = as_text(output), ticket.comparison
     found = changes.finish(session, comparison, text) if comparison else _NO_CHANGES
     is_enforced = session.setup.catalog.policy.enforce
     content = encodable(text + _report(ticket, found) if is_enforced else text)

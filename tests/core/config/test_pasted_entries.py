@@ -6,6 +6,7 @@ import pytest
 from helpers import INTENTS, POLICY, active, cli, read, shell, write, write_files
 
 from hookengine import Intent, Policy
+from hookengine.core.config.intents import fingerprint
 from hookengine.core.config.policy import hides_variable
 
 COMMANDS = [
@@ -138,3 +139,9 @@ def test_check_is_silent_on_entries_that_work(root):
         "commands": {"deny": commands},
     }
     assert warnings_on(root, policy, owned_scope=["src", "docs/Ann\u2019s"]) == []
+
+
+def test_a_conversation_that_was_stored_by_an_earlier_release_keeps_such_an_intent():
+    scope, commands = ["src/**", "!Edit(src/no/**)"], ["git *", "!git\u00a0push"]
+    stored = "99a2cf77e4c85fe17835695050a9e2592e9e92ace46e0667542e7366ac4541ff"
+    assert fingerprint(Intent(id="A", owned_scope=scope, commands=commands)) == stored

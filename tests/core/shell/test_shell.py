@@ -236,7 +236,7 @@ cd "$dir" && touch x
 cd src; for i in 1 2; do touch x; cd ..; done
 cd src && eval 'cd ..' && touch x
 env -C docs touch x
-find . -name x -exec rm {} +
+find . -name y -exec rm {} +
 ls | xargs rm
 ln README.md src/hard
 ln -s ../docs src/l && touch src/l/x
