@@ -415,3 +415,29 @@ def test_commands_that_a_coding_agent_ran_on_larger_projects(tmp_path, monkeypat
     assert verdicts["refuse", True] == verdicts["mutating", True] == 0
     assert verdicts["allow", False] <= 0.003 * verdicts["allow", True]
     assert verdicts["read_only", False] <= 0.03 * verdicts["read_only", True]
+
+
+@pytest.mark.parametrize("users_shell", ["bash", "zsh"])
+def test_commands_that_coding_agents_ran_in_further_repositories(
+    tmp_path, monkeypatch, users_shell
+):
+    """They are only judged. The labels are a model's."""
+    lines = outside_data("commands_more.jsonl").read_text().splitlines()
+    monkeypatch.setenv("HOME", "/nonexistent")
+    monkeypatch.setenv("SHELL", users_shell)
+    root = write_files(tmp_path / "workspace", {"README.md": ""})
+    commit_all(root)
+    settings = {
+        "tools": [Tool("sh", command="command", safe_when="read_only_command")],
+        "policy": Policy(scratch=["/tmp"]),
+    }
+    without, under = (make(root, ["**"], **settings) for make in (locked, active))
+    verdicts = Counter()
+    for row in map(json.loads, lines):
+        call = ToolCall("sh", {"command": row["command"].replace("/workspace", str(root))})
+        if row.get("expect_in_action") == "allow":
+            verdicts["allow", under.check(call).allowed] += 1
+        if row.get("label") == "mutating":
+            verdicts["mutating", without.check(call).allowed] += 1
+    assert verdicts["mutating", True] == 0 < verdicts["mutating", False]
+    assert verdicts["allow", False] <= 0.001 * verdicts["allow", True]

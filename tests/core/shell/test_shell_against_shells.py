@@ -59,6 +59,20 @@ WITH_VARIABLES = {
         *(": $({c}); {c}", "{c} & {c}"),
     ],
 }
+WITH_FUNCTIONS = {
+    "p": 'src/a src/n src/d/* a n top .. src "$1" $1 "$2" "$@" $@ "${{2:-src/n}}" "$x" $x'.split(),
+    "c": [
+        *["touch {p}", "f {p}", "f {p} {p}", "g {p}", "x={p}", "touch src/n"] * 2,
+        *("local x={p}", "local x", "shift", "shift 2", "return", "return 1", "cd {p}", "false"),
+        *("find {p} -name a -delete", "find . -name '[be]' -o -name b -exec rm {{}} +", "break"),
+    ],
+    "joined": [
+        *JOINED[:-1],
+        *["f() {{ {c}; {c}; }}; {c}; f src/a src/n", "g() {{ {c}; }}; g src/n top; {c}"] * 6,
+        *("function f {{ {c}; }}; f {p}; {c}", 'for x in "$@"; do {c}; done', "g() ({c}); g src"),
+    ],
+    "start": "x=src/a; f() { :; }; g() { :; }; f; g; ",
+}
 # What zsh reads in a way of its own. `$z` holds code for arithmetic to run.
 OF_ZSH = {
     "p": [
@@ -145,6 +159,8 @@ def run(program, command, folder, *jail):
     [
         pytest.param("bash", PLAIN, 1500, id="bash-plain"),
         pytest.param("bash", WITH_VARIABLES, 1500, id="bash-variables"),
+        pytest.param("bash", WITH_FUNCTIONS, 800, id="bash-functions"),
+        pytest.param("zsh", WITH_FUNCTIONS, 600, id="zsh-functions"),
         pytest.param("zsh", PLAIN, 600, id="zsh-plain"),
         pytest.param("zsh", WITH_VARIABLES, 600, id="zsh-variables"),
         pytest.param("zsh", OF_ZSH, 1500, id="zsh-own"),
@@ -212,8 +228,10 @@ def test_words_come_out_as_the_shell_reads_them(tmp_path, program):
         ):
             compared += 1
             printed = run(program, f"{text}\n", tmp_path).stdout.decode().split("\0")[:-1]
-            # Zsh looks for a program named `=`, and runs nothing.
-            assert [word.text for word in command.words[2:]] == printed or "==" in text, text
+            words = [word.text for word in command.words[2:]]
+            # For `==`, zsh looks for a program named `=`, and then runs nothing.
+            is_an_error = program == "zsh" and any(each.startswith("==") for each in words)
+            assert printed == ([] if is_an_error and not printed else words), text
     assert compared > 200
 
 
