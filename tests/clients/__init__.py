@@ -47,7 +47,7 @@ def step(tool, answer="allow", meanwhile=None, **arguments):
     return {"tool": tool, "arguments": arguments, "answer": answer, "meanwhile": meanwhile}
 
 
-def turn(name, project, steps, *options, helper=(), folder=".", resume=False):
+def turn(name, project, steps, *options, helper=(), folder=".", resume=False, shell="bash"):
     """Returns the steps, each with what the model `got` and what the user was `asked`.
 
     `helper` has the steps of a sub-agent whose prompt is "HELP!". They follow the others. A step
@@ -66,6 +66,7 @@ def turn(name, project, steps, *options, helper=(), folder=".", resume=False):
         "scripts": {"WORK!": steps, "HELP!": list(helper)},
         "options": options,
         "resume": resume,
+        "shell": shutil.which(shell),
     }
     inside = ["/bin/sh", "-c", '"$0" link set lo up && "$@"', shutil.which("ip"), sys.executable]
     done = subprocess.run(

@@ -52,7 +52,7 @@ def put(name, content):
 
 def start(arguments, variables, **pipes):
     basics = {"HOME": str(HOME), "TMPDIR": str(HOME.parent / "tmp"), "PATH": PLAN["path"]}
-    environment = {**basics, "LANG": "C.UTF-8", "SHELL": "/bin/bash", **variables}
+    environment = {**basics, "LANG": "C.UTF-8", "SHELL": PLAN["shell"], **variables}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": sys.stderr, **pipes}
     command = [PLAN["program"], *arguments]
     return subprocess.Popen(

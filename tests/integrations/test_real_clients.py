@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from clients import PROGRAMS, needs_client, step, turn
-from helpers import INTENTS, POLICY, cli, commit_all, git, ledger, write_files
+from helpers import INTENTS, POLICY, cli, commit_all, git, ledger, needs, write_files
 
 each_client = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=needs_client(name)) for name in PROGRAMS]
@@ -245,3 +245,21 @@ def test_the_proxy_and_the_hook_share_one_handshake(name, project):
     assert "is locked" in played[1]["got"]
     assert "Keep basic auth" in played[2]["got"]
     assert (project / "src/b").exists()
+
+
+@needs("zsh")
+@needs_client("claude-code")
+def test_claude_code_under_zsh(project):
+    name = "claude-code"
+    set_up(name, project)
+    expected = [
+        (run(name, 'echo "in ${ZSH_NAME}"'), "in zsh"),
+        (run(name, "echo $PATH['$(touch early)']"), "hookengine select"),
+        (run(name, "hookengine select A"), "Keep basic auth"),
+        (run(name, 'f=src/stray; touch "$f:t"'), "Cannot tell"),
+        (run(name, 'mark() { touch "$1"; }; mark src/made; ls src/**/made'), "src/made"),
+    ]
+    steps = turn(name, project, [each for each, _ in expected], shell="zsh")
+    for done, (_, text) in zip(steps, expected, strict=True):
+        assert text in done["got"]
+    assert not (project / "early").exists() and not (project / "stray").exists()

@@ -38,8 +38,8 @@ T = TypeVar("T")
 # They show no file's content. Those that write are stopped because the file is protected.
 _NAMES_ONLY = set(
     "echo printf ls dir stat test [ du df find fd fdfind tree basename dirname readlink realpath "
-    "which type export local read true false : rm rmdir unlink touch mkdir chmod chown chgrp tee "
-    "truncate".split()
+    "pwd which type export local read true false : rm rmdir unlink touch mkdir chmod chown "
+    "chgrp tee truncate".split()
 )
 _GIT_NAMES_ONLY = {"check-ignore", "check-attr", "ls-files", "ls-tree", "status", "rm"}
 # Their first operand is a script, which may look like a path.
@@ -50,6 +50,7 @@ _NO_PATH_FOLLOWS = re.compile(
 )
 _QUOTED = re.compile(r"""(?<=['"`])[^'"`\s]+(?=['"`])""")
 _DEFAULT = re.compile(r"""\$\{\w+:?[-+]"?([^${}"]+)"?\}""")
+_GLOB_AFTER_A_FOLDER = re.compile(r"\0.(/(?=[^\0]*[*?])[^\0]*)\Z")
 _JQ_VALUES = {"--arg": 2, "--argjson": 2, "--rawfile": 2, "--slurpfile": 2, "--indent": 1}
 _MOST_FILES = 300_000
 _MOST_HITS = 1_000
@@ -101,6 +102,8 @@ class _Finder:
         self._is_handed_names = False
         # The searches among those, which go through any folder that they are handed.
         self._handed_folders: list[tuple[Step, Search]] = []
+        # The others that take a folder, each with the glob that follows it, as in `"$dir"/*`.
+        self._handed_globs: list[tuple[Step, str]] = []
         # Names may also be handed on in a file.
         self._writes = bool(shell.writes)
 
@@ -108,19 +111,32 @@ class _Finder:
         steps = list({repr(step): step for step in self._shell.steps}.values())
         for step in steps:
             yield from () if _names_only(step) else self._read_by(step)
-        for step in filter(self._hands_on, steps) if self._is_handed_names else ():
+        if self._is_handed_names:
+            yield from self._handed_on(steps)
+
+    def _handed_on(self, steps: list[Step]) -> Iterator[Exposure]:
+        """Some reader is given unknown names, so those that any command yields count."""
+        namers = list(filter(self._hands_on, steps))
+        for step in namers:
             if step.name == "find":
-                yield from self._searched(step, searches.read_find(Expression(step.args)))
+                search = searches.read_find(Expression(step.args))
+                yield from self._searched(step, search)
+                if any(_is_handed(step, each) for each in search.folders):
+                    self._handed_folders.append((step, search))
             elif step.name == "git" and _verb(step) == "ls-files":
                 yield from self._listed_by_git(step)
             else:
                 yield from self._named(step, _names_printed(step), must_exist=True)
-            for reader, search in self._handed_folders:
-                yield from self._searched(reader, search._replace(folders=self._folders(step)))
-        if self._is_handed_names and steps:
-            defaults = [Word(each) for each in _DEFAULT.findall(self._shell.source)]
-            for step in {each.folder: each for each in steps}.values() if defaults else ():
-                yield from self._named(step, defaults, must_exist=True)
+        takes_folders = self._handed_folders or self._handed_globs
+        folders = [each for step in namers if takes_folders for each in self._folders(step)]
+        for reader, search in self._handed_folders:
+            yield from self._searched(reader, search._replace(folders=folders))
+        for reader, rest in self._handed_globs:
+            globs = [to_word((each.glob or quote(each.text)) + rest) for each in folders]
+            yield from self._named(reader, globs, must_exist=True)
+        defaults = [Word(each) for each in _DEFAULT.findall(self._shell.source)]
+        for step in {each.folder: each for each in steps}.values() if defaults else ():
+            yield from self._named(step, defaults, must_exist=True)
 
     def _hands_on(self, step: Step) -> bool:
         """Whether the names that it prints or is given may reach a reader."""
@@ -130,6 +146,8 @@ class _Finder:
 
     def _folders(self, step: Step) -> list[Word]:
         """The folders that it may name."""
+        if step.name in ("pwd", "dirname") or any("%h" in each.text for each in step.args):
+            return [Word(".")]
         if step.name != "find":
             return [each for each in _names_printed(step) if each.known or each.glob]
         expression, found = Expression(step.args), []
@@ -170,6 +188,8 @@ class _Finder:
             and not (step.is_opaque and search is None)
             and any(not word.known and word.glob is None for word in words)
         )
+        rests = (_GLOB_AFTER_A_FOLDER.search(word.pattern or "") for word in words)
+        self._handed_globs += [(step, each[1]) for each in rests if each]
         if search is not None and any(_is_handed(step, word) for word in search.folders):
             self._handed_folders.append((step, search))
         yield from self._named(step, words, must_exist=step.name in _TAKE_A_SCRIPT)

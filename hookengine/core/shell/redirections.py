@@ -14,8 +14,12 @@ from hookengine.core.writes import Kind
 def note_redirections(
     command: Simple, folder: Folder, paths: Paths, findings: Findings, *, is_piped: bool
 ) -> None:
-    for descriptor, operator, target, _ in command.redirects:
+    takes_names = not command.words or command.words[0].text in ("xargs", "read")
+    for descriptor, operator, target, body in command.redirects:
         if operator.startswith("<<"):
+            # It is as if `echo` had piped these words in.
+            names = [Word(each) for word in body if takes_names for each in word.text.split()]
+            findings.steps += [Step("echo", names, folder, is_captured=True)] if names else []
             continue
         if operator in ("<", "<>"):
             findings.steps.append(Step("<", [target], folder, after_link=paths.has_link))

@@ -102,6 +102,11 @@ def guarded(project):
     ls -d */ | xargs grep -r x
     ls -A | xargs cat
     echo vault | xargs grep -r x
+    xargs grep -r x <<< vault
+    pwd | xargs grep -r x
+    find . -name '*.py' | xargs dirname | xargs grep -r x
+    find . -name vault | xargs -I{} find {} -type f -exec cat {} +
+    find . -name vault | while read -r folder; do cat "$folder"/*; done
     cat "${SETTINGS:-.env}"
     cat "${KEYS-vault}/key.pem"
     file=${SETTINGS:-.env}; cat "$file"
@@ -118,6 +123,8 @@ def test_a_name_that_is_handed_on_leads_to_no_unreadable_file(guarded, command):
     find . -name vault -exec grep -r --include='*.py' x {} +
     find . -name vault -prune -o -type f ! -name .env -print | xargs cat
     find . -name vault; git ls-files src | xargs grep -r x
+    find . -type d | while read -r folder; do cat "$folder"/*.py; done
+    cd src && cat "$(pwd)/$name"
     ls -la .env; cat "$(which ls)"
     jq --arg name value .env src/a.py
     cat "${SETTINGS:-src/a.py}"

@@ -41,6 +41,14 @@ def test_the_lasting_rules_hold_beside_syntax_that_is_not_understood(observing, 
     words=(git push); "${words[@]}"
     verbs=(push); git "${verbs[0]}"
     files=(src/a.py .env); cat "${files[@]}"
+    files=(.orchestration/policy.yaml); rm "${files[@]}"
+    for f in .orchestration/*; do a=(b); rm "$f"; done
+    declare -A files=([key]=.env); cat "${files[key]}"
+    files[0]=.env; cat ${files[0]}
+    a=(b); $program push
+    cat ${file:=.env}
+    cat .env &> /dev/null more
+    echo `echo \`cat .env\``
     cat .env ${!more}
     bash -c 'a=(b); git push'
     a=(b); cat <<E⏎it's⏎E⏎cat .env⏎echo 'done'
@@ -56,6 +64,7 @@ def test_they_hold_inside_such_syntax(observing, command):
     files=(src/a.py keys/b.txt); wc -l "${files[@]}" && git add "${files[@]}"
     a=(b); git commit -m 'Say when to git push, and what .env is for'
     a=(b); cat > notes.md <<'E'⏎* one⏎$two⏎E
+    runner=(pytest -q); "${runner[@]}" src
     declare -A seen; seen[a]=1; pytest -q > log.txt
 """)
 def test_any_other_such_command_passes_and_is_noted(observing, command):

@@ -44,6 +44,7 @@ def sh(command):
     export LINES='path[$(touch n)]'
     ((i=1)); i='path[$(touch n)]'
     NULLCMD=sh; echo touch n | >/dev/null
+    [[ a =~ a ]]; MEND='path[$(touch n)]'
     [[ -f =(touch n) ]]
 """)
 def test_what_only_zsh_would_run_does_not_pass_while_locked(project, command):
