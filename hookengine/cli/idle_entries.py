@@ -19,7 +19,7 @@ from hookengine.core.pasted import (
     rule_of,
 )
 from hookengine.core.shell.analysis import analyze
-from hookengine.core.shell.barring import find_barred
+from hookengine.core.shell.deny_rules import find_denied
 from hookengine.core.shell.git import without_own_options
 from hookengine.core.shell.syntax import Word
 from hookengine.core.writes import Disk
@@ -120,7 +120,7 @@ class IdleEntries:
         if program.text == "git" and args and not without_own_options(args):
             return "bars every use of git, since git's own options are not told apart"
         typed = pattern.text.replace(":*", "").replace("*", "x")
-        if find_barred([pattern], analyze(typed, self._policy, self._disk, "")):
+        if find_denied([pattern], analyze(typed, self._policy, self._disk, "")):
             return None
         return "bars nothing, since the gate finds no program with such words even in that text"
 

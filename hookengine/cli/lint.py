@@ -22,7 +22,7 @@ from hookengine.core.globs import (
 from hookengine.core.grants import Grant
 from hookengine.core.native import grant_for
 from hookengine.core.pasted import glob_readings
-from hookengine.core.shell.barring import exclusion_of, find_barred, may_run, shortest_command
+from hookengine.core.shell.deny_rules import exclusion_of, find_denied, may_run, shortest_command
 from hookengine.core.text import listing, suggest
 from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.entries import Entry
@@ -164,7 +164,7 @@ def _policy_warnings(catalog: Catalog, files: list[str]) -> Iterator[str]:
 
 def _unlocked(grant: Grant) -> list[Entry]:
     entries = grant.catalog.entries.values()
-    return [entry for entry in entries if not entry.safe and not grant.barrier(entry, False)]
+    return [entry for entry in entries if not entry.safe and not grant.hiding_rule(entry, False)]
 
 
 def _scope_warnings(intent: Intent, files: list[str], disk: Disk) -> Iterator[str]:
@@ -207,7 +207,7 @@ def _why_barred(
 @lru_cache(maxsize=1024)
 def _why_the_policy_bars(entry: str, catalog: Catalog) -> str | None:
     shortest, denied = shortest_command(command_pattern(entry)), list(catalog.denied_commands)
-    if not any(each.excludes for each in denied) and (barred := find_barred(denied, shortest)):
+    if not any(each.excludes for each in denied) and (barred := find_denied(denied, shortest)):
         return f"the policy denies {barred.entry.text!r}"
     if any(may_run(each, shortest) for each in catalog.forbidden_commands):
         return "it stands for a manual-only tool"

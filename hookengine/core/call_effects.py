@@ -30,7 +30,7 @@ class CallEffects:
     def reads(self) -> tuple[str, ...]:
         """The files that it names or searches. An opaque program may read more."""
         from hookengine.core.shell.analysis import analyze
-        from hookengine.core.shell.exposure import files_read
+        from hookengine.core.shell.unreadable import files_read
 
         effects, disk, search = self._effects, self._disk, self._search()
         shell = analyze(search, self._grant.catalog.policy, disk, "") if search else effects.shell
@@ -51,7 +51,7 @@ class CallEffects:
     @cached_property
     def commands(self) -> tuple[str, ...]:
         """Each simple command as text, also inside wrappers. `...` is what cannot be known."""
-        from hookengine.core.shell.barring import commands_run
+        from hookengine.core.shell.deny_rules import commands_run
 
         shell = self._effects.shell
         return tuple(dict.fromkeys(commands_run(shell))) if shell else ()

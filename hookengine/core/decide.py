@@ -27,13 +27,13 @@ NO_SUCH_TOOL = "No such tool exists. Use only the tools you were offered."
 UNKNOWN_TOOL = refuse("unknown_tool", "catalog", NO_SUCH_TOOL)
 
 
-def objection(
+def refusal_of_call(
     grant: Grant, entry: Entry, effects: Effects, disk: Disk, origins: Origins | None = None
 ) -> Decision | None:
     """Why the call may not run, or None."""
-    barrier = grant.barrier(entry, effects.safe)
+    barrier = grant.hiding_rule(entry, effects.safe)
     if barrier is not None:
-        return barred(grant, entry, barrier)
+        return refusal_of_hidden_tool(grant, entry, barrier)
     if effects.problem is not None:
         return invalid(effects.problem)
     if grant.has_unreadable and (refusal := unreadable(grant, entry, effects, disk)) is not None:
@@ -46,11 +46,11 @@ def objection(
             return _with_the_guess(refusal, entry, effects)
     if effects.shell is not None:
         # Imported late: a hook process that sees no command need not load the parser.
-        from hookengine.core.decide_commands import objection_to_command
+        from hookengine.core.decide_commands import refusal_of_command
 
-        if (refusal := objection_to_command(grant, effects.shell, disk)) is not None:
+        if (refusal := refusal_of_command(grant, effects.shell, disk)) is not None:
             return refusal
-    if (objects := entry.tool.internals.objection) is not None and (
+    if (objects := entry.tool.internals.extra_check) is not None and (
         refusal := objects(effects, disk)
     ) is not None:
         return refusal
@@ -60,35 +60,37 @@ def objection(
     return None
 
 
-def lasting_objection(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Decision | None:
+def refusal_while_observing(
+    grant: Grant, entry: Entry, effects: Effects, disk: Disk
+) -> Decision | None:
     """What is refused even while the gate only observes."""
     if entry.manual:
-        return objection(grant, entry, effects, disk)
+        return refusal_of_call(grant, entry, effects, disk)
     # Where the arguments cannot be read, nor can the files that they name.
     is_guessed = entry.guesses_writes and not (entry.reads or entry.command or entry.patch)
     has_paths = not is_guessed or any(name in effects.arguments for name in PATH_ARGUMENTS)
     if effects.problem is not None and has_paths:
         return invalid(effects.problem)
-    refusal = _lasting_objection_to(grant, entry, effects, disk)
+    refusal = _refusal_of_effects_while_observing(grant, entry, effects, disk)
     if refusal is not None or effects.shell is None or effects.shell.unparsed is None:
         return refusal
     rough = rough_effects(effects.shell, effects, grant.catalog.policy, disk)
     if rough is None:
         message = "This command is too long to be checked. Send it in parts."
         return refuse("command", "shell", message)
-    return _lasting_objection_to(grant, entry, rough, disk)
+    return _refusal_of_effects_while_observing(grant, entry, rough, disk)
 
 
-def _lasting_objection_to(
+def _refusal_of_effects_while_observing(
     grant: Grant, entry: Entry, effects: Effects, disk: Disk
 ) -> Decision | None:
     refusal = unreadable(grant, entry, effects, disk)
     if refusal is None:
         refusal = protected(grant, effects.landings, disk, only=KEPT_WHILE_OBSERVING)
     if refusal is None and effects.shell is not None:
-        from hookengine.core.decide_commands import lasting_objection_to_command
+        from hookengine.core.decide_commands import refusal_of_command_while_observing
 
-        return lasting_objection_to_command(grant, effects.shell, disk)
+        return refusal_of_command_while_observing(grant, effects.shell, disk)
     return refusal
 
 
@@ -109,7 +111,7 @@ def concern(grant: Grant, entry: Entry, effects: Effects, origins: Origins | Non
     return " ".join(concerns) or None
 
 
-def barred(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
+def refusal_of_hidden_tool(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
     if barrier.code == "manual_only":
         return refuse(barrier.code, barrier.rule, NO_SUCH_TOOL)
     shown = grant.hidden_by(entry) is None

@@ -8,14 +8,14 @@ from dataclasses import replace
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.decide_hazards import (
     SPELL_OUT,
-    lasting_objection_to_hazard,
-    objection_to_hazard,
+    refusal_of_hazard,
+    refusal_of_hazard_while_observing,
 )
 from hookengine.core.decide_paths import may_write
 from hookengine.core.grants import Grant, Restriction
 from hookengine.core.shell.activation import relied_on_by_activation
-from hookengine.core.shell.allowing import names, passing_spelling
-from hookengine.core.shell.barring import Barred, exclusion_of, find_barred, may_run
+from hookengine.core.shell.allow_rules import names, passing_spelling
+from hookengine.core.shell.deny_rules import DeniedCommand, exclusion_of, find_denied, may_run
 from hookengine.core.shell.findings import Findings, Form, spelled
 from hookengine.core.shell.syntax import Word
 from hookengine.core.text import listing, quoted, sentence, shorten
@@ -30,9 +30,9 @@ _FORBIDDEN_COMMAND = refuse(
 _NAME_IT = "Leave that part out, or spell out the command that it stands for."
 
 
-def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
+def refusal_of_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
     for hazard in shell.hazards:
-        if (refusal := objection_to_hazard(grant, shell, hazard, disk)) is not None:
+        if (refusal := refusal_of_hazard(grant, shell, hazard, disk)) is not None:
             return refusal
     if shell.unknown_target is not None:
         message = (
@@ -46,7 +46,7 @@ def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision 
         )
         return refuse("command", "shell", message)
     catalog = grant.catalog
-    if catalog.denied_commands and (barred := find_barred(list(catalog.denied_commands), shell)):
+    if catalog.denied_commands and (barred := find_denied(list(catalog.denied_commands), shell)):
         reason = catalog.redact(catalog.denied_commands[barred.entry])
         return refuse(
             "command", f"deny:{barred.entry.text}", _denial(barred, shell, "the policy", reason)
@@ -59,16 +59,18 @@ def objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision 
     return None
 
 
-def lasting_objection_to_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | None:
+def refusal_of_command_while_observing(
+    grant: Grant, shell: Findings, disk: Disk
+) -> Decision | None:
     for hazard in shell.hazards:
-        if (refusal := lasting_objection_to_hazard(grant, shell, hazard, disk)) is not None:
+        if (refusal := refusal_of_hazard_while_observing(grant, shell, hazard, disk)) is not None:
             return refusal
     return _forbidden(grant, shell)
 
 
 def concern_about_command(grant: Grant, shell: Findings) -> str | None:
     asked = grant.catalog.asked_commands
-    barred = find_barred(list(asked), shell)
+    barred = find_denied(list(asked), shell)
     if barred is None:
         return None
     verb = "runs" if barred.is_sure else "might run"
@@ -94,7 +96,7 @@ def _unknown_program(shell: Findings) -> str:
     return "A program or a script here cannot be known beforehand, so it"
 
 
-def _denial(barred: Barred, shell: Findings, by: str, reason: str) -> str:
+def _denial(barred: DeniedCommand, shell: Findings, by: str, reason: str) -> str:
     typed, entry = quoted(spelled(barred.argv)), quoted(barred.entry.text)
     if barred.is_sure:
         parts = (f"{typed} is denied, because {by} denies {entry}.", sentence(reason))

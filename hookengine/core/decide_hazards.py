@@ -8,7 +8,7 @@ from dataclasses import replace
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.decide_paths import KEPT_WHILE_OBSERVING, out_of_scope, protected
 from hookengine.core.grants import Grant
-from hookengine.core.shell.allowing import names, waives
+from hookengine.core.shell.allow_rules import names, waives
 from hookengine.core.shell.findings import Findings, Hazard
 from hookengine.core.shell.git_discarding import at_worst, only_stashes, question
 from hookengine.core.text import quoted
@@ -18,9 +18,7 @@ SPELL_OUT = "Spell out each path, in a command of its own if need be."
 _NARROWER = {"stash": "git stash push -u -- PATH", "clean": "git clean -fd -- PATH"}
 
 
-def objection_to_hazard(
-    grant: Grant, shell: Findings, hazard: Hazard, disk: Disk
-) -> Decision | None:
+def refusal_of_hazard(grant: Grant, shell: Findings, hazard: Hazard, disk: Disk) -> Decision | None:
     """An intent that names the command vouches for it, but cannot speak for a mode or a parent."""
     paths = _lost(grant, shell, hazard, disk)
     if only_stashes(hazard.argv):
@@ -46,7 +44,7 @@ def objection_to_hazard(
     return None
 
 
-def lasting_objection_to_hazard(
+def refusal_of_hazard_while_observing(
     grant: Grant, shell: Findings, hazard: Hazard, disk: Disk
 ) -> Decision | None:
     paths = _lost(grant, shell, hazard, disk)

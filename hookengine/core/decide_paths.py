@@ -32,7 +32,7 @@ def unreadable(grant: Grant, entry: Entry, effects: Effects, disk: Disk) -> Deci
     searches = entry.tool.internals.searches
     if path is None and (effects.shell or searches):
         from hookengine.core.shell.analysis import analyze
-        from hookengine.core.shell.exposure import find_exposure
+        from hookengine.core.shell.unreadable import find_exposure
 
         command = encodable(searches(effects.arguments)).replace("\0", "") if searches else ""
         shell = effects.shell or analyze(command, grant.catalog.policy, disk, "")

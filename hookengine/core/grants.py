@@ -219,7 +219,7 @@ class Grant:
                     )
         return found
 
-    def barrier(self, entry: Entry, safe: bool) -> Restriction | None:
+    def hiding_rule(self, entry: Entry, safe: bool) -> Restriction | None:
         """The first restriction that bars a SAFE, or a DESTRUCTIVE, call of this tool."""
         if entry.manual:
             return _MANUAL
@@ -250,7 +250,7 @@ class Grant:
 
     def hidden_by(self, entry: Entry) -> Restriction | None:
         """A tool is shown when at least some call of it is not barred."""
-        return self.barrier(entry, entry.can_be_safe)
+        return self.hiding_rule(entry, entry.can_be_safe)
 
     def _is_shown(self, entry: Entry) -> bool:
         proposes = entry.engine_tool is not None and entry.engine_tool.proposes

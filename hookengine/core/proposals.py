@@ -16,12 +16,12 @@ from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.patterns import excludes, matching
 
 # By the user, by the policy's ceiling, or by nobody while the gate only observes.
-Way = Literal["asked", "auto_accept", "observing"]
+AcceptedBy = Literal["asked", "auto_accept", "observing"]
 # The start of each proposal's id.
 PROPOSED = "proposal-"
 
 
-class Wish(NamedTuple):
+class ProposalFields(NamedTuple):
     """The fields of the model's call that count. None is left out."""
 
     # The goal, or the reason.
@@ -39,19 +39,19 @@ class Wish(NamedTuple):
 class Accepted(NamedTuple):
     kind: Literal["proposal", "widening"]
     intent_id: str
-    wish: Wish
-    way: Way
+    wish: ProposalFields
+    way: AcceptedBy
     by: str
 
 
-class Standing(NamedTuple):
+class EffectiveIntent(NamedTuple):
     """An intent as it is now, with what holds a model to it."""
 
     intent: Intent
     restrictions: tuple[Restriction, ...]
 
 
-def read_wish(text: str, arguments: Mapping[str, Any], root: str) -> Wish:
+def read_proposal(text: str, arguments: Mapping[str, Any], root: str) -> ProposalFields:
     """Raises `ConfigError` for a glob or a command that cannot be read."""
 
     def listed(name: str) -> list[str] | None:
@@ -65,7 +65,7 @@ def read_wish(text: str, arguments: Mapping[str, Any], root: str) -> Wish:
         for each in listed("owned_scope") or ()
         if each.strip("! ")
     ]
-    return Wish(
+    return ProposalFields(
         encodable(text).strip(),
         as_globs(scope),
         None if commands is None else as_commands(commands),
@@ -73,7 +73,7 @@ def read_wish(text: str, arguments: Mapping[str, Any], root: str) -> Wish:
     )
 
 
-def new_id(wish: Wish, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -> str:
+def new_id(wish: ProposalFields, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -> str:
     """It follows from the wish, so that a call which is sent again means the same intent."""
     taken = {*hosts_ids, *(each.intent_id for each in accepted if each.wish.key != wish.key)}
     name = f"{PROPOSED}{wish.key[:8]}"
@@ -82,7 +82,7 @@ def new_id(wish: Wish, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -
     return name
 
 
-def as_intent(intent_id: str, wish: Wish) -> Intent:
+def as_intent(intent_id: str, wish: ProposalFields) -> Intent:
     return Intent(
         id=intent_id,
         description=wish.text,
@@ -92,7 +92,7 @@ def as_intent(intent_id: str, wish: Wish) -> Intent:
     )
 
 
-def is_inside(wish: Wish, ceiling: Ceiling, catalog: Catalog) -> bool:
+def is_inside(wish: ProposalFields, ceiling: Ceiling, catalog: Catalog) -> bool:
     tools = [each for each in wish.tools or () if each[0] != "!"]
     granted, entries = _tools_under(ceiling, catalog), catalog.entries
     wanted = [name for name in matching(tools, entries) if not entries[name].safe]
@@ -105,7 +105,7 @@ def is_inside(wish: Wish, ceiling: Ceiling, catalog: Catalog) -> bool:
     )
 
 
-def what_is_added(wish: Wish, intent: Intent, catalog: Catalog) -> Wish:
+def what_is_added(wish: ProposalFields, intent: Intent, catalog: Catalog) -> ProposalFields:
     """The wish, less what the intent has already. Raises ValueError if nothing can be added."""
     names = matching([each for each in wish.tools or () if each[0] != "!"], catalog.entries)
     tools = [
@@ -128,7 +128,7 @@ def what_is_added(wish: Wish, intent: Intent, catalog: Catalog) -> Wish:
         raise ValueError(f"the intent excludes {excluded[0]!r}, and no widening lifts that")
     if not (scope or commands or tools):
         raise ValueError("this adds nothing to what the intent has")
-    return Wish(wish.text, scope, commands, tools)
+    return ProposalFields(wish.text, scope, commands, tools)
 
 
 def still_accepted(
@@ -150,7 +150,7 @@ def still_accepted(
 
 def standings(
     hosts: Mapping[str, Intent], accepted: Sequence[Accepted], catalog: Catalog
-) -> dict[str, Standing]:
+) -> dict[str, EffectiveIntent]:
     """The intents that were proposed or widened."""
     found = {}
     for intent_id in dict.fromkeys(each.intent_id for each in accepted):
@@ -173,7 +173,7 @@ def standings(
             intent = widened(base, widenings)
             vouching = () if proposal else intent_restriction(base).vouching
             own_bound = intent_restriction(intent)._replace(vouching=vouching)
-            found[intent_id] = Standing(intent, (own_bound, *bounds))
+            found[intent_id] = EffectiveIntent(intent, (own_bound, *bounds))
     return found
 
 
@@ -195,7 +195,9 @@ def _joined(present: list[str] | None, added: Iterable[str]) -> list[str] | None
     return None if present is None else list(dict.fromkeys((*present, *added)))
 
 
-def _under_ceiling(intent_id: str, wish: Wish, ceiling: Ceiling, catalog: Catalog) -> Intent:
+def _under_ceiling(
+    intent_id: str, wish: ProposalFields, ceiling: Ceiling, catalog: Catalog
+) -> Intent:
     def with_exclusions(own: list[str] | None, most: list[str]) -> list[str]:
         exclusions = [each for each in most if each[0] == "!"]
         return most if own is None else list(dict.fromkeys(own + exclusions))
@@ -263,7 +265,7 @@ def _excluded_globs(globs: Iterable[str], scope: Sequence[str]) -> list[str]:
 
 
 def _new_commands(commands: Iterable[str], listed: Sequence[str]) -> list[str]:
-    from hookengine.core.shell.allowing import covers
+    from hookengine.core.shell.allow_rules import covers
 
     entries = list(map(command_pattern, listed))
     return [
@@ -274,7 +276,7 @@ def _new_commands(commands: Iterable[str], listed: Sequence[str]) -> list[str]:
 
 
 def _excluded_commands(commands: Iterable[str], listed: Sequence[str]) -> list[str]:
-    from hookengine.core.shell.barring import exclusion_of, shortest_command
+    from hookengine.core.shell.deny_rules import exclusion_of, shortest_command
 
     entries = list(map(command_pattern, listed))
     return [

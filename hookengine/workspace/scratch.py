@@ -29,7 +29,7 @@ class Scratch:
                 if any(is_within(each, folder) for folder in self.folders):
                     self.kept.setdefault(each, what)
 
-    def objection(self, path: str | None, *, removes: bool = False) -> str | None:
+    def refusal_of_call(self, path: str | None, *, removes: bool = False) -> str | None:
         """Why this may not be written. With `removes`, all that is in it goes too."""
         above = [each for each in self.folders if path and path.startswith(each + os.sep)]
         if path is None or not above:
@@ -54,7 +54,7 @@ _SETTINGS = "it holds the settings of a repository or of a gate"
 _LINKED = "it has another name elsewhere"
 
 
-def objection_to_contents(folder: str) -> str | None:
+def refusal_of_contents(folder: str) -> str | None:
     """Why this folder may not be moved, removed or changed as a whole."""
     # Build tools link their own files to each other. Only a name outside the folder counts.
     names: dict[tuple[int, int, int], list[str]] = defaultdict(list)

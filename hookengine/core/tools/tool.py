@@ -58,7 +58,7 @@ class ToolInternals:
         # For a host's search tool: the shell command that reads the same files as a call of it.
         self.searches: Callable[[Mapping[str, Any]], str] | None = None
         # For a host's tool: why this call would not do what the gate takes it to do.
-        self.objection: Callable[[Effects, Disk], Decision | None] | None = None
+        self.extra_check: Callable[[Effects, Disk], Decision | None] | None = None
         # For a host's shell tool: whether zsh may run its commands. Without this, `SHELL` tells.
         self.may_use_zsh: Callable[[], bool] | None = None
         # The argument with the folder that its paths start from.

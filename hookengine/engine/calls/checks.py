@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hookengine.core.call_effects import CallEffects
 from hookengine.core.calls import Decision, refuse
-from hookengine.core.decide import UNKNOWN_TOOL, concern, objection
+from hookengine.core.decide import UNKNOWN_TOOL, concern, refusal_of_call
 from hookengine.core.grants import Grant
 from hookengine.core.text import quoted
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
@@ -68,7 +68,7 @@ def refusal_by_rules(
     origins = session.family.accounts.origins
     # A phase may keep the handshake from the model, but not from the host.
     exempt = resolved.by_host and effects.problem is None
-    refusal = None if exempt else objection(grant, entry, effects, session.disk, origins)
+    refusal = None if exempt else refusal_of_call(grant, entry, effects, session.disk, origins)
     if refusal is None and opening is not None and opening is not grant:
         refusal = _under_opening(session, resolved, opening)
     if refusal is None and entry.engine_tool is not None:
@@ -136,7 +136,7 @@ def permission(resolved: ResolvedCall) -> Decision:
 
 
 def _under_opening(session: Session, resolved: ResolvedCall, opening: Grant) -> Decision | None:
-    refusal = objection(
+    refusal = refusal_of_call(
         opening, resolved.entry, resolved.effects, session.disk, session.accounts.origins
     )
     if refusal is None or refusal.code == "manual_only":

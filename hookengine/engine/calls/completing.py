@@ -58,7 +58,7 @@ def verifications(session: Session) -> list[ResolvedCall] | None:
     bounds = [each for each in grant.restrictions if each.code in ("mode", "phase")]
     shells = [each for each in grant.catalog.entries.values() if each.command] or [entry]
     unbound = Grant(grant.catalog, bounds, None, unlocked=True)
-    barriers = (unbound.barrier(each, False) for each in shells)
+    barriers = (unbound.hiding_rule(each, False) for each in shells)
     if all(each is not None and each.code in ("mode", "phase") for each in barriers):
         return None
     calls = {}

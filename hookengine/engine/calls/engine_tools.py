@@ -7,11 +7,11 @@ from collections.abc import Callable
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.traits import COMPLETION, HANDSHAKE, PROPOSAL, WIDENING
-from hookengine.core.decide import barred, invalid
+from hookengine.core.decide import invalid, refusal_of_hidden_tool
 from hookengine.core.errors import ConfigError
 from hookengine.core.grants import NO_PROPOSALS
 from hookengine.core.prompts import intent_context
-from hookengine.core.proposals import Accepted, new_id, read_wish, what_is_added
+from hookengine.core.proposals import Accepted, new_id, read_proposal, what_is_added
 from hookengine.engine.calls import completing
 from hookengine.engine.calls.resolving import ResolvedCall
 from hookengine.engine.ledger_events import Event
@@ -119,7 +119,7 @@ class _Asking(Behaviour):
 
     def refusal(self, session: Session, resolved: ResolvedCall) -> Decision | None:
         if not resolved.grant.may_propose:  # The host's own call has passed no barrier.
-            return barred(resolved.grant, resolved.entry, NO_PROPOSALS)
+            return refusal_of_hidden_tool(resolved.grant, resolved.entry, NO_PROPOSALS)
         if (refusal := refusal_by_the_files(session)) is not None:
             return refusal
         try:
@@ -166,7 +166,7 @@ class _Asking(Behaviour):
 class _Proposal(_Asking):
     def accepted(self, session: Session, resolved: ResolvedCall) -> Accepted:
         arguments = resolved.effects.arguments
-        wish = read_wish(arguments["goal"], arguments, session.disk.root)
+        wish = read_proposal(arguments["goal"], arguments, session.disk.root)
         intent_id = new_id(wish, session.setup.intents, session.accounts.accepted)
         way = "asked" if resolved.by_host else proposing.way_for(session, wish)
         return Accepted("proposal", intent_id, wish, way, "")
@@ -177,7 +177,7 @@ class _Widening(_Asking):
         arguments, intent = resolved.effects.arguments, resolved.grant.intent
         if intent is None:
             raise ValueError("no intent is active")
-        wish = read_wish(arguments["reason"], arguments, session.disk.root)
+        wish = read_proposal(arguments["reason"], arguments, session.disk.root)
         wish = what_is_added(wish, intent, resolved.grant.catalog)
         way = "asked" if resolved.by_host else proposing.way_for(session, wish, intent)
         return Accepted("widening", intent.id, wish, way, "")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from hookengine.core.calls import refuse
 from hookengine.core.config.intents import is_open
 from hookengine.core.config.traits import COMPLETION
-from hookengine.core.decide import barred, invalid, lasting_objection
+from hookengine.core.decide import invalid, refusal_of_hidden_tool, refusal_while_observing
 from hookengine.core.effects import Executor
 from hookengine.core.grants import Grant
 from hookengine.engine.calls.checks import Refusal, Verdict, verdict
@@ -34,14 +34,18 @@ def as_judged(session: Session, grant: Grant) -> Grant:
 
 def _lasting_refusal(session: Session, resolved: ResolvedCall) -> Refusal | None:
     entry, effects, grant = resolved.entry, resolved.effects, resolved.grant
-    refusal = lasting_objection(grant, entry, effects, session.disk)
+    refusal = refusal_while_observing(grant, entry, effects, session.disk)
     is_run_here = resolved.executor is not Executor.HOST or entry.engine_tool is not None
     if refusal is None and effects.problem and (is_run_here or resolved.call.problem):
         refusal = invalid(effects.problem)
     if refusal is None and entry.engine_tool is not None and entry.name != COMPLETION:
         # The engine cannot select an intent that does not exist.
-        if entry.engine_tool.proposes and not entry.unlocks and (bar := grant.barrier(entry, True)):
-            return Refusal(barred(grant, entry, bar))
+        if (
+            entry.engine_tool.proposes
+            and not entry.unlocks
+            and (bar := grant.hiding_rule(entry, True))
+        ):
+            return Refusal(refusal_of_hidden_tool(grant, entry, bar))
         refusal = BEHAVIOURS[entry.name].refusal(session, resolved)
     return None if refusal is None else Refusal(refusal, was_hidden=entry.manual)
 

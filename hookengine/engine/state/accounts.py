@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.config.intents import Budget, Intent
-from hookengine.core.proposals import Accepted, Way
+from hookengine.core.proposals import Accepted, AcceptedBy
 from hookengine.engine.ledger_events import Event
 from hookengine.engine.state.clock import Clock
 
@@ -48,7 +48,7 @@ class Accounts:
     # Records of changes of state that the ledger has yet to take.
     delayed: list[Event] = field(default_factory=list)
 
-    def way_of(self, intent_id: str) -> Way | None:
+    def way_of(self, intent_id: str) -> AcceptedBy | None:
         """How it was accepted, if it is a proposal."""
         proposals = (each for each in self.accepted if each.kind == "proposal")
         return next((each.way for each in proposals if each.intent_id == intent_id), None)

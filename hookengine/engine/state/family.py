@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hookengine.core.config.intents import Intent
-from hookengine.core.proposals import Standing, standings
+from hookengine.core.proposals import EffectiveIntent, standings
 from hookengine.core.tools.sources import sources_of
 from hookengine.engine.setup import Setup, Sources
 from hookengine.engine.state.accounts import Accounts
@@ -34,14 +34,14 @@ class Family:
         self.last_call: str | None = None
         self.warned: tuple[str, ...] = ()
         self._independent: list[weakref.ref[Session]] = []
-        self._standings: tuple[Setup, object, dict[str, Standing]] | None = None
+        self._standings: tuple[Setup, object, dict[str, EffectiveIntent]] | None = None
         self._sources: tuple[Setup, frozenset[str] | None] | None = None
         self._lock = threading.RLock()
         self._depth = 0
         self._outbox: list[Announcement] = []
 
     @property
-    def standings(self) -> dict[str, Standing]:
+    def standings(self) -> dict[str, EffectiveIntent]:
         """The intents that were proposed or widened."""
         setup, accepted = self.setup, self.accounts.accepted
         if not accepted:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from hookengine.core.config.intents import Intent
-from hookengine.core.proposals import Accepted, Way, Wish, is_inside, standings
+from hookengine.core.proposals import Accepted, AcceptedBy, ProposalFields, is_inside, standings
 from hookengine.engine.ledger_events import Event
 from hookengine.engine.state.accounts import SHARED
 from hookengine.engine.state.session import Session
 from hookengine.ledger.masking import mask_text
 
 
-def way_for(session: Session, wish: Wish, widening: Intent | None = None) -> Way:
+def way_for(session: Session, wish: ProposalFields, widening: Intent | None = None) -> AcceptedBy:
     """How this would be accepted. The ceiling widens only what it has accepted itself."""
     catalog, accounts = session.setup.catalog, session.accounts
     ceiling = catalog.policy.proposals.auto_accept

@@ -15,10 +15,10 @@ from hookengine.core.config.readers import as_globs
 from hookengine.core.errors import ConfigError
 from hookengine.core.proposals import (
     Accepted,
-    Way,
-    Wish,
+    AcceptedBy,
+    ProposalFields,
     as_intent,
-    read_wish,
+    read_proposal,
     standings,
     still_accepted,
 )
@@ -181,20 +181,20 @@ def _as_pending(request: ApprovalRequest) -> dict[str, Any]:
         "wish": _as_wished(
             request.kind,
             intent.id,
-            Wish(intent.description, intent.owned_scope, intent.commands, intent.tools),
+            ProposalFields(intent.description, intent.owned_scope, intent.commands, intent.tools),
         )
         if intent is not None and request.kind != "intent"
         else None,
     }
 
 
-def _as_wished(kind: str, intent_id: str, wish: Wish) -> dict[str, Any]:
+def _as_wished(kind: str, intent_id: str, wish: ProposalFields) -> dict[str, Any]:
     return {"kind": kind, "intent_id": intent_id, **wish._asdict()}
 
 
-def _accepted(session: Session, stored: saved.Wished, way: Way, by: str) -> Accepted:
+def _accepted(session: Session, stored: saved.Wished, way: AcceptedBy, by: str) -> Accepted:
     """Raises `ConfigError` if it has been damaged."""
-    wish = read_wish(stored.text, dict(stored), session.disk.root)
+    wish = read_proposal(stored.text, dict(stored), session.disk.root)
     return Accepted(stored.kind, as_intent(stored.intent_id, wish).id, wish, way, by)
 
 

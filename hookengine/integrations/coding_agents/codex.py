@@ -59,7 +59,7 @@ class Codex(CodingAgent):
     @classmethod
     def define(cls, name: str) -> Tool:
         tool = super().define(name)
-        tool.internals.objection = _left_reading if name == cls.shell else None
+        tool.internals.extra_check = _left_reading if name == cls.shell else None
         tool.internals.may_use_zsh = _may_use_zsh
         tool.internals.base = "cwd" if name == "apply_patch" else None
         return tool

@@ -67,7 +67,7 @@ class GeminiCli(CodingAgent):
         tool = super().define(name)
         tool.internals.searches = _grep if name == "grep_search" else None
         tool.internals.may_use_zsh = lambda: False
-        tool.internals.objection = _missing_file if name == "replace" else None
+        tool.internals.extra_check = _missing_file if name == "replace" else None
         return tool
 
     @classmethod

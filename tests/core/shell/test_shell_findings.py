@@ -9,9 +9,9 @@ from helpers import commit_all, write_files
 
 from hookengine import Policy
 from hookengine.core.command_patterns import command_pattern
-from hookengine.core.shell.allowing import names
+from hookengine.core.shell.allow_rules import names
 from hookengine.core.shell.analysis import analyze
-from hookengine.core.shell.barring import may_run
+from hookengine.core.shell.deny_rules import may_run
 from hookengine.workspace.disk import Workspace
 
 FILES = {

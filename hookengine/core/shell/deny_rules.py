@@ -1,6 +1,6 @@
 """Whether a command may run one that is barred. What is not known counts as yes.
 
-`find_barred` serves `commands.deny`, `commands.ask` and an intent's `!` entries. `may_run` is
+`find_denied` serves `commands.deny`, `commands.ask` and an intent's `!` entries. `may_run` is
 broader, and serves the commands that stand for a manual-only tool.
 """
 
@@ -35,14 +35,14 @@ _SURELY_WHOLE = 40
 _LAUNCHING = ("run", "exec", "-m", "npx", "--")
 
 
-class Barred(NamedTuple):
+class DeniedCommand(NamedTuple):
     entry: CommandPattern
     argv: Argv
     # False if it takes some unknown word to be just the right one.
     is_sure: bool
 
 
-def find_barred(entries: Sequence[CommandPattern], shell: Findings) -> Barred | None:
+def find_denied(entries: Sequence[CommandPattern], shell: Findings) -> DeniedCommand | None:
     """The first command that an entry bars. One that a `!` entry surely names is let off."""
     exceptions = [each.at_home(shell.home) for each in entries if each.excludes]
     barring = [each for each in entries if each.words and not each.excludes]
@@ -56,8 +56,8 @@ def find_barred(entries: Sequence[CommandPattern], shell: Findings) -> Barred | 
             if not forms or (is_whole and any(map(exempt, (argv, *forms)))):
                 continue
             if any(_is(words, each, guessing=False) for each in forms):
-                return Barred(entry, argv, True)
-            doubtful = doubtful or Barred(entry, argv, False)
+                return DeniedCommand(entry, argv, True)
+            doubtful = doubtful or DeniedCommand(entry, argv, False)
     return doubtful
 
 
@@ -75,10 +75,10 @@ def shortest_command(entry: CommandPattern) -> Findings:
     return shell
 
 
-def exclusion_of(entries: Sequence[CommandPattern], shell: Findings) -> Barred | None:
+def exclusion_of(entries: Sequence[CommandPattern], shell: Findings) -> DeniedCommand | None:
     """The first command that one of an intent's `!` entries bars."""
     excluded = [each._replace(excludes=False) for each in entries if each.excludes]
-    return find_barred(excluded, shell) if excluded else None
+    return find_denied(excluded, shell) if excluded else None
 
 
 def may_run(entry: CommandPattern, shell: Findings) -> bool:
