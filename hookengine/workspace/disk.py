@@ -107,9 +107,9 @@ class Workspace:
         if write.kind is Kind.FOLDER and real in space.folders:
             return None
         removes = write.kind is Kind.ENTRY
-        if problem := space.objection(name, removes=removes):
+        if problem := space.why_refused(name, removes=removes):
             return problem
-        if real != name and space.objection(real, removes=removes):
+        if real != name and space.why_refused(real, removes=removes):
             return "it is a link that leads out of scratch space"
         if real is None or not removes:
             return None
@@ -119,7 +119,7 @@ class Workspace:
             # A tree that is copied onto another writes through the links that are there.
             path = f"{real}/{inner}"
             is_doubtful = in_engine_folder(inner) or self.exists(path)
-            if is_doubtful and (problem := space.objection(self._resolve(path, True)[0])):
+            if is_doubtful and (problem := space.why_refused(self._resolve(path, True)[0])):
                 return f"{inner!r} in it cannot be written, because {problem}"
         return None
 
@@ -237,7 +237,7 @@ class Workspace:
         if inner is None:
             real = self._resolve(path, True)[0]
             is_below = real and any(is_within(real, each) for each in scratch_folders(scratch))
-            return bool(is_below) and self.scratch(scratch).objection(real) is None
+            return bool(is_below) and self.scratch(scratch).why_refused(real) is None
         return not (in_engine_folder(inner) or self.is_protected(inner))
 
     def from_root(self, pattern: str) -> list[str]:

@@ -29,7 +29,7 @@ class Scratch:
                 if any(is_within(each, folder) for folder in self.folders):
                     self.kept.setdefault(each, what)
 
-    def refusal_of_call(self, path: str | None, *, removes: bool = False) -> str | None:
+    def why_refused(self, path: str | None, *, removes: bool = False) -> str | None:
         """Why this may not be written. With `removes`, all that is in it goes too."""
         above = [each for each in self.folders if path and path.startswith(each + os.sep)]
         if path is None or not above:

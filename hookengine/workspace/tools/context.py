@@ -61,7 +61,7 @@ def confined(
     if landed is None:
         real = disk.real_path(path, follow=follow) if in_scratch and path[:1] != "~" else None
         has_moved = writing and call.cleared
-        if real is None or has_moved or disk.scratch(call.policy.scratch).objection(real):
+        if real is None or has_moved or disk.scratch(call.policy.scratch).why_refused(real):
             raise ToolError(f"{quoted(path)} is outside the workspace.")
         return Path(real)
     if writing and call.cleared is not None and landed not in call.cleared:

@@ -24,7 +24,7 @@ def scratch_mounts(scratch: Scratch, grant: Grant, *, writable: bool) -> list[st
         if os.path.exists(path)
         and not os.path.islink(path)
         and any(is_within(path, each) for each in folders)
-        and (path not in folders or scratch.objection(os.path.join(path, "x")))
+        and (path not in folders or scratch.why_refused(os.path.join(path, "x")))
     ]
     modes = dict.fromkeys(folders, writable) | dict.fromkeys(kept, False)
     for path in kept if writable else ():
