@@ -1,4 +1,4 @@
-"""The `hookengine` command."""
+"""The `hookengine` command starts here."""
 
 import io
 import sys

@@ -1,4 +1,4 @@
-"""Import a package's public names on first use.
+"""This module imports a package's public names on first use.
 
 pytest loads the plugin, and so these packages, in every run. A hook process is started for
 every tool call. Neither should pay for what it does not use.
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def lazy_names(
     package: str, homes: Mapping[str, str]
 ) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
-    """A module's `__getattr__` and `__dir__`. `homes` maps each module to the names it defines."""
+    """Return a module's `__getattr__` and `__dir__`. `homes` maps each module to its names."""
     modules = {name: module for module, names in homes.items() for name in names.split()}
 
     def load(name: str) -> object:

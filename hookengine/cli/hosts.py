@@ -13,8 +13,7 @@ from hookengine.core.tools.catalog import CODING_AGENTS
 from hookengine.integrations._adapter import as_question
 from hookengine.integrations.coding_agents import client
 from hookengine.integrations.coding_agents.conversation import Conversation, remember_policy
-from hookengine.integrations.coding_agents.known import AGENTS
-from hookengine.integrations.coding_agents.settings import install_hooks
+from hookengine.integrations.coding_agents.settings import AGENTS, install_hooks
 from hookengine.workspace.config_files import parse_intents
 from hookengine.workspace.layout import INTENTS
 from hookengine.workspace.worktrees import checkout_at, find_home

@@ -11,8 +11,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.engine.facade import HookEngine
 from hookengine.integrations.coding_agents.agent import CodingAgent
 from hookengine.integrations.coding_agents.conversation import open_host
-from hookengine.integrations.coding_agents.known import AGENTS
-from hookengine.integrations.coding_agents.settings import installed_events
+from hookengine.integrations.coding_agents.settings import AGENTS, installed_events
 from hookengine.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
 from hookengine.providers.base import Provider
 from hookengine.workspace.layout import find_root

@@ -1,4 +1,4 @@
-"""`hookengine test`: check the policy and the intents against a list of cases."""
+"""`hookengine test` checks the policy and the intents against a list of cases."""
 
 from __future__ import annotations
 
@@ -21,20 +21,22 @@ from hookengine.engine.facade import HookEngine
 from hookengine.workspace.layout import TESTS, find_root
 from hookengine.workspace.yaml_file import line_of, parse_yaml, read_bytes
 
-_OUTCOMES = ("allowed", "refused", *get_args(Code))
+_EXPECTATIONS = ("allowed", "refused", *get_args(Code))
 
 
-def _read_outcome(value: Any) -> str:
-    outcome = as_text(value).lower()
-    if outcome not in _OUTCOMES:
-        raise SettingError(f"expect cannot be {quoted(value)}", remedy=suggest(outcome, _OUTCOMES))
-    return outcome
+def _read_expectation(value: Any) -> str:
+    expected = as_text(value).lower()
+    if expected not in _EXPECTATIONS:
+        raise SettingError(
+            f"expect cannot be {quoted(value)}", remedy=suggest(expected, _EXPECTATIONS)
+        )
+    return expected
 
 
 class PolicyTest(Settings):
     """One call, and the decision that it should get."""
 
-    expect: Annotated[str, BeforeValidator(_read_outcome)]
+    expect: Annotated[str, BeforeValidator(_read_expectation)]
     name: Text = ""
     intent: Text = ""
     mode: Text = "code"
@@ -60,10 +62,10 @@ def test(file: Path | None, as_json: bool) -> None:
     path = file or find_root() / TESTS
     cases = _read_cases(path)
     policy = options.preview_engine().policy.model_copy(update={"enforce": True})
-    logging.disable(logging.WARNING)  # Each has been shown once by now.
+    logging.disable(logging.WARNING)  # Each warning has been shown once by now.
     try:
-        outcomes = [
-            _try(
+        mismatches = [
+            _mismatch(
                 options.preview_engine_for(case.tool or SHELL, policy=policy, mode=case.mode), case
             )
             for case, _ in cases
@@ -71,9 +73,9 @@ def test(file: Path | None, as_json: bool) -> None:
     finally:
         logging.disable(logging.NOTSET)
     failures = [
-        {"line": line, "case": _title(case), "expect": case.expect, **outcome}
-        for (case, line), outcome in zip(cases, outcomes, strict=True)
-        if outcome is not None
+        {"line": line, "case": _title(case), "expect": case.expect, **mismatch}
+        for (case, line), mismatch in zip(cases, mismatches, strict=True)
+        if mismatch is not None
     ]
     if as_json:
         print_json({"passed": len(cases) - len(failures), "failures": failures})
@@ -94,7 +96,7 @@ def test(file: Path | None, as_json: bool) -> None:
 
 
 def _read_cases(path: Path) -> list[tuple[PolicyTest, int]]:
-    """Each with its line."""
+    """Return each case in the file, with its line number."""
     example = "Write a list: `- {command: git push, expect: refused}`."
     if not path.exists():
         raise ConfigError(
@@ -115,8 +117,8 @@ def _read_cases(path: Path) -> list[tuple[PolicyTest, int]]:
         raise ConfigError(error.problem, file=path, line=line, remedy=error.remedy) from None
 
 
-def _try(engine: HookEngine, case: PolicyTest) -> dict[str, str] | None:
-    """What came of it, if that is not what was expected."""
+def _mismatch(engine: HookEngine, case: PolicyTest) -> dict[str, str] | None:
+    """Return the decision that the case got, or None if it is the expected one."""
     try:
         if case.intent:
             engine.select_active_intent(case.intent)

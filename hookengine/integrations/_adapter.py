@@ -1,4 +1,4 @@
-"""What the framework adapters share: settings, and one engine for each run."""
+"""The framework adapters share this code, which holds their settings and starts each run."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from hookengine.engine.output import TextOf
 from hookengine.hosting import as_text, engine_tools
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone
 
-# Each tool that the engine may add: its name, description and schema.
+# These are the name, description and schema of each tool that the engine may add.
 OWN_TOOLS = [
     (each.name, each.description, {**(each.parameters or {}), "additionalProperties": False})
     for each in engine_tools()
@@ -31,13 +31,14 @@ Saved = Mapping[str, Any]
 IntentIds = Iterable[str] | Callable[[Any], Iterable[str]] | None
 # The keys of a snapshot that follow from each setting.
 _OF = {"mode": ["mode"], "workflow": ["workflow", "phase", "succeeded"]}
-_OF_TEXT = ("text", "input_text")
+_TEXT_PARTS = ("text", "input_text")
 _CHANGED = "The host changed this call after it had passed, so it is checked again."
 _calling: ContextVar[Run] = ContextVar("hookengine_calling_run")
 
 
 @contextmanager
 def extra(name: str) -> Iterator[None]:
+    """Turn a failed import into an error that names the extra to install."""
     try:
         yield
     except ImportError as error:
@@ -47,11 +48,11 @@ def extra(name: str) -> Iterator[None]:
 
 
 class MissingExtra(ConfigError, ImportError):
-    pass
+    """An adapter was imported without the framework that it needs."""
 
 
 def need_members(package: str, owner: object, *names: str) -> None:
-    """For members that a framework has not promised to keep."""
+    """Raise if a framework lacks a member that the gate uses and it has not promised to keep."""
     fields = getattr(owner, "__dataclass_fields__", ())
     for name in (each for each in names if not hasattr(owner, each) and each not in fields):
         raise ConfigError(
@@ -61,12 +62,12 @@ def need_members(package: str, owner: object, *names: str) -> None:
 
 
 def is_engines_own(engine: HookEngine, name: str) -> bool:
-    """The engine has added this tool, and answers its calls."""
+    """Tell whether the engine has added this tool, and so answers its calls."""
     return name in engine.tools.entries and name not in engine.tools.host_names
 
 
 def describe(request: ApprovalRequest) -> dict[str, Any]:
-    """An approval request as JSON data, for a framework to show."""
+    """Return an approval request as JSON data, for a framework to show."""
     about: dict[str, Any] = {"id": request.id, "kind": request.kind, "text": as_question(request)}
     if request.intent is not None:
         about["intent"] = request.intent.model_dump(mode="json", exclude_defaults=True)
@@ -76,31 +77,33 @@ def describe(request: ApprovalRequest) -> dict[str, Any]:
 
 
 def as_question(request: ApprovalRequest) -> str:
-    """The same in words, for a host that shows the user plain text."""
+    """Return an approval request in words, for a host that shows the user plain text."""
     rows = in_words(request)
     if request.call is not None:
         arguments = request.call.arguments.items()
         rows = [(name, json.dumps(value, default=jsonable)) for name, value in arguments]
-        rows += [("why", request.reason)] * bool(request.reason)
+        if request.reason:
+            rows.append(("why", request.reason))
     return "\n".join(
         [f"hookengine: {headline(request)}", *(one_line(f"{k}: {v}") for k, v in rows)]
     )
 
 
-class Outcome(NamedTuple):
-    """What the model is to read of a tool's output."""
+class RecordedOutput(NamedTuple):
+    """This is a tool's output as the model is to read it, after the engine has recorded it."""
 
     text: str
-    # What follows the output, which is usually nothing. None if a plugin has replaced the output.
+    # The text that was appended to the output, usually "". It is None if a plugin has replaced the
+    # output.
     added: str | None
 
     @classmethod
-    def of(cls, given: str, text: str) -> Outcome:
+    def of(cls, given: str, text: str) -> RecordedOutput:
         return cls(text, text[len(given) :] if text.startswith(given) else None)
 
 
 class Adapter:
-    """Settings from which each run gets an engine of its own."""
+    """An adapter holds the settings from which each run gets an engine of its own."""
 
     def __init__(
         self,
@@ -128,7 +131,10 @@ class Adapter:
         *,
         resumes: bool = True,
     ) -> Run:
-        """Go on from `saved`, if there is such. Call `begin_request` next for a user's turn."""
+        """Start a run, from the `saved` state if given.
+
+        For a user's turn, call `begin_request` next.
+        """
         run = self._new_run(tools, self._settings(context))
         if saved is not None:
             run.restore(saved, resumes=resumes)
@@ -170,7 +176,7 @@ class Adapter:
         settings: dict[str, Any] = dict(self._given)
         for name in ("intents", "intent_ids", "context"):
             if _takes_a_context(settings.get(name)):
-                settings[name] = _called(name, settings[name], context)
+                settings[name] = _call_setting(name, settings[name], context)
         if settings["intent_ids"] is not None:
             settings["intent_ids"] = listed(settings["intent_ids"])
         return settings
@@ -191,12 +197,15 @@ class Adapter:
 
 
 class Run:
+    """A run holds the engine and the system prompt of one run of a framework's agent."""
+
     def __init__(
         self, engine: HookEngine, adapter: Adapter, settings: dict[str, Any], tools: str
     ) -> None:
         self.engine, self.adapter, self.settings = engine, adapter, settings
         self.host = InnerHost(engine)
-        # For the system prompt. It is fixed for the turn, because some models reject a change.
+        # This goes into the system prompt. It is fixed for the turn, because some models reject a
+        # change.
         self.prompt = ""
         self._intent_ids: list[str] | None = settings["intent_ids"]
         self._tools = tools
@@ -212,7 +221,7 @@ class Run:
         self._phase = self.engine.current_phase
 
     def work_for(self, caller: Run) -> None:
-        """This agent runs inside one of the caller's calls, so the caller's limits hold here."""
+        """Apply the caller's limits to this agent, which runs inside one of the caller's calls."""
         self.host.share_budgets(caller.engine)
         known = {each.id for each in self.engine.intents}
         if known.isdisjoint(each.id for each in caller.engine.intents):
@@ -226,7 +235,10 @@ class Run:
         return {"snapshot": self.engine.snapshot(), "prompt": self.prompt, "set_up": self._set_up}
 
     def restore(self, saved: Saved, *, resumes: bool) -> None:
-        """Unless it resumes, what an agent with another mode or workflow saved takes this one's."""
+        """Load the saved state.
+
+        Unless the run resumes, this agent's mode and workflow replace saved ones that differ.
+        """
         snapshot, theirs = saved.get("snapshot", {}), saved.get("set_up", self._set_up)
         if not resumes and theirs != self._set_up:
             own = self.engine.snapshot()
@@ -239,45 +251,47 @@ class Run:
         self._set_up = theirs if resumes else self._set_up
 
     def use_tools(self, tools: Sequence[Toolset]) -> None:
-        """A framework's tools may differ from step to step."""
+        """Give the engine this step's tools, since a framework may change them between steps."""
         if (signature := _signature(tools)) != self._tools:
             self.host.set_tools(tools)
             self._tools = signature
 
     def to_send(self) -> frozenset[str]:
-        """The names for the outgoing request."""
+        """Return the names of the tools to put in the outgoing request."""
         return self.host.names_to_send(stable=self.adapter.stable)
 
     def own_result(self, call: ToolCall, decision: Decision) -> str | None:
-        """The text for a call that the framework must not run: a refusal, or the engine's own."""
+        """Return the engine's refusal or own reply, or None if the framework is to run the call."""
         if decision and not is_engines_own(self.engine, call.name):
             return None
         return self.record(call, decision.reply or decision.message, is_error=not decision).text
 
-    def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
+    def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> RecordedOutput:
         given = as_text(output)
-        return self._outcome(
+        return self._recorded_output(
             given, self.engine.record(call, TextOf(given, output), is_error=is_error).content
         )
 
-    async def arecord(self, call: ToolCall, output: object, *, is_error: bool = False) -> Outcome:
+    async def arecord(
+        self, call: ToolCall, output: object, *, is_error: bool = False
+    ) -> RecordedOutput:
         given = as_text(output)
         result = await self.host.record(call, TextOf(given, output), is_error=is_error)
-        return self._outcome(given, result.content)
+        return self._recorded_output(given, result.content)
 
     def withdraw(self, call: ToolCall) -> None:
-        """An authorized call will not run, because a hook has made another of it."""
+        """Close an authorized call that will not run, because a hook has changed it."""
         self.engine.record(call, _CHANGED, is_error=True)
 
-    def _outcome(self, given: str, text: str) -> Outcome:
+    def _recorded_output(self, given: str, text: str) -> RecordedOutput:
         if self.engine.current_phase != self._phase:
             self._phase = self.engine.current_phase
             text += f"\n\n{self.engine.status()}"
-        return Outcome.of(given, text)
+        return RecordedOutput.of(given, text)
 
     @contextmanager
     def calling(self) -> Iterator[None]:
-        """Around a tool, so that an agent which it starts finds this run."""
+        """Mark this run as the caller while a tool runs, so that an agent it starts finds it."""
         token = _calling.set(self)
         try:
             with self.host.in_a_tool():
@@ -287,7 +301,7 @@ class Run:
 
     @asynccontextmanager
     async def arunning(self, call: ToolCall) -> AsyncIterator[None]:
-        """Like `calling`, and an exception is recorded as the call's result."""
+        """Do what `calling` does, and record an exception as the call's result."""
         try:
             with self.calling():
                 yield
@@ -297,17 +311,17 @@ class Run:
 
 
 def words_of(content: object) -> str:
-    """The text in a user's message, which may be a list of parts."""
+    """Return the text in a user's message, which may be a list of parts."""
     parts = content if isinstance(content, list | tuple) else [content]
     texts = (
-        each.get("text") if isinstance(each, dict) and each.get("type") in _OF_TEXT else each
+        each.get("text") if isinstance(each, dict) and each.get("type") in _TEXT_PARTS else each
         for each in parts
     )
     return "\n".join(each for each in texts if isinstance(each, str))
 
 
 def calling_run() -> Run | None:
-    """The run of the agent whose tool is running this code, if there is one."""
+    """Return the run of the agent whose tool is running this code, if there is one."""
     return _calling.get(None)
 
 
@@ -321,7 +335,7 @@ def _takes_a_context(value: Any) -> bool:
     return True
 
 
-def _called(name: str, function: Callable[[Any], Any], context: object) -> Any:
+def _call_setting(name: str, function: Callable[[Any], Any], context: object) -> Any:
     if inspect.iscoroutinefunction(function):
         raise ConfigError(f"{name}= cannot be an async function")
     value = function(context)

@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK's tools: as the gate sees them, and with the gate around them."""
+"""This module describes the OpenAI Agents SDK's tools to the gate, and wraps them in it."""
 
 from __future__ import annotations
 
@@ -18,18 +18,20 @@ from hookengine.hosting import hosted_tool, server_tool
 from hookengine.integrations._adapter import Run, need_members
 
 _MAY_RUN = ("ok", "approval_required")
-# An attribute of a call's context. The SDK has made a failure into text before the gate sees it.
+# This attribute of a call's context marks a failure, which the SDK has turned into text before the
+# gate sees it.
 _FAILED = "_hookengine_failed"
-# An attribute of a run's context: the tools have been fetched, and the model is yet to be asked.
+# This attribute of a run's context is true after the tools are fetched and before the model is
+# asked.
 MID_STEP = "_hookengine_mid_step"
 
 
 class _Rewritten(str):
-    """Text in place of a tool's output, so that its output schema does not apply."""
+    """This text replaces a tool's output, so the tool's output schema does not apply to it."""
 
 
 class _GateText(_Rewritten):
-    """A refusal or the engine's own reply, which is never a run's final output."""
+    """This text is a refusal or the engine's own reply, and is never a run's final output."""
 
 
 @cache
@@ -42,7 +44,8 @@ def check_sdk() -> None:
 
 
 def checked(tool: FunctionTool, run: Run) -> FunctionTool:
-    name, inner = name_of(tool), _noticing_failure(tool)
+    """Return a copy of the tool whose calls are authorized and recorded."""
+    name, inner = name_of(tool), _marking_failures(tool)
 
     async def needs_approval(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
         call = ToolCall(name, arguments, call_id)
@@ -72,12 +75,12 @@ def checked(tool: FunctionTool, run: Run) -> FunctionTool:
     outer = copy.copy(tool)
     outer.on_invoke_tool, outer.needs_approval = invoke, needs_approval
     if tool.output_json_schema is not None:
-        outer.tool_output_guardrails = [*(tool.tool_output_guardrails or ()), _past_the_schema]
+        outer.tool_output_guardrails = [*(tool.tool_output_guardrails or ()), _skip_output_schema]
     return outer
 
 
 def _has_changed(run: Run, call: ToolCall, request: ApprovalRequest, context: Any) -> bool:
-    """The SDK approves an id, and after that a guardrail or a hook can edit the call."""
+    """Tell whether a guardrail or a hook has edited the call since the SDK approved its id."""
     others = (each.call for each in run.engine.pending_approvals if each.id != request.id)
     asked_otherwise = any(each and each.id == call.id for each in others)
     first = ToolCall(call.name, context.tool_arguments, call.id)
@@ -85,14 +88,17 @@ def _has_changed(run: Run, call: ToolCall, request: ApprovalRequest, context: An
 
 
 @agents.tool_output_guardrail
-def _past_the_schema(data: Any) -> ToolGuardrailFunctionOutput:
+def _skip_output_schema(data: Any) -> ToolGuardrailFunctionOutput:
     if isinstance(data.output, _Rewritten):
         return ToolGuardrailFunctionOutput.reject_content(data.output)
     return ToolGuardrailFunctionOutput.allow()
 
 
-def _noticing_failure(tool: FunctionTool) -> FunctionTool:
-    """A copy gets an invoker of its own, so the agent's own tool is left as it is."""
+def _marking_failures(tool: FunctionTool) -> FunctionTool:
+    """Return a copy of the tool that marks its failures.
+
+    The copy gets an invoker of its own, so the agent's tool is left as it is.
+    """
     copied = copy.copy(tool)
     invoker: Any = copied.on_invoke_tool
     report = getattr(invoker, "_on_handled_error", None)
@@ -106,7 +112,9 @@ def _noticing_failure(tool: FunctionTool) -> FunctionTool:
     return copied
 
 
-class _ErrorNotice:
+class _FailureMarker:
+    """This data extractor marks a failed MCP result, then calls the server's own extractor."""
+
     def __init__(self, own: Any) -> None:
         self._own = own
 
@@ -116,15 +124,15 @@ class _ErrorNotice:
         return self._own and self._own(result)
 
 
-def notice_errors(server: Any) -> None:
-    """Only a server's data extractor is told of an MCP result's `isError`."""
+def mark_failures(server: Any) -> None:
+    """Have the server mark its failed results. Only its data extractor is told of `isError`."""
     own = getattr(server, "custom_data_extractor", None)
-    if not isinstance(own, _ErrorNotice):
-        server.custom_data_extractor = _ErrorNotice(own)
+    if not isinstance(own, _FailureMarker):
+        server.custom_data_extractor = _FailureMarker(own)
 
 
 class StopRule:
-    """An agent's `tool_use_behavior`, for the results of its own tools alone."""
+    """This applies an agent's `tool_use_behavior` only to the results of its own tools."""
 
     def __init__(self, own: Any) -> None:
         self._own = own
@@ -170,7 +178,10 @@ def toolsets(tools: Sequence[agents.Tool]) -> list[Toolset]:
 
 
 def _as_accepted(schema: dict[str, Any]) -> dict[str, Any]:
-    """A strict schema calls every argument required, and drops a default of None."""
+    """Return the schema with the arguments that have a default made optional again.
+
+    A strict schema calls every argument required, and drops a default of None.
+    """
 
     def has_default(name: str) -> bool:
         about = schema.get("properties", {}).get(name)

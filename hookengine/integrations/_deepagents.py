@@ -1,4 +1,4 @@
-"""The tools of `deepagents`: what each does, and where its virtual paths lead."""
+"""This module says what each tool of `deepagents` does, and where its virtual paths lead."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def with_middleware(specs: Iterable[Mapping[str, Any]], middleware: object) -> l
 
     named = {each["name"]: each for each in (GENERAL_PURPOSE_SUBAGENT, *specs)}
     return [
-        # One that is compiled or remote was built elsewhere, with or without a gate.
+        # A compiled or remote sub-agent was built elsewhere, with or without a gate.
         each
         if "runnable" in each or "graph_id" in each
         else {**each, "middleware": [*each.get("middleware", ()), middleware]}
@@ -38,21 +38,21 @@ def with_middleware(specs: Iterable[Mapping[str, Any]], middleware: object) -> l
 
 
 def known_tool(tool: Any, name: str, description: str, schema: Any) -> Tool | None:
-    """Such a tool is known by the module that made it, not by its name."""
-    home = _home(tool)
-    if home == _FILES and name in _FILE_TOOLS:
-        _backend(tool)  # So that a missing one is reported before any call.
+    """Describe a tool of deepagents, which is recognised by its module and not by its name."""
+    module = _module_of(tool)
+    if module == _FILES and name in _FILE_TOOLS:
+        _backend(tool)  # This reports a missing backend before any call.
         known = Tool(name, description, schema, **_FILE_TOOLS[name])
         known.internals.searches = _as_rg if name == "grep" else None
         return known
-    if home == _SUBAGENTS:
+    if module == _SUBAGENTS:
         return _task_tool(tool, name, description, schema)
-    return Tool(name, description, schema, classification="SAFE") if home == _TODOS else None
+    return Tool(name, description, schema, classification="SAFE") if module == _TODOS else None
 
 
 def with_real_paths(tool: Any, arguments: Any, workspace: str) -> Any:
-    """The arguments as the gate must see them. The tool still gets the model's."""
-    if _home(tool) != _FILES or not isinstance(arguments, dict):
+    """Return the arguments with real paths, for the gate. The tool still gets the model's."""
+    if _module_of(tool) != _FILES or not isinstance(arguments, dict):
         return arguments
     backend, real = _backend(tool), dict(arguments)
     if tool.name == "grep" and not real.get("path"):
@@ -85,7 +85,7 @@ def _real_path(backend: Any, path: str, workspace: str) -> str:
 
 
 def _task_tool(tool: Any, name: str, description: str, schema: Any) -> Tool:
-    """It may start only the sub-agents that have a gate."""
+    """Describe the tool that starts sub-agents, limited to those that have a gate."""
     graphs = _closed_over(tool, "subagent_graphs")
     gated = [key for key, each in graphs.items() if "hookengine" in getattr(each, "channels", ())]
     if ungated := [key for key in graphs if key not in gated]:
@@ -104,7 +104,7 @@ def _as_rg(arguments: Mapping[str, Any]) -> str:
     return shlex.join(["rg", "--hidden", "--no-ignore", *only, "x", str(arguments.get("path"))])
 
 
-def _home(tool: Any) -> str | None:
+def _module_of(tool: Any) -> str | None:
     return getattr(getattr(tool, "func", None), "__module__", None)
 
 
@@ -113,7 +113,10 @@ def _backend(tool: Any) -> Any:
 
 
 def _closed_over(tool: Any, name: str) -> Any:
-    """deepagents has no public way from a tool to its backend or its sub-agents."""
+    """Return a variable from the closure of the tool's function.
+
+    deepagents has no public way from a tool to its backend or its sub-agents.
+    """
     found = inspect.getclosurevars(tool.func).nonlocals.get(name)
     if found is None or (name == "self" and not hasattr(found, "backend")):
         raise ConfigError(

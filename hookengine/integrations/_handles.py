@@ -1,4 +1,4 @@
-"""Intent handles: cross-call state for a protocol that has no conversations."""
+"""Intent handles keep state between calls, for a protocol that has no conversations."""
 
 from __future__ import annotations
 
@@ -21,11 +21,17 @@ class Handles:
         self._last_call = ToolCall("")
 
     def read_files(self) -> None:
-        """Between calls. It counts as the last one again, so that a rejection still stands."""
+        """Reload the configuration between calls.
+
+        This counts as the last call again, so that the user's rejection of it still holds.
+        """
         Host(self.locked).begin_call(self._last_call)
 
     def engine_for(self, call: ToolCall, handle: object) -> HookEngine:
-        """Without a live handle that is the locked engine. Each call reads the files again."""
+        """Return the handle's engine, or the locked one if the handle is not live.
+
+        Each call reloads the configuration.
+        """
         if self._selects(call):
             engine = Host(self.locked).sibling()
         else:
@@ -37,7 +43,7 @@ class Handles:
         return engine
 
     def issue(self, engine: HookEngine, call: ToolCall, decision: Decision) -> str | None:
-        """A new handle, if this decision was a handshake that succeeded."""
+        """Return a new handle if this call has selected an intent, and otherwise None."""
         if not decision or not self._selects(call) or engine.active_intent is None:
             return None
         handle = secrets.token_hex(16)

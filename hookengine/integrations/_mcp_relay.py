@@ -1,4 +1,7 @@
-"""What the proxy passes on unjudged, between a client and a server of either revision."""
+"""The relay passes on the MCP messages that the gate does not judge.
+
+The client and the server may each speak either revision of the protocol.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,9 @@ import anyio
 from mcp import Client, types
 
 # These describe one connection, and the SDK sets them for the next.
-_OF_THE_PROTOCOL = ("io.modelcontextprotocol/", "progressToken", "progress_token")
+_CONNECTION_KEYS = ("io.modelcontextprotocol/", "progressToken", "progress_token")
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
-# A client need never come back with its answer.
+# A client may never come back with its answer, so the waiting requests are limited.
 _MOST_WAITING = 100
 _CANNOT_ASK = types.ErrorData(code=types.INVALID_REQUEST, message="Elicitation not supported")
 
@@ -34,11 +37,11 @@ def can_ask(ctx: Any) -> bool:
 
 def meta_of(ctx: Any) -> Any:
     meta = (ctx.meta or {}).items()
-    return {key: value for key, value in meta if not key.startswith(_OF_THE_PROTOCOL)} or None
+    return {key: value for key, value in meta if not key.startswith(_CONNECTION_KEYS)} or None
 
 
 class Input:
-    """Standard input, with a look at its first message.
+    """This reads standard input, and looks at its first message ahead of the SDK.
 
     The server must be told what the client can do, and is started before the client is answered.
     """
@@ -46,7 +49,8 @@ class Input:
     def __init__(self) -> None:
         self._lines = io.TextIOWrapper(os.fdopen(os.dup(0), "rb"), "utf-8", errors="replace")
         self._first = "" if sys.stdin.isatty() else self._lines.readline()
-        # So that nothing which a plugin starts reads the client's messages.
+        # Close off standard input, so that no program that a plugin starts reads the client's
+        # messages.
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
 
@@ -67,7 +71,10 @@ class Input:
 
 
 class Exchange:
-    """One request to the server. Under the newer revision it may span several of the client's."""
+    """An exchange is one request to the server.
+
+    Under the newer revision it may span several of the client's requests.
+    """
 
     task: asyncio.Future[Any]
 
@@ -84,13 +91,16 @@ _exchange: ContextVar[Exchange] = ContextVar("hookengine_exchange")
 
 
 class Relay:
+    """The relay forwards requests to the server, and the server's questions to the client."""
+
     def __init__(self) -> None:
         self._open: list[Exchange] = []
-        # The client's latest request, whose session serves for what belongs to none.
+        # This is the client's latest request. Its session sends the messages that belong to no
+        # request.
         self.latest: Any = None
 
     def handlers(self, upstream: Client) -> dict[str, Any]:
-        """For the proxy's `Server`: all but the tools."""
+        """Return the handlers for the proxy's `Server`, except those for tools."""
         offers, handlers = upstream.server_capabilities, {}
 
         def listing(method: Callable[..., Awaitable[Any]]) -> Any:
@@ -98,7 +108,7 @@ class Relay:
 
         def asking(send: Callable[[Any, Any], Awaitable[Any]]) -> Any:
             return lambda ctx, params: (
-                self.resume(ctx, params) or self.carry(ctx, lambda _: send(params, meta_of(ctx)))
+                self.resume(ctx, params) or self.forward(ctx, lambda _: send(params, meta_of(ctx)))
             )
 
         if offers.resources is not None:
@@ -119,8 +129,8 @@ class Relay:
             )
         return handlers
 
-    async def carry(self, ctx: Any, work: Callable[[Exchange], Awaitable[Any]]) -> Any:
-        """The result of `work`, or one that puts the server's questions to the client."""
+    async def forward(self, ctx: Any, work: Callable[[Exchange], Awaitable[Any]]) -> Any:
+        """Run `work`. Return its result, or one that puts the server's questions to the client."""
         exchange = Exchange(ctx)
 
         async def run() -> Any:
@@ -134,7 +144,7 @@ class Relay:
         return await self._wait(exchange)
 
     def resume(self, ctx: Any, params: Any) -> Awaitable[Any] | None:
-        """None, unless this request brings the answers that an exchange waits for."""
+        """Continue the exchange whose questions this request answers, or return None."""
         self.latest, answers = ctx, params.input_responses or {}
         exchange = next((each for each in self._open if each.questions.keys() & answers), None)
         if exchange is None:
@@ -146,7 +156,10 @@ class Relay:
         return self._wait(exchange)
 
     async def elicit(self, context: Any, params: Any) -> Any:
-        """The server asks the user. Under the older revision it does not say for which request."""
+        """Pass the server's question on to the user.
+
+        Under the older revision the server does not say which request it belongs to.
+        """
         running = (each for each in reversed(self._open) if not each.questions)
         exchange = _exchange.get(None) or next(running, None) or next(iter(self._open), None)
         ctx = exchange.ctx if exchange else self.latest

@@ -1,4 +1,7 @@
-"""A call in pydantic-ai as its tool will get it, after other capabilities have changed it."""
+"""This module works out the arguments that a pydantic-ai tool will really get.
+
+Other capabilities may have changed them since the model sent the call.
+"""
 
 from __future__ import annotations
 
@@ -19,13 +22,17 @@ Context = ai.RunContext[Any]
 
 
 class _Validation(NamedTuple):
+    """This holds a call's arguments before and after validation."""
+
     given: Mapping[str, Any]
-    # What validation made of that, with the defaults. None until it has succeeded.
-    made: Mapping[str, Any] | None = None
+    # These are the validated arguments, with defaults. It is None until validation has succeeded.
+    validated: Mapping[str, Any] | None = None
 
 
 class WatchesValidation(AbstractCapability[Any]):
-    """Tells what others have changed from what validation has, such as a default filled in.
+    """This capability tells other capabilities' changes to a call from those of validation.
+
+    Validation may fill in a default, for example.
 
     It must be the innermost capability, whose hooks are the nearest to the validation.
     """
@@ -41,7 +48,7 @@ class WatchesValidation(AbstractCapability[Any]):
     async def after_tool_validate(
         self, ctx: Context, *, call: ToolCallPart, tool_def: ai.ToolDefinition, args: Any
     ) -> Any:
-        self._note_made(call, _by_name(args, tool_def))
+        self._note_validated(call, _by_name(args, tool_def))
         return args
 
     async def on_tool_validate_error(
@@ -61,7 +68,7 @@ class WatchesValidation(AbstractCapability[Any]):
         self, ctx: Context, *, output_context: OutputContext, output: Any
     ) -> Any:
         if output_context.has_function and output_context.tool_call:
-            self._note_made(output_context.tool_call, _output_by_name(output, output_context))
+            self._note_validated(output_context.tool_call, _output_by_name(output, output_context))
         return output
 
     async def on_output_validate_error(
@@ -83,17 +90,21 @@ class WatchesValidation(AbstractCapability[Any]):
         return ToolCall(output_name(about), data if isinstance(data, dict) else {"text": data})
 
     def _with_changes(self, call: ToolCallPart, final: Mapping[str, Any]) -> ToolCall:
-        given, made = self._validations.get(_key(call), _Validation({}))
-        if (sent := as_sent(call)).problem and made is None:
+        given, validated = self._validations.get(_key(call), _Validation({}))
+        if (sent := as_sent(call)).problem and validated is None:
             return sent
-        if made is None:
-            given, made = {}, {}
+        if validated is None:
+            given, validated = {}, {}
         arguments = {
-            name: each for name, each in given.items() if name in final or name not in made
+            name: each for name, each in given.items() if name in final or name not in validated
         }
         for name, value in final.items():
             is_data = isinstance(value, str | int | float | list | dict | os.PathLike)
-            if name not in made or canonical(value) != made[name] or (name in given and is_data):
+            if (
+                name not in validated
+                or canonical(value) != validated[name]
+                or (name in given and is_data)
+            ):
                 arguments[name] = plain(value)
         return ToolCall(call.tool_name, arguments, call.tool_call_id)
 
@@ -103,9 +114,9 @@ class WatchesValidation(AbstractCapability[Any]):
         if read.problem is None:
             self._validations[_key(call)] = _Validation(read.arguments)
 
-    def _note_made(self, call: ToolCallPart, made: Mapping[str, Any]) -> None:
+    def _note_validated(self, call: ToolCallPart, validated: Mapping[str, Any]) -> None:
         if (begun := self._validations.get(_key(call))) is not None:
-            self._validations[_key(call)] = begun._replace(made=canonical(made))
+            self._validations[_key(call)] = begun._replace(validated=canonical(validated))
 
 
 def as_sent(call: ToolCallPart) -> ToolCall:
@@ -121,7 +132,10 @@ def _key(call: ToolCallPart) -> tuple[str, str]:
 
 
 def _by_name(args: Mapping[str, Any], tool_def: ai.ToolDefinition) -> Mapping[str, Any]:
-    """If a function's one parameter is a model, its fields are the tool's arguments."""
+    """Return the arguments by name.
+
+    If a function's one parameter is a model, its fields are the tool's arguments.
+    """
     declared = tool_def.parameters_json_schema.get("properties")
     if len(args) != 1 or not declared or next(iter(args)) in declared:
         return args
@@ -129,7 +143,10 @@ def _by_name(args: Mapping[str, Any], tool_def: ai.ToolDefinition) -> Mapping[st
 
 
 def _output_by_name(output: object, about: OutputContext) -> Mapping[str, Any]:
-    """Hooks are given the value alone, if the function has one parameter."""
+    """Return an output function's arguments by name.
+
+    Hooks are given the bare value if the function has one parameter.
+    """
     schema = about.tool_def.parameters_json_schema if about.tool_def else {}
     names, fields = list(schema.get("properties", ())), _fields(output)
     if len(names) == 1 and (fields is None or names[0] not in fields):
@@ -138,7 +155,7 @@ def _output_by_name(output: object, about: OutputContext) -> Mapping[str, Any]:
 
 
 def _fields(value: object) -> Mapping[str, Any] | None:
-    """Each under the one name that the model is told."""
+    """Return the value's fields, each under the one name that the model is told."""
     fields, declared = fields_of(value), getattr(type(value), "model_fields", {})
     aliases = {name: each.validation_alias for name, each in declared.items()}
     unused = {name for name, alias in aliases.items() if isinstance(alias, str) and alias != name}

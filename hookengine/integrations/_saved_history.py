@@ -1,6 +1,7 @@
-"""A run's state as notes in a message history, which must not grow with the square of its reads.
+"""This module stores a run's state as notes in a message history.
 
-Each note is a whole snapshot but for the files seen, of which it has only the changes.
+Each note is a whole snapshot, except that it lists only the changes to the files seen. Otherwise
+the history would grow with the square of the reads.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""LangChain: `create_agent(..., middleware=[HookEngineMiddleware()])`. List it last."""
+"""This middleware gates a LangChain agent.
+
+Use it as `create_agent(..., middleware=[HookEngineMiddleware()])`, and list it last.
+"""
 
 from __future__ import annotations
 
@@ -44,38 +47,45 @@ __all__ = ["HookEngineMiddleware"]
 _MOST_LIVE = 10_000
 
 Saved = dict[str, Any]
-Outcome = ToolMessage | Command[Any]
-# A tool may also return a list of outcomes, which LangChain's own types leave out.
-Outcomes = Any
+ToolReply = ToolMessage | Command[Any]
+# A tool may also return a list of replies, which LangChain's own types leave out.
+ToolReplies = Any
 
 
 def _latest(old: Saved, new: Saved) -> Saved:
-    """Parallel calls each report the engine that they share. The last change wins."""
+    """Keep the newer of two saved states. Parallel calls each report the engine that they share."""
     same_step = old and old["step"] == new["step"]
     return old if same_step and old["snapshot"]["revision"] > new["snapshot"]["revision"] else new
 
 
 class _EnginesTool(StructuredTool):
-    """Its type tells it from an agent's own tool of the same name."""
+    """This type tells a tool of the engine from an agent's own tool of the same name."""
 
 
 class _Refused(Exception):
-    """Stops a tool as it starts."""
+    """The last check raises this to stop a tool as it starts."""
 
 
 class _LastCheck(BaseCallbackHandler):
-    """A middleware after the gate can change a call, or its tool. A callback sees what starts."""
+    """This callback checks a call again as its tool starts.
+
+    A middleware after the gate can change the call or its tool, but a callback sees what really
+    starts.
+    """
 
     raise_error = True
 
     def __init__(self, run: Run, request: ToolCallRequest, call: ToolCall) -> None:
         self._run, self._request, self._has_started = run, request, False
-        # What has been authorized and waits for its result, or else the refusal.
+        # This is the authorized call that waits for its result, or else the refusal.
         self.state: ToolCall | ToolMessage = call
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """The tool node runs the tool with this very dict, and has one for each call."""
+        """Add this callback to the call's config while the tool runs.
+
+        The tool node runs the tool with this very dict, and has one for each call.
+        """
         config = self._request.runtime.config
         own = config.get("callbacks")
         is_a_manager = isinstance(own, BaseCallbackManager)
@@ -109,13 +119,13 @@ class _LastCheck(BaseCallbackHandler):
         if isinstance(self.state, ToolMessage):
             raise _Refused(self.state.content)
 
-    def record(self, outcome: Outcomes) -> Outcomes:
+    def record(self, reply: ToolReplies) -> ToolReplies:
         if isinstance(self.state, ToolMessage):
             return self.state
-        message = _answer_in(outcome, self.state)
+        message = _answer_in(reply, self.state)
         failed = message.status == "error"
         _amend(message, *self._run.record(self.state, message.content, is_error=failed))
-        return outcome
+        return reply
 
     def record_failure(self, error: BaseException) -> None:
         if isinstance(self.state, ToolCall):
@@ -123,6 +133,8 @@ class _LastCheck(BaseCallbackHandler):
 
 
 class GateState(AgentState[Any]):
+    """The gate keeps these private keys in the graph's state."""
+
     hookengine: NotRequired[Annotated[Saved, PrivateStateAttr, _latest]]
     hookengine_new_turn: NotRequired[Annotated[bool, PrivateStateAttr]]
     hookengine_questions: NotRequired[Annotated[list[dict[str, Any]], PrivateStateAttr]]
@@ -130,7 +142,7 @@ class GateState(AgentState[Any]):
 
 
 class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
-    """Gates all of an agent's tools. Further keywords go to the engine.
+    """This middleware gates all of an agent's tools. Further keywords go to the engine.
 
     An approval interrupts the graph. Resume with `Command(resume=True)`, False, or why not.
     """
@@ -146,7 +158,7 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         **engine: Unpack[AdapterOptions],
     ) -> None:
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
-        # By the model step that they last took, so that parallel calls find one engine.
+        # Runs are kept by their latest model step, so that parallel calls find one engine.
         self._live: dict[str, Run] = {}
         self._lock = threading.Lock()
         # Their functions are never reached: the engine answers in `wrap_tool_call`.
@@ -156,7 +168,10 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         ]
 
     def subagents(self, *specs: Mapping[str, Any]) -> list[Any]:
-        """For `create_deep_agent(subagents=)`: these and the default sub-agent, with this gate."""
+        """Return these sub-agents and the default one, each with this gate.
+
+        Pass the result to `create_deep_agent(subagents=)`.
+        """
         return _deepagents.with_middleware(specs, self)
 
     def before_agent(self, state: GateState, runtime: Any) -> dict[str, Any]:
@@ -187,37 +202,37 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
         return {"hookengine_answers": answers}
 
     def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Outcome]
-    ) -> Outcomes:
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolReply]
+    ) -> ToolReplies:
         run, call = self._before_tool(request)
-        outcome: Outcomes = _own_message(run, request, call, run.engine.authorize(call))
-        if outcome is None:
+        reply: ToolReplies = _own_message(run, request, call, run.engine.authorize(call))
+        if reply is None:
             last = _LastCheck(run, request, call)
             try:
                 with last.watching():
-                    outcome = handler(request)
+                    reply = handler(request)
             except BaseException as error:
                 last.record_failure(error)
                 raise
-            outcome = last.record(outcome)
-        return _with_state(outcome, run, request)
+            reply = last.record(reply)
+        return _with_state(reply, run, request)
 
     async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Outcome]]
-    ) -> Outcomes:
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolReply]]
+    ) -> ToolReplies:
         run, call = await aside(self._before_tool, request)
         decision = await run.engine.aauthorize(call)
-        outcome: Outcomes = await run.host.aside(_own_message, run, request, call, decision)
-        if outcome is None:
+        reply: ToolReplies = await run.host.aside(_own_message, run, request, call, decision)
+        if reply is None:
             last = _LastCheck(run, request, call)
             try:
                 with last.watching():
-                    outcome = await handler(request)
+                    reply = await handler(request)
             except BaseException as error:
                 await aside(last.record_failure, error, finishes=True)
                 raise
-            outcome = await aside(last.record, outcome, finishes=True)
-        return _with_state(outcome, run, request)
+            reply = await aside(last.record, reply, finishes=True)
+        return _with_state(reply, run, request)
 
     def _run_for(self, request: ModelRequest[Any]) -> Run:
         state: Any = request.state
@@ -233,7 +248,7 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
     def _new_turn(
         self, tools: list[Toolset], runtime: Any, saved: Saved | None, prompt: str
     ) -> Run:
-        """A sub-agent with this same gate works under its caller's intent."""
+        """Start a turn. A sub-agent with this same gate works under its caller's intent."""
         if (caller := calling_run()) is not None and caller.adapter is self._adapter:
             return self._adapter.take_over(caller, tools, runtime)
         run = self._adapter.start(tools, runtime, saved, resumes=False)
@@ -291,7 +306,10 @@ class HookEngineMiddleware(AgentMiddleware[GateState, Any, Any]):
 
 
 def _users_words(messages: Sequence[Any]) -> str:
-    """Graphs pass a summary or another agent's words on as a human message too, but mark it."""
+    """Return what the user wrote since the model's last turn.
+
+    Graphs pass a summary or another agent's words on as a human message too, but mark it.
+    """
     latest = takewhile(
         lambda each: not isinstance(each, AIMessage | ToolMessage), reversed(messages)
     )
@@ -347,9 +365,9 @@ def _own_message(
     )
 
 
-def _answer_in(outcome: Outcomes, call: ToolCall) -> ToolMessage:
-    """The message that answers the call, or an empty one that goes nowhere."""
-    for each in outcome if isinstance(outcome, list) else [outcome]:
+def _answer_in(reply: ToolReplies, call: ToolCall) -> ToolMessage:
+    """Return the message that answers the call, or an empty one that is never sent."""
+    for each in reply if isinstance(reply, list) else [reply]:
         update = each.update if isinstance(each, Command) else [each]
         messages = update.get("messages", ()) if isinstance(update, dict) else update
         for message in messages if isinstance(messages, list | tuple) else [messages]:
@@ -365,13 +383,13 @@ def _amend(message: ToolMessage, text: str, added: str | None) -> None:
         message.content = [*message.content, added]
 
 
-def _with_state(outcome: Outcomes, run: Run, request: ToolCallRequest) -> Outcomes:
+def _with_state(reply: ToolReplies, run: Run, request: ToolCallRequest) -> ToolReplies:
     step = request.state.get("hookengine", {}).get("step", "")
     state = {"hookengine": {**run.save(), "step": step}}
-    if isinstance(outcome, list):
-        return [*outcome, Command(update=state)]
-    if isinstance(outcome, ToolMessage):
-        return Command(update={"messages": [outcome], **state})
-    if outcome.graph is None and isinstance(outcome.update, dict | None):
-        return replace(outcome, update={**(outcome.update or {}), **state})
-    return outcome
+    if isinstance(reply, list):
+        return [*reply, Command(update=state)]
+    if isinstance(reply, ToolMessage):
+        return Command(update={"messages": [reply], **state})
+    if reply.graph is None and isinstance(reply.update, dict | None):
+        return replace(reply, update={**(reply.update or {}), **state})
+    return reply

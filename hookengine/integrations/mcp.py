@@ -1,4 +1,4 @@
-"""`hookengine mcp`: a stdio proxy that gates the calls to an MCP server."""
+"""`hookengine mcp` runs this stdio proxy, which gates the calls to an MCP server."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from hookengine.engine.output import TextOf
 from hookengine.hosting import Host
 from hookengine.integrations._adapter import (
     OWN_TOOLS,
-    Outcome,
+    RecordedOutput,
     as_question,
     extra,
     is_engines_own,
@@ -57,7 +57,7 @@ __all__: list[str] = []
 
 logger = logging.getLogger("hookengine")
 
-# Beside the handle, for a client that shows its model the structured content alone.
+# This key goes beside the handle, for a client that shows its model only the structured content.
 _CONTEXT = "intent_context"
 _PAGE = 100
 _HANDLE_SCHEMA = {"type": "string", "description": f"From {HANDSHAKE}."}
@@ -101,7 +101,7 @@ def serve(
 async def _serve(
     command: list[str], root: Checkout, as_toolset: _AsToolset, mode: str
 ) -> HookEngineError | None:
-    """An error is returned, because the SDK's task groups would wrap a raised one."""
+    """Run the proxy. Return any error, because the SDK's task groups would wrap a raised one."""
     server = StdioServerParameters(
         command=command[0], args=command[1:], env=dict(os.environ), cwd=root.path
     )
@@ -140,10 +140,10 @@ async def _serve(
 
 
 async def _listen(upstream: Client, changes: asyncio.Queue[Any]) -> None:
-    """Under the newer revision a server tells of changes only those who ask."""
+    """Subscribe to the server's list changes, which the newer revision sends only on request."""
     if not is_modern(upstream.protocol_version):
         return
-    with suppress(Exception):  # It has none to tell of, or it has crashed.
+    with suppress(Exception):  # The server announces no changes, or it has crashed.
         async with upstream.listen(
             tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True
         ) as events:
@@ -170,6 +170,8 @@ async def _all_tools(upstream: Client) -> list[types.Tool]:
 
 
 class _Proxy:
+    """The proxy lists the server's tools to the client, and checks and forwards their calls."""
+
     def __init__(
         self,
         upstream: Client,
@@ -190,7 +192,11 @@ class _Proxy:
         return self._handles.locked.tools, config_digest(self._root.home)
 
     def _offer(self, listed: list[types.Tool]) -> None:
-        """The server and the files change the list. The newer revision lets no handshake do so."""
+        """Build the list of tools that the client is shown.
+
+        The server and the configuration can change it. The newer revision does not let the
+        selection of an intent do so.
+        """
         engine, self._listed, self._offered_under = self._handles.locked, listed, self._rules()
         possible = grant_for(engine.tools, engine.mode, None, None, unlocked=True).view.names
         self._tools = [
@@ -237,8 +243,8 @@ class _Proxy:
             self._offer(listed)
             await self._announce(ToolsListChanged())
 
-    async def _follow_the_files(self) -> None:
-        """Call it when they have just been read."""
+    async def _follow_config(self) -> None:
+        """Update the list of tools if the configuration, which was just reloaded, has changed."""
         if self._rules() != self._offered_under:
             before = self._tools
             self._offer(self._listed)
@@ -256,7 +262,7 @@ class _Proxy:
         self._relay.latest, cursor = ctx, params.cursor if params else None
         if not cursor:
             self._handles.read_files()
-            await self._follow_the_files()
+            await self._follow_config()
             with suppress(Exception):  # If the server has crashed, its calls will say so.
                 await self._list_again()
         start = int(cursor) if cursor and cursor.isdecimal() else 0
@@ -278,8 +284,8 @@ class _Proxy:
             del arguments[_CONTEXT]
         call = ToolCall(params.name, arguments)
         engine = self._handles.engine_for(call, handle)
-        await self._follow_the_files()
-        call = self._anchored(engine, call)
+        await self._follow_config()
+        call = self._with_absolute_paths(engine, call)
         host = Host(engine)
         request = await host.aside(host.question, call) if can_ask(ctx) else None
         if request is not None and (asking := await _ask(ctx, params, engine, request)) is not None:
@@ -298,7 +304,7 @@ class _Proxy:
                 text += f" {_HOW}"
             result = _text(text, is_error=not decision)
             return result.model_copy(update={"structured_content": structured})
-        return await self._relay.carry(ctx, partial(self._forward, host, call, meta_of(ctx)))
+        return await self._relay.forward(ctx, partial(self._forward, host, call, meta_of(ctx)))
 
     async def _forward(
         self, host: Host, call: ToolCall, meta: Any, exchange: Exchange
@@ -316,14 +322,17 @@ class _Proxy:
             recorded = await host.aside(
                 partial(engine.record, is_error=result.is_error), call, TextOf(given, data)
             )
-        text, added = Outcome.of(given, recorded.content)
+        text, added = RecordedOutput.of(given, recorded.content)
         if added is None:
             return _text(text, is_error=recorded.is_error)
         more = _text(added.strip()).content if added.strip() else []
         return result.model_copy(update={"content": [*result.content, *more]})
 
-    def _anchored(self, engine: HookEngine, call: ToolCall) -> ToolCall:
-        """The filesystem server starts relative paths at its own folders, not at the workspace."""
+    def _with_absolute_paths(self, engine: HookEngine, call: ToolCall) -> ToolCall:
+        """Make the call's paths absolute.
+
+        The filesystem server starts relative paths at its own folders, not at the workspace.
+        """
         entry = engine.tools.entries.get(call.name)
         if entry is None or entry.preset != "filesystem":
             return call
@@ -340,7 +349,7 @@ class _Proxy:
 async def _ask(
     ctx: Any, params: types.CallToolRequestParams, engine: HookEngine, request: ApprovalRequest
 ) -> types.InputRequiredResult | None:
-    """Settle the request, or give the result that asks the client to come back with an answer."""
+    """Settle the request, or return a result that asks the client to come back with an answer."""
     message = as_question(request)
     answer: Any
     if not is_modern(ctx.protocol_version):
@@ -361,7 +370,7 @@ def _with_handle(tool: types.Tool) -> types.Tool:
 
 
 def _all_text(result: types.CallToolResult) -> str:
-    """All that a model may be shown of it as text, each part once."""
+    """Return all of the result that a model may be shown as text, each part once."""
     holders = (getattr(each, "resource", each) for each in result.content)
     parts = [each.text for each in holders if hasattr(each, "text")]
     structured = result.structured_content

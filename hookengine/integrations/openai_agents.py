@@ -1,4 +1,4 @@
-"""OpenAI Agents SDK: `Runner.run(gated(agent), ...)`."""
+"""This module gates an agent of the OpenAI Agents SDK. Use `Runner.run(gated(agent), ...)`."""
 
 from __future__ import annotations
 
@@ -37,14 +37,14 @@ with extra("openai-agents"):
         StopRule,
         check_sdk,
         checked,
+        mark_failures,
         name_of,
-        notice_errors,
         toolsets,
     )
 
 __all__ = ["gated", "restore", "snapshot"]
 
-# Attributes of the SDK's context, which is one object for each run.
+# These are attributes of the SDK's context, which is one object for each run.
 _RUN, _SAVED = "_hookengine_run", "_hookengine_saved"
 _HANDED_TO, _INPUT = "_hookengine_handed_to", "_hookengine_input"
 
@@ -57,7 +57,7 @@ def gated(
     intent_ids: IntentIds = None,
     **engine: Unpack[AdapterOptions],
 ) -> Agent[Any]:
-    """A copy of the agent with its tools and MCP servers gated. Keywords go to the engine.
+    """Return a copy of the agent with its tools and MCP servers gated. Keywords go to the engine.
 
     Set the model on the agent: one in `RunConfig` would be sent the hidden tools too.
     """
@@ -69,7 +69,7 @@ def gated(
         )
     if isinstance(agent, _Gated):
         raise ConfigError(f"the agent {agent.name!r} is gated already")
-    # On the class, so that `clone` keeps it.
+    # The adapter is kept on the class, so that `clone` keeps it.
     members = {"_adapter": Adapter(workspace, delivery, intent_ids, engine)}
     made = copy.copy(agent)
     made.__class__ = type(type(agent).__name__, (_Gated, type(agent)), members)
@@ -83,7 +83,7 @@ def gated(
 
 
 def snapshot(result: agents.RunResult | agents.RunResultStreaming) -> dict[str, Any]:
-    """The gate's state after a run, as JSON data to store beside the SDK's own."""
+    """Return the gate's state after a run, as JSON data to store beside the SDK's own."""
     run: Run | None = getattr(result.context_wrapper, _RUN, None)
     if run is None:
         raise HookEngineError("No gated agent took part in this run.")
@@ -100,14 +100,14 @@ def restore(target: RunState[Any] | RunContextWrapper[Any], saved: Mapping[str, 
 
 
 class _Gated(Agent[Any]):
-    """Goes before the agent's own class."""
+    """This mixin puts the gate around an agent. It comes before the agent's own class."""
 
     _adapter: ClassVar[Adapter]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """A clone, or an assignment, keeps the gate around what it replaces."""
-        if name == "model" and not isinstance(value, _Hiding):
-            value = _Hiding(value)
+        """Wrap a new value, so that a clone or an assignment keeps the gate."""
+        if name == "model" and not isinstance(value, _FilteringModel):
+            value = _FilteringModel(value)
         elif name == "hooks" and not isinstance(value, _Hooks):
             value = _Hooks(value)
         elif name == "tool_use_behavior" and value != "run_llm_again":
@@ -116,7 +116,7 @@ class _Gated(Agent[Any]):
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[agents.Tool]:
         for server in self.mcp_servers:
-            notice_errors(server)
+            mark_failures(server)
         tools = await super().get_all_tools(run_context)
         run = await self._gate_for(run_context, toolsets(tools))
         send = await run.host.aside(run.to_send)
@@ -133,7 +133,10 @@ class _Gated(Agent[Any]):
         ]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str:
-        """The SDK asks for this once for each model request."""
+        """Begin a round and add the gate's instructions.
+
+        The SDK calls this once for each model request.
+        """
         if getattr(run_context, _RUN, None) is None:
             await self.get_all_tools(run_context)
         run: Run = getattr(run_context, _RUN)
@@ -162,7 +165,7 @@ class _Gated(Agent[Any]):
 
 
 class _Hooks(agents.AgentHooks[Any]):
-    """The agent's own hooks. It also tells a new run on an old context from a handoff."""
+    """This wraps the agent's own hooks, and tells a new run on an old context from a handoff."""
 
     def __init__(self, own: Any) -> None:
         self._own = own or agents.AgentHooks()
@@ -192,13 +195,19 @@ class _Hooks(agents.AgentHooks[Any]):
 
 
 class _EnginesTool(FunctionTool):
-    """The first also carries the run to the model, which is given no context."""
+    """The engine answers this tool.
+
+    The first one also brings the run to the model, which is given no context.
+    """
 
     run: Run
 
 
-class _Hiding(Model):
-    """Takes hidden tools out of the request only: a call to an unregistered one ends the run."""
+class _FilteringModel(Model):
+    """This model takes hidden tools out of the request.
+
+    They stay registered, since a call to an unregistered tool ends the run.
+    """
 
     def __init__(self, model: str | Model | None) -> None:
         self._given = model
@@ -231,7 +240,10 @@ class _Hiding(Model):
 
 
 def _users_words(context: RunContextWrapper[Any]) -> str:
-    """The input of an agent that runs as a tool is a model's."""
+    """Return the user's latest words.
+
+    An agent that runs as a tool has none: a model wrote its input.
+    """
     if isinstance(context, ToolContext):
         return ""
     items: list[Any] = context.turn_input[::-1]
@@ -244,11 +256,11 @@ def _is_the_users(item: Any) -> bool:
 
 
 async def _unreached(context: Any, arguments: str) -> None:
-    """The engine answers its own tools before this would be called."""
+    """Do nothing. The engine answers its own tools before this would be called."""
 
 
 def _agent_behind(target: object) -> object:
-    """The agent that a handoff or a tool starts, if it is known."""
+    """Return the agent that a handoff or a tool starts, if it is known."""
     if isinstance(target, Agent):
         return target
     reference = getattr(target, "_agent_ref", None)

@@ -1,4 +1,7 @@
-"""pydantic-ai: `Agent(..., capabilities=[HookEngineCapability()])`."""
+"""This capability gates a pydantic-ai agent.
+
+Use it as `Agent(..., capabilities=[HookEngineCapability()])`.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ from hookengine.integrations._adapter import (
     OWN_TOOLS,
     Adapter,
     IntentIds,
-    Outcome,
+    RecordedOutput,
     Run,
     describe,
     extra,
@@ -46,28 +49,28 @@ with extra("pydantic-ai"):
 __all__ = ["HookEngineCapability"]
 
 _KEY = "hookengine"
-# The framework's own tools that only find other tools.
+# These kinds of the framework's own tools only find other tools.
 _FINDERS = ("tool-search", "capability-load")
 # With these a hook answers a call itself, or hands it to code outside the run.
-_IN_THE_TOOLS_PLACE = (ai.exceptions.SkipToolExecution, ai.CallDeferred)
+_TOOL_WAS_SKIPPED = (ai.exceptions.SkipToolExecution, ai.CallDeferred)
 Context = ai.RunContext[Any]
 
 
 @dataclass
-class _Passage:
-    """A call on its way through the other capabilities to its tool."""
+class _CallInProgress:
+    """This follows a call through the other capabilities to its tool."""
 
     part: ToolCallPart | None
-    # What has been authorized, and waits for its result.
-    passed: ToolCall | None = None
+    # This form of the call has been authorized, and waits for its result.
+    authorized: ToolCall | None = None
     was_refused: bool = False
 
 
-_passage: ContextVar[_Passage] = ContextVar("hookengine_passage")
+_in_progress: ContextVar[_CallInProgress] = ContextVar("hookengine_call_in_progress")
 
 
 class HookEngineCapability(WatchesValidation):
-    """Gates all of an agent's tools. Further keywords go to the engine.
+    """This capability gates all of an agent's tools. Further keywords go to the engine.
 
     The conversation's snapshot travels in the metadata of the latest model response, so
     `message_history` is trusted input.
@@ -85,17 +88,18 @@ class HookEngineCapability(WatchesValidation):
         self._adapter = Adapter(workspace, delivery, intent_ids, engine)
         self._run: Run | None = None
         self._validations = {}
-        # By a call's id, the signature of each form of it that the user has been shown.
+        # For each call id, this has the signature of each form of the call that the user has been
+        # shown.
         self._shown: dict[str, list[str]] = {}
         self._prompt: object = None
-        self._rivals: list[type[AbstractCapability[Any]]] = []
+        self._other_innermost: list[type[AbstractCapability[Any]]] = []
         self._functions: list[Toolset] = []
         self._others: list[Tool] = []
         self._handshake: ToolsetTool[Any] | None = None
         self._output: tuple[ToolCall, Any] | None = None
-        # The tools that another capability has kept from the model, and whether it has called one.
+        # These say which tools another capability has hidden, and whether the model has called one.
         self._hidden_by_others: frozenset[str] = frozenset()
-        self._called_one_of_them = True
+        self._called_hidden_tool = True
 
     async def run_manual(
         self,
@@ -105,7 +109,7 @@ class HookEngineCapability(WatchesValidation):
         *,
         deps: Any = None,
     ) -> ToolResult:
-        """The user's own call of a tool, through that toolset's `call_tool`."""
+        """Run a tool as the user's own call, through that toolset's `call_tool`."""
         # A context needs a model, though none is asked anything.
         ctx = ai.RunContext(deps=deps, model=TestModel(), usage=ai.RunUsage(), tool_name=name)
         loop = asyncio.get_running_loop()
@@ -124,32 +128,36 @@ class HookEngineCapability(WatchesValidation):
             return await asyncio.to_thread(engine.run_manual, name, arguments)
 
     def get_ordering(self) -> CapabilityOrdering:
-        # So that the call is checked after every other capability has had its hands on it.
-        return CapabilityOrdering(position="innermost", wrapped_by=self._rivals)
+        # Go last, so that a call is checked after every other capability has had a chance to change
+        # it.
+        return CapabilityOrdering(position="innermost", wrapped_by=self._other_innermost)
 
     async def for_run(self, ctx: Context) -> Self:
         made = copy.copy(self)
         # Later on, `ctx.prompt` may be what a tool has added to the history.
         made._prompt = ctx.prompt  # noqa: SLF001
         made._validations, made._shown = {}, {}  # noqa: SLF001
-        made._rivals = self._others_that_want_to_be_innermost(ctx)  # noqa: SLF001
+        made._other_innermost = self._others_that_want_to_be_innermost(ctx)  # noqa: SLF001
         return made
 
     def _others_that_want_to_be_innermost(
         self, ctx: Context
     ) -> list[type[AbstractCapability[Any]]]:
-        """None if one asks to be inside this one, since going last might then be a circle."""
+        """Return the types of the other capabilities that ask to be innermost.
+
+        Return none if one asks to be inside this one, since the order might then be circular.
+        """
         found: list[AbstractCapability[Any]] = []
         if ctx.agent is not None:
             ctx.agent.root_capability.apply(found.append)
         others = [each for each in found if not isinstance(each, HookEngineCapability)]
-        wishes = [(type(each), each.get_ordering() or CapabilityOrdering()) for each in others]
-        outers = (outer for _, wish in wishes for outer in wish.wrapped_by)
+        orderings = [(type(each), each.get_ordering() or CapabilityOrdering()) for each in others]
+        outers = (outer for _, ordering in orderings for outer in ordering.wrapped_by)
         if any(
             each is self or (isinstance(each, type) and isinstance(self, each)) for each in outers
         ):
             return []
-        return [kind for kind, wish in wishes if wish.position == "innermost"]
+        return [kind for kind, ordering in orderings if ordering.position == "innermost"]
 
     def get_toolset(self) -> AbstractToolset[Any]:
         return _engines_toolset(OWN_TOOLS[:1])
@@ -202,7 +210,7 @@ class HookEngineCapability(WatchesValidation):
                 stand_in = replace(self._handshake.tool_def, name=call.tool_name)
                 registered[call.tool_name] = replace(self._handshake, tool_def=stand_in)
         called = (call.tool_name for call in response.tool_calls)
-        self._called_one_of_them = not self._hidden_by_others.isdisjoint(called)
+        self._called_hidden_tool = not self._hidden_by_others.isdisjoint(called)
         self._save(ctx, response)
         return response
 
@@ -212,16 +220,16 @@ class HookEngineCapability(WatchesValidation):
         From 2.84 on, the framework would answer it without the way out, and end the run when it
         is repeated. It asks this for a whole response, and still refuses what others have hidden.
         """
-        return self._called_one_of_them
+        return self._called_hidden_tool
 
     async def before_tool_validate(
         self, ctx: Context, *, call: ToolCallPart, tool_def: ai.ToolDefinition, args: Any
     ) -> Any:
         """Refuse before the framework's validation can spend a retry, or defer the call."""
         run = await self._current(ctx)
-        barred = call.tool_name not in await run.host.aside(run.engine.allowed_tools)
+        is_hidden = call.tool_name not in await run.host.aside(run.engine.allowed_tools)
         # An external tool is handed the model's own arguments, whatever a hook has made of them.
-        if barred or tool_def.kind == "external":
+        if is_hidden or tool_def.kind == "external":
             await self._authorize(ctx, as_sent(call))
         return await super().before_tool_validate(ctx, call=call, tool_def=tool_def, args=args)
 
@@ -237,7 +245,7 @@ class HookEngineCapability(WatchesValidation):
         run, asked = await self._current(ctx), self._as_run(call, tool_def, args)
         if is_engines_own(run.engine, asked.name):
             return await self._ask_and_authorize(ctx, call, asked)
-        output, (text, added) = await self._carry(ctx, call, asked, partial(handler, args))
+        output, (text, added) = await self._run_and_record(ctx, call, asked, partial(handler, args))
         if not isinstance(output, ai.ToolReturn):
             is_text = added is None or (added and isinstance(output, str))
             return text if is_text else [output, added] if added else output
@@ -245,73 +253,80 @@ class HookEngineCapability(WatchesValidation):
             return replace(output, return_value=text, content=None)
         return replace(output, return_value=[output.return_value, added]) if added else output
 
-    async def _carry(
+    async def _run_and_record(
         self,
         ctx: Context,
         part: ToolCallPart | None,
         asked: ToolCall,
         go_on: Callable[[], Awaitable[Any]],
-    ) -> tuple[Any, Outcome]:
+    ) -> tuple[Any, RecordedOutput]:
         """Run the other capabilities' hooks and the tool, and record what has run.
 
         No hook gets to see a call that may not run. One that may is authorized only at the tool,
         so that it costs no more if a hook changes it. `part` is None for an output function.
         """
-        run, passage = await self._current(ctx), _Passage(part)
-        token = _passage.set(passage)
+        run, progress = await self._current(ctx), _CallInProgress(part)
+        token = _in_progress.set(progress)
         try:
-            # A tool that another capability's wrapper has added never comes to this one's.
-            comes_by = part is None or asked.name in self._function_names()
-            if not (comes_by and (await run.host.aside(run.engine.check, asked)).allowed):
-                await self._pass(ctx, passage, asked)
+            # A tool that another capability's wrapper has added never reaches this one's wrapper.
+            is_checked_at_tool = part is None or asked.name in self._function_names()
+            if not (is_checked_at_tool and (await run.host.aside(run.engine.check, asked)).allowed):
+                await self._authorize_once(ctx, progress, asked)
             try:
                 with run.calling():
                     output = await go_on()
             except BaseException as error:
-                if isinstance(error, _IN_THE_TOOLS_PLACE) and passage.passed is None:
-                    await self._pass(ctx, passage, asked)
-                if passage.passed is not None:
-                    await self._record_failure(run, passage.passed, error)
+                if isinstance(error, _TOOL_WAS_SKIPPED) and progress.authorized is None:
+                    await self._authorize_once(ctx, progress, asked)
+                if progress.authorized is not None:
+                    await self._record_failure(run, progress.authorized, error)
                 raise
-            if passage.was_refused:
-                return output, Outcome("", "")  # A hook has answered in place of the refusal.
-            passed = passage.passed or await self._pass(ctx, passage, asked)
-            return output, await run.arecord(passed, _all_of(output))
+            if progress.was_refused:
+                return output, RecordedOutput(
+                    "", ""
+                )  # A hook has answered in place of the refusal.
+            authorized = progress.authorized or await self._authorize_once(ctx, progress, asked)
+            return output, await run.arecord(authorized, _all_of(output))
         finally:
-            _passage.reset(token)
+            _in_progress.reset(token)
             self._save_in_history(ctx)
 
     async def _check_at_the_tool(
         self, ctx: Context, name: str, args: Any, tool: ToolsetTool[Any]
     ) -> None:
-        passage = _passage.get(None) or _Passage(None)
-        part = passage.part or ToolCallPart(name, {})
+        progress = _in_progress.get(None) or _CallInProgress(None)
+        part = progress.part or ToolCallPart(name, {})
         # For another tool than the model has called, all the arguments count as changed.
         called = part if part.tool_name == name else ToolCallPart(name, {}, part.tool_call_id)
-        await self._pass(ctx, passage, self._as_run(called, tool.tool_def, args))
+        await self._authorize_once(ctx, progress, self._as_run(called, tool.tool_def, args))
 
-    async def _pass(self, ctx: Context, passage: _Passage, call: ToolCall) -> ToolCall:
-        """Authorize it, unless that has been done for just these arguments."""
-        run, earlier = await self._current(ctx), passage.passed
+    async def _authorize_once(
+        self, ctx: Context, progress: _CallInProgress, call: ToolCall
+    ) -> ToolCall:
+        """Authorize the call, unless that has been done for exactly these arguments."""
+        run, earlier = await self._current(ctx), progress.authorized
         if earlier is not None:
             if signature(earlier) == signature(call):
                 return earlier
             await run.host.aside(run.withdraw, earlier)
-        passage.passed, passage.was_refused = None, True
-        if passage.part is not None:
-            await self._ask_and_authorize(ctx, passage.part, call)
+        progress.authorized, progress.was_refused = None, True
+        if progress.part is not None:
+            await self._ask_and_authorize(ctx, progress.part, call)
         else:
             try:
                 await self._authorize(ctx, call)
             except ai.ToolFailed as refusal:
                 raise ai.ModelRetry(refusal.message) from None
-        passage.passed, passage.was_refused = call, False
+        progress.authorized, progress.was_refused = call, False
         return call
 
     async def _ask_and_authorize(
         self, ctx: Context, part: ToolCallPart, call: ToolCall
     ) -> str | None:
-        """The framework approves an id. That covers only the arguments that the user has seen."""
+        """Ask for approval if it is needed, then authorize the call.
+
+        The framework approves an id, which covers only the arguments that the user has seen.
+        """
         run = await self._current(ctx)
         if (request := await run.host.aside(run.host.question, call)) is not None:
             shown = self._shown.setdefault(part.tool_call_id, [])
@@ -324,7 +339,7 @@ class HookEngineCapability(WatchesValidation):
         return await self._authorize(ctx, call)
 
     async def _record_failure(self, run: Run, call: ToolCall, error: BaseException) -> None:
-        """The text of these errors reaches the model, so plugins see it too."""
+        """Record a tool's error. Plugins see the text of those errors that reach the model."""
         cause = error if isinstance(error, ai.ModelRetry | ai.ToolFailed) else error.__cause__
         if not isinstance(cause, ai.ModelRetry | ai.ToolFailed):
             await run.arecord(call, repr(error), is_error=True)
@@ -350,7 +365,7 @@ class HookEngineCapability(WatchesValidation):
             return await handler(output)
         # A streamed run asks for its output more than once.
         if self._output is None or self._output[0] != asked:
-            result, _ = await self._carry(ctx, None, asked, partial(handler, output))
+            result, _ = await self._run_and_record(ctx, None, asked, partial(handler, output))
             self._output = asked, result
         return self._output[1]
 
@@ -362,11 +377,11 @@ class HookEngineCapability(WatchesValidation):
             if ctx.partial_output:
                 await self._check_partial(ctx, final)
             else:
-                await self._pass(ctx, _passage.get(), final)
+                await self._authorize_once(ctx, _in_progress.get(), final)
         return output
 
     async def _check_partial(self, ctx: Context, call: ToolCall) -> None:
-        """Half an answer may be shown, but nothing is changed on the strength of it."""
+        """Let partial output through only if its function is SAFE, so that it changes nothing."""
         run = await self._current(ctx)
         entry = run.engine.tools.entries.get(call.name)
         if not (await run.host.aside(run.engine.check, call) and entry is not None and entry.safe):
@@ -418,7 +433,7 @@ class HookEngineCapability(WatchesValidation):
 
 @dataclass
 class _Innermost(WrapperToolset[Any]):
-    """Tells the capability which tools there are at each step, and what each is given."""
+    """This toolset tells the capability each step's tools, and the arguments that each is given."""
 
     report: Callable[[AbstractToolset[Any], Mapping[str, ToolsetTool[Any]]], None]
     check: Callable[[Context, str, Any, ToolsetTool[Any]], Awaitable[None]]
@@ -464,7 +479,10 @@ def _finders(ctx: Context) -> dict[str, Any]:
 
 
 def _native_tool(native: Any) -> Tool:
-    """The provider's tool search finds only what the request declares."""
+    """Describe a provider's own tool.
+
+    Its tool search is SAFE, since it finds only what the request declares.
+    """
     name = native.unique_id
     return Tool(name, classification="SAFE") if native.kind == "tool_search" else hosted_tool(name)
 
@@ -494,7 +512,7 @@ def _toolsets(root: AbstractToolset[Any], tools: Mapping[str, ToolsetTool[Any]])
 
 
 def _sources(toolset: Any, name: str, tool: Any) -> list[tuple[Any, str]]:
-    """Every toolset that a tool passes through, each with the name that it knows it by."""
+    """Return every toolset that a tool passes through, each with its name for the tool."""
     found = [(toolset, name)]
     if isinstance(toolset, ai.PrefixedToolset):
         name = name.removeprefix(f"{toolset.prefix}_")
@@ -504,26 +522,29 @@ def _sources(toolset: Any, name: str, tool: Any) -> list[tuple[Any, str]]:
         return found + _sources(toolset.wrapped, name, tool)
     if hasattr(tool, "source_toolset") and isinstance(toolset, ai.CombinedToolset):
         return found + _sources(tool.source_toolset, name, tool.source_tool)
-    # Some other container, such as a dynamic toolset: ask whatever it holds.
+    # This is some other container, such as a dynamic toolset, so ask whatever it holds.
     toolset.apply(lambda leaf: found.append((leaf, name)))
     return found
 
 
 def _all_of(output: object) -> object:
-    """What the model would read of it."""
+    """Return all of the output that the model would read."""
     if not isinstance(output, ai.ToolReturn):
         return output
     return output.return_value if output.content is None else [output.return_value, output.content]
 
 
 def _has_new_prompt(ctx: Context) -> bool:
-    """Without one, the run is the rest of one that paused."""
+    """Tell whether the run has a new prompt. Without one, it continues a run that paused."""
     kinds = (part.part_kind for message in _unanswered(ctx) for part in message.parts)
     return ctx.prompt is not None or "user-prompt" in kinds
 
 
 def _users_words(ctx: Context, prompt: object) -> str:
-    """A tool can add a user's part too, but only beside its own result."""
+    """Return the user's latest words.
+
+    A tool can add a user's part too, but only beside its own result, so such parts are left out.
+    """
     if prompt is not None:
         return words_of(prompt)
     requests = (each.parts for each in _unanswered(ctx))
@@ -537,7 +558,7 @@ def _unanswered(ctx: Context) -> Iterator[Any]:
 
 
 def _is_function(ctx: Context, name: str) -> bool:
-    """Whether an output tool runs code, or only carries the answer. In doubt, it runs code."""
+    """Tell whether an output tool runs code or only holds the answer. In doubt, it runs code."""
     tool: Any = (ctx.tool_manager.tools or {}).get(name) if ctx.tool_manager else None
     while hasattr(tool, "source_tool"):
         tool = tool.source_tool

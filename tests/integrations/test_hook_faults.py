@@ -11,8 +11,7 @@ from itertools import count
 import pytest
 from helpers import INTENTS, POLICY, ledger, needs, write_files
 
-from hookengine.integrations.coding_agents.delivery import Delivery
-from hookengine.integrations.coding_agents.driver import handle
+from hookengine.integrations.coding_agents.driver import Delivery, handle
 
 pytestmark = needs("bash")
 CHECKED = "- {id: A, owned_scope: [src], verify_commands: ['! grep -q broken src/a.py']}"

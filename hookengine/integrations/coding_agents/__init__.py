@@ -1,4 +1,6 @@
-"""Coding agents, through their hooks. This is used from the command line, and has no public names.
+"""This package gates coding agents through their hooks.
+
+The command line uses it, and it has no public names.
 
 `driver` answers an event of any of them. What differs between them is a `CodingAgent`.
 """

@@ -1,4 +1,4 @@
-"""What the driver must know of a coding agent. An instance is one event that it has sent."""
+"""This module defines what the driver must know of a coding agent, its events and its answers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from hookengine.integrations.coding_agents.own_commands import own_call
 
 Json = dict[str, Any]
 
-# Stands for any of the agent's file tools, where that writes a plan or a memory.
+# This name stands for any of the agent's file tools when it writes a plan or a memory.
 NOTES = "WriteNotes"
 SAFE = {"classification": "SAFE"}
 # Each of these can define a hook or switch one off, for one agent or another.
@@ -35,6 +35,8 @@ _ANSWERED = "echo Asked the gate."
 
 
 class Moment(Enum):
+    """A moment is the point in a session at which an event is sent, whatever the agent calls it."""
+
     START = auto()
     PROMPT = auto()
     BEFORE = auto()
@@ -47,37 +49,40 @@ class Moment(Enum):
 
 
 class Answer(NamedTuple):
-    """With nothing set, it is no objection."""
+    """An answer is the gate's reply to one event. With nothing set, it lets the agent go on."""
 
-    # For the model.
+    # The model reads this.
     context: str = ""
-    # Why the call may not run, the prompt may not be sent, or the agent may not stop.
+    # This says why the call may not run, the prompt may not be sent, or the agent may not stop.
     refusal: str = ""
-    # For the agent's own permission prompt.
+    # The agent's own permission prompt shows this.
     question: str = ""
-    # For the user.
+    # The user reads this.
     notice: str = ""
     # The command is the gate's own, and the hook has done all that it stands for.
     is_own: bool = False
-    # In place of the tool's output.
+    # This replaces the tool's output.
     output: str | None = None
-    # In place of the call's own.
+    # These replace the call's arguments.
     arguments: Json | None = None
 
 
 class CodingAgent:
-    """The defaults are those that Claude Code and Codex have in common."""
+    """A subclass describes one coding agent, and an instance is one event that it has sent.
 
-    # In commands, in the policy, and on disk.
+    The defaults are those that Claude Code and Codex have in common.
+    """
+
+    # The agent has this name in commands, in the policy, and on disk.
     name: ClassVar[str]
     events: ClassVar[Mapping[str, Moment]]
-    # Of each tool that it is known to have.
+    # These are the traits of each tool that the agent is known to have.
     traits: ClassVar[Mapping[str, Mapping[str, Any]]]
     shell: ClassVar[str] = "Bash"
-    # Where the hooks are installed, and what the user must then do.
+    # These say where the hooks are installed, and what the user must then do.
     settings_files: ClassVar[tuple[str, ...]]
     advice: ClassVar[str] = ""
-    # It takes text for the model before a call, and when a sub-agent starts.
+    # The agent takes text for the model before a call, and when a sub-agent starts.
     takes_early_context: ClassVar[bool] = True
     # A command that has no result by the end of the turn may still be running.
     leaves_commands_running: ClassVar[bool] = False
@@ -93,10 +98,10 @@ class CodingAgent:
 
     @classmethod
     def toolsets(cls, others: Iterable[Tool] = ()) -> list[Toolset]:
-        """The known tools, and these others."""
+        """Return the agent's known tools together with `others`."""
         known = cls.known_tools()
         more = {each.name: each for each in others if each.name not in (*cls.traits, *_RESERVED)}
-        # Not a tool of this host: it is here for its shell equivalent.
+        # The agent has no such tool. It is listed so that its shell equivalent is refused.
         push = Tool("git_push", **SPECS["git_push"][2])
         return [Toolset(cls.name, [*known, *more.values()]), Toolset(BUILTIN, [push])]
 
@@ -107,14 +112,17 @@ class CodingAgent:
 
     @classmethod
     def define(cls, name: str) -> Tool:
-        """One that is not known is DESTRUCTIVE, unless the policy says otherwise."""
+        """Describe the named tool.
+
+        An unknown one is DESTRUCTIVE, unless the policy says otherwise.
+        """
         tool = Tool(name, **cls.traits[name]) if name in cls.traits else ServerTool(name, "", None)
         tool.internals.keeps_notes = name == NOTES
         return tool
 
     @classmethod
     def hook(cls, command: str, moment: Moment) -> Json:
-        """An entry for its settings."""
+        """Return the hook's entry for the agent's settings."""
         more: dict[Moment, Json] = {
             # Without this, a hook that cannot start or times out lets the call through.
             **{each: {"onFailure": "block"} for each in (Moment.BEFORE, Moment.PROMPT)},
@@ -124,20 +132,23 @@ class CodingAgent:
 
     @classmethod
     def personal_settings(cls) -> list[str]:
-        """Those in the home folder are out of every scope, but a variable may move them."""
+        """Return the folders of personal settings that a variable has moved.
+
+        Those in the home folder are out of every scope already.
+        """
         moved = map(os.environ.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"))
         return [each for each in moved if each and each != os.environ.get("HOME")]
 
     @classmethod
     def settings_apart_from(cls, command: str, home: Path) -> dict[str, str]:
-        """A digest of each file that "don't ask again" writes, less the rules on this command."""
+        """Return a digest of each file that "don't ask again" writes, less this command's rules."""
         return {}
 
     # Reading the event.
 
     @property
     def project_folder(self) -> str:
-        """Where it was started. The model can change the event's `cwd`."""
+        """Return the folder where the agent was started. The model can change the event's `cwd`."""
         return os.getcwd()
 
     @cached_property
@@ -147,7 +158,7 @@ class CodingAgent:
         return ToolCall(self.tool, given, str(call_id))
 
     def call(self, home: Path) -> ToolCall:
-        """The call as the gate is to judge it."""
+        """Return the call as the gate is to judge it."""
         sent, traits = self.sent, self.traits.get(self.tool, {})
         arguments = sent.arguments
         if "command" in traits and isinstance(arguments.get("command"), str):
@@ -168,14 +179,14 @@ class CodingAgent:
         return {**self.sent.arguments, "cwd": self.cwd}
 
     def full_path(self, path: str) -> str:
-        """Node takes `..` off the text, before it follows any link."""
+        """Make the path absolute as Node does, which resolves `..` before it follows any link."""
         return os.path.normpath(os.path.join(self.cwd, path))
 
     def note_folders(self, home: Path) -> list[str]:
         return []
 
     def proxied_name(self, home: Path) -> str | None:
-        """The server's own name for the tool, if `hookengine mcp` stands before that server."""
+        """Return the server's own name for the tool, if the server is behind `hookengine mcp`."""
         return None
 
     @property
@@ -184,17 +195,17 @@ class CodingAgent:
 
     @property
     def is_from_user(self) -> bool:
-        """Of a prompt."""
+        """Tell whether the user, and not the agent, has sent this prompt."""
         return True
 
     @property
     def prompt(self) -> str:
-        """What the user has typed, without what the agent has added."""
+        """Return what the user has typed, without what the agent has added."""
         return str(self.event.get("prompt") or "")
 
     @property
     def scheduled_prompt(self) -> str:
-        """Text of the model's that this call will have sent back as a prompt."""
+        """Return the model's text that this call schedules to come back as a prompt."""
         return ""
 
     @property
@@ -207,7 +218,7 @@ class CodingAgent:
 
     @property
     def job(self) -> str | None:
-        """After a command that goes on in the background: its name."""
+        """Return the name of the job, if the command goes on in the background."""
         return None
 
     @property
@@ -216,19 +227,19 @@ class CodingAgent:
 
     @property
     def awaits_sub_agents(self) -> bool:
-        """At a stop: it will go on when they have ended."""
+        """Tell whether the agent, which is stopping, will go on when its sub-agents have ended."""
         return False
 
     @property
     def was_sent_back(self) -> bool:
-        """At a stop: a hook has kept it from stopping before."""
+        """Tell whether a hook has already kept the agent from stopping."""
         return bool(self.event.get("stop_hook_active"))
 
     def mark_shells(self, folder: Path) -> None:
-        """At the start: have each command put a file there, at the moment when it begins."""
+        """Have each command of the new session put a file in `folder` at the moment it begins."""
 
     def with_briefing(self, text: str) -> Json | None:
-        """For a call that starts a sub-agent with no event of its own: arguments that tell it."""
+        """Return the arguments plus `text`, if the call starts a sub-agent that has no event."""
         return None
 
     # Answering.
@@ -269,14 +280,14 @@ def cut_short(answer: Answer) -> Answer:
 
 
 def as_rg(folder: object, globs: Iterable[str], *more: str) -> str:
-    """The command that reads the same files as a search tool."""
+    """Return the `rg` command that reads the same files as a search tool."""
     words = ["rg", "--hidden", "-g", "!.git", "-e", "."]
     words += [word for each in globs for word in ("-g", each)]
     return shlex.join([*words, *more, "--", str(folder or ".")])
 
 
 def _is_note(path: object, folders: list[str], home: Path) -> bool:
-    """A Markdown file that really lies in one of these folders, and has no other name."""
+    """Tell whether this is a Markdown file that really lies in `folders` and has no other name."""
     if not (isinstance(path, str) and path.endswith(".md") and "\0" not in path):
         return False
     real = Path(os.path.realpath(os.path.expanduser(path)))

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""This module describes Claude Code to the hook driver."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ _SHELL = {"command": "command", "safe_when": "read_only_command"}
 
 
 class ClaudeCode(CodingAgent):
+    """This class reads the hook events of Claude Code and writes its answers."""
+
     name = "claude-code"
     events: ClassVar = {
         "PreToolUse": Moment.BEFORE,
@@ -70,7 +72,7 @@ class ClaudeCode(CodingAgent):
             for name in ("WebFetch", "Workflow", "CronCreate", "CronDelete", "EnterWorktree")
         },
     }
-    # Started in a subfolder, it loads the second alone.
+    # When it is started in a subfolder, Claude Code loads only the second file.
     settings_files = (".claude/settings.json", ".claude/settings.local.json")
 
     @classmethod
@@ -99,7 +101,7 @@ class ClaudeCode(CodingAgent):
 
     def shell_arguments(self) -> Json:
         arguments = super().shell_arguments()
-        if self.tool == "PowerShell":  # Not bash, so it is always opaque.
+        if self.tool == "PowerShell":  # PowerShell is not bash, so its commands are always opaque.
             arguments["command"] = shlex.join(["pwsh", "-Command", arguments["command"]])
         return arguments
 
@@ -181,7 +183,7 @@ class ClaudeCode(CodingAgent):
 
     def render(self, answer: Answer) -> Json:
         rendered = super().render(answer)
-        # It takes no other output for a call that failed.
+        # Claude Code does not let a hook replace the output of a call that failed.
         if answer.output is None or self.has_failed:
             return rendered
         fields = rendered.get("hookSpecificOutput", {})
@@ -190,7 +192,7 @@ class ClaudeCode(CodingAgent):
         )
 
     def _as_sent(self, text: str) -> Any:
-        """The tool's response in its own shape, with this text for what `output` found in it."""
+        """Return the tool's response in its own shape, with `text` in place of its output."""
         response: Any = self.event.get("tool_response")
         match response:
             case {"stdout": str()}:
@@ -214,7 +216,10 @@ def _grep(arguments: Mapping[str, Any]) -> str:
 
 
 def _may_use_zsh() -> bool:
-    """It takes the shell that it is told to, if that is bash or zsh, and else looks for zsh."""
+    """Tell whether Claude Code may run commands in zsh.
+
+    It takes the shell that it is told to, if that is bash or zsh, and otherwise looks for zsh.
+    """
     told = os.environ.get("CLAUDE_CODE_SHELL"), os.environ.get("SHELL", "")
     is_bash = all("bash" in os.path.basename(each) for each in told if each is not None)
     return os.name == "posix" and not is_bash

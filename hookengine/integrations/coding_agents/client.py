@@ -1,4 +1,4 @@
-"""The start of each hook process. It hands the event to the resident process, if one answers.
+"""Each hook process starts here, and hands its event to the resident process if one answers.
 
 It imports next to nothing, since importing is most of what a hook process would spend.
 """
@@ -11,12 +11,12 @@ import stat
 import sys
 import time
 
-# The exit code, standard output and standard error.
+# A reply is the exit code, standard output and standard error.
 Reply = tuple[int, str, str]
 
 READY = b"!"
-# In seconds. A resident process that has just been started needs a part of it.
-_PATIENCE = 2.0
+# Wait this many seconds for the resident process. One that has just started needs some of them.
+_CONNECT_TIMEOUT = 2.0
 
 
 def main(agent: str) -> int:
@@ -27,20 +27,19 @@ def main(agent: str) -> int:
 
         # The process is gone in a moment. Collecting, on the way or at its end, only costs time.
         gc.disable()
-        from hookengine.integrations.coding_agents.delivery import Delivery
-        from hookengine.integrations.coding_agents.driver import handle
+        from hookengine.integrations.coding_agents.driver import Delivery, handle
 
         reply = handle(agent, given, Delivery(received, sent_ahead=reply))
         gc.freeze()
-    code, printed, complaint = reply
+    code, printed, error_text = reply
     print(printed)
-    if complaint:
-        print(complaint, file=sys.stderr)
+    if error_text:
+        print(error_text, file=sys.stderr)
     return code
 
 
 def resident_folder() -> str | None:
-    """None where there is to be no resident process."""
+    """Return the folder of the resident process's socket, or None if there is to be none."""
     if not hasattr(os, "fork") or os.environ.get("HOOKENGINE_RESIDENT") == "0":
         return None
     above = os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("TMPDIR") or "/tmp"
@@ -48,12 +47,15 @@ def resident_folder() -> str | None:
 
 
 def mounts_of(process: str) -> str:
-    """On Linux, this differs inside a sandbox or a container."""
+    """Return the process's mount namespace, which on Linux differs in a sandbox or a container."""
     return os.readlink(f"/proc/{process}/ns/mnt") if os.path.islink("/proc/self/ns/mnt") else ""
 
 
 def _ask_resident(agent: str, given: bytes, received: float) -> Reply | str | None:
-    """After any trouble, the answer that it has sent ahead, if any. See `delivery.py`."""
+    """Return the reply of the resident process.
+
+    After any trouble, return the answer that it has sent ahead, if any. See `driver.Delivery`.
+    """
     import _socket
 
     sent: Reply | str | None = None
@@ -65,7 +67,7 @@ def _ask_resident(agent: str, given: bytes, received: float) -> Reply | str | No
     except OSError:
         return None
     try:
-        connection.settimeout(_PATIENCE)
+        connection.settimeout(_CONNECT_TIMEOUT)
         connection.connect(address)
         if connection.recv(1) != READY:
             return None
@@ -88,7 +90,10 @@ def _ask_resident(agent: str, given: bytes, received: float) -> Reply | str | No
 
 
 def _address() -> str | None:
-    """A resident process serves those that would run the same code, on the same files."""
+    """Return the socket's path.
+
+    Hooks share one if they would run the same code on the same files.
+    """
     import zlib
 
     folder = resident_folder()

@@ -1,4 +1,4 @@
-"""Codex CLI."""
+"""This module describes Codex CLI to the hook driver."""
 
 from __future__ import annotations
 
@@ -22,10 +22,14 @@ from hookengine.integrations.coding_agents.agent import (
 )
 from hookengine.integrations.coding_agents.proxies import is_proxied, section
 
-_OF_AGENTS = "spawn_agent wait_agent list_agents interrupt_agent send_message followup_task".split()
+_SUB_AGENT_TOOLS = (
+    "spawn_agent wait_agent list_agents interrupt_agent send_message followup_task".split()
+)
 
 
 class Codex(CodingAgent):
+    """This class reads the hook events of Codex CLI and writes its answers."""
+
     name = "codex"
     events: ClassVar = {
         "PreToolUse": Moment.BEFORE,
@@ -38,7 +42,7 @@ class Codex(CodingAgent):
     }
     traits: ClassVar = {
         # A hook is sent a tool's namespace and its name as one word.
-        **all_safe(" ".join(f"{name} collaboration{name}" for name in _OF_AGENTS)),
+        **all_safe(" ".join(f"{name} collaboration{name}" for name in _SUB_AGENT_TOOLS)),
         **all_safe(
             "clockcurr_time clocksleep wait tool_search list_agent_models update_plan get_goal "
             "create_goal update_goal request_user_input request_user_input_async "
@@ -59,7 +63,7 @@ class Codex(CodingAgent):
     @classmethod
     def define(cls, name: str) -> Tool:
         tool = super().define(name)
-        tool.internals.extra_check = _left_reading if name == cls.shell else None
+        tool.internals.extra_check = _refuse_open_input if name == cls.shell else None
         tool.internals.may_use_zsh = _may_use_zsh
         tool.internals.base = "cwd" if name == "apply_patch" else None
         return tool
@@ -88,12 +92,15 @@ class Codex(CodingAgent):
 
 
 def _may_use_zsh() -> bool:
-    """The model may name any shell that is installed, and no hook is told which."""
+    """Tell whether zsh is installed. The model may name any shell, and no hook is told which."""
     return "zsh" in os.environ.get("SHELL", "") or shutil.which("zsh") is not None
 
 
-def _left_reading(effects: Effects, disk: Disk) -> Decision | None:
-    """No hook sees what `write_stdin` types into a command that is running."""
+def _refuse_open_input(effects: Effects, disk: Disk) -> Decision | None:
+    """Refuse a program that would read commands from its input.
+
+    No hook sees what `write_stdin` types into a command that is running.
+    """
     from hookengine.core.shell.interactive import left_reading
 
     program = left_reading(effects.shell) if effects.shell else None

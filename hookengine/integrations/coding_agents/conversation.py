@@ -1,4 +1,4 @@
-"""One session of a coding agent. Its engines are made anew for each event, from the store."""
+"""This module rebuilds the engines of a coding agent's session from the store, for each event."""
 
 from __future__ import annotations
 
@@ -33,10 +33,10 @@ def open_host(
     tools: Iterable[Tool] = (),
     **options: Unpack[EngineOptions],
 ) -> Host:
-    """A locked engine with the agent's known tools, and these."""
+    """Return a locked engine that has the agent's known tools and `tools`."""
     tools = list(tools)
     host = Host(HookEngine.from_workspace(checkout, tools=kind.toolsets(tools), **options))
-    # The hook is never told which MCP tools exist, so those in the policy are taken to.
+    # The hook is never told which MCP tools exist, so it assumes that those in the policy do.
     section = host.engine.policy.toolsets.get(kind.name, {})
     if named := [kind.define(name) for name in section if name[:4] == "mcp_" and "*" not in name]:
         host.set_tools(kind.toolsets([*named, *tools]))
@@ -45,7 +45,7 @@ def open_host(
 
 
 def remember_policy(home: Path) -> None:
-    """Keep the policy's text for when it is broken, unless a command has written it."""
+    """Keep a copy of the policy for when it is broken, unless a command has written it."""
     source, kept = home / POLICY, home / LAST_GOOD_POLICY
     with suppress(OSError, ConfigError):
         text = source.read_bytes() if source.exists() else b""
@@ -55,6 +55,8 @@ def remember_policy(home: Path) -> None:
 
 
 class Conversation:
+    """A conversation is one session of a coding agent, with its stored state and its engines."""
+
     def __init__(self, kind: type[CodingAgent], home: Path, session_id: str) -> None:
         self.kind, self.home, self._id = kind, home, session_id
         self.store = Store(home / STATE / kind.name / file_stem(session_id))
@@ -64,7 +66,7 @@ class Conversation:
 
     @classmethod
     def all_waiting(cls, kind: type[CodingAgent], home: Path) -> Iterator[Conversation]:
-        """Those with a request for approval, from the oldest to the latest."""
+        """Yield the conversations that wait for an approval, from the oldest to the latest."""
         files = (home / STATE / kind.name).glob("*/session.json")
         for file in sorted(files, key=lambda each: each.stat().st_mtime):
             with suppress(ConfigError):
@@ -72,7 +74,7 @@ class Conversation:
                     yield cls(kind, home, main["conversation_id"])
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Lock and load the state. It is saved even after a failure, so a new turn is not lost."""
         with locked(self.store.path):
             self.state = self.store.load()
@@ -88,14 +90,17 @@ class Conversation:
                     self.store.save(self.state)
 
     def note_scheduled(self, prompt: str) -> None:
-        """It will come back looking like the user's, so its words no longer count as theirs."""
-        words = {*self.state.get("scheduled", ()), *map(_mark_of, prompt.split())}
+        """Remember a scheduled prompt's words, so that they do not count as the user's later.
+
+        The prompt will come back looking like one that the user typed.
+        """
+        words = {*self.state.get("scheduled", ()), *map(_word_digest, prompt.split())}
         self.state["scheduled"] = sorted(words)
 
     def end_turn(self, prompt: str) -> None:
         if scheduled := set(self.state.get("scheduled", ())):
             prompt = " ".join(
-                "\0" if _mark_of(each) in scheduled else each for each in prompt.split()
+                "\0" if _word_digest(each) in scheduled else each for each in prompt.split()
             )
         self._prompt = prompt
         self.state |= {"agents": {}, "new_turn": True, "own": {}, "stops": 0, "lost": False}
@@ -103,7 +108,10 @@ class Conversation:
         self.has_ended_turn = True
 
     def may_owe_verification(self) -> bool:
-        """By the stored state alone, for when no engine can be made."""
+        """Tell from the stored state alone whether work may be unverified.
+
+        This serves when no engine can be made.
+        """
         try:
             state = self.store.load()
             main = {} if state["new_turn"] else state["main"]
@@ -116,7 +124,7 @@ class Conversation:
     def agent(
         self, folder: str = "", sub_agent: str | None = None, tools: Iterable[Tool] = ()
     ) -> Iterator[Host]:
-        """The engine of the main agent or a sub-agent, in the checkout that holds `folder`."""
+        """Yield the engine of the main agent or a sub-agent, in the checkout around `folder`."""
         checkout, state = checkout_at(self.home, folder or self.home), self.state
         main = open_host(self.kind, checkout, tools, conversation_id=self._id)
         remember_policy(self.home)
@@ -138,17 +146,20 @@ class Conversation:
         state |= {"main": main.engine.snapshot(), "lost": False}
 
     def pending(self) -> list[ApprovalRequest]:
-        with self.held(), self.agent() as host:
+        with self.locked(), self.agent() as host:
             return host.engine.pending_approvals
 
     def approve(self, request_id: str) -> None:
-        with self.held():
+        with self.locked():
             with self.agent() as host:
                 host.engine.resolve_approval(request_id, True)
             self.state["approved"] = True
 
     def _sub_agent(self, main: Host, name: str) -> Host:
-        """It works under its parent's intent. Under a locked parent it selects for itself."""
+        """Return a sub-agent's engine, which works under its parent's intent.
+
+        Under a locked parent it selects an intent for itself.
+        """
         intent, saved = main.engine.active_intent, self.state["agents"].get(name)
         given = self.state.get("delegated", {})
         was_delegated = saved is not None and bool(saved["delegations"])
@@ -168,5 +179,5 @@ class Conversation:
         return agent
 
 
-def _mark_of(word: str) -> str:
+def _word_digest(word: str) -> str:
     return digest(squash(word))[:10]

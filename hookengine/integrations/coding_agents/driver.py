@@ -1,13 +1,14 @@
-"""`hookengine hook`: one event in, one answer out."""
+"""The driver answers one event of a coding agent for `hookengine hook`."""
 
 from __future__ import annotations
 
 import io
 import json
 import logging
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest
@@ -20,22 +21,52 @@ from hookengine.integrations.coding_agents.conversation import (
     Conversation,
     open_host,
 )
-from hookengine.integrations.coding_agents.delivery import MOST_REMEMBERED, Delivery
-from hookengine.integrations.coding_agents.known import AGENTS
+from hookengine.integrations.coding_agents.settings import AGENTS
 from hookengine.integrations.coding_agents.tool_calls import ToolEvent, answer_after, briefing
 from hookengine.workspace.config_files import load_policy
 from hookengine.workspace.worktrees import checkout_at, find_home
 
 _BLOCK = 2
-# How often in a row an agent that does nothing about it is kept from stopping.
+# An agent that does nothing about a refusal is kept from stopping this many times in a row.
 _MOST_STOPS = 3
+_MOST_REMEMBERED = 32
+
+
+class Delivery(NamedTuple):
+    """A delivery is one run of the hook.
+
+    An event counts once and keeps its answer, even if the resident process dies while handling it.
+    That process sends its answer ahead, and then saves the state. If it gets no further, the hook's
+    own process learns from the state whether that answer holds. So no answer goes on the disk.
+    """
+
+    received: float
+    # The resident process sends its answer ahead through this.
+    send_ahead: Callable[[str], object] | None = None
+    # In the hook's own process, this is what the resident process has sent.
+    sent_ahead: str | None = None
+
+    def earlier_answer(self, state: dict[str, Any], key: str) -> Answer | None:
+        if self.sent_ahead is None or [key, self.received] not in state.get("delivered", ()):
+            return None
+        return Answer(*json.loads(self.sent_ahead))
+
+    def note(self, state: dict[str, Any], key: str, answer: Answer) -> None:
+        """Send the answer ahead and note that in the state.
+
+        Call it just before the state is saved.
+        """
+        if self.send_ahead is not None:
+            self.send_ahead(json.dumps(answer))
+            latest = state.get("delivered", [])[-_MOST_REMEMBERED:]
+            state["delivered"] = [*latest, [key, self.received]]
 
 
 def handle(name: str, given: bytes, delivery: Delivery) -> Reply:
     # What is on standard error reaches the model when a call is blocked.
     logging.disable(logging.CRITICAL)
     kind = AGENTS[name]
-    # Until it has been read, it is taken for a call of an unknown tool.
+    # Until the event has been read, it is taken for a call of an unknown tool.
     event = kind({"hook_event_name": next(iter(kind.events)), "cwd": "."})
     # What a plugin prints would spoil the answer, and some agents then let the call run.
     with redirect_stdout(io.StringIO()):
@@ -48,7 +79,7 @@ def handle(name: str, given: bytes, delivery: Delivery) -> Reply:
     return _BLOCK if answer.refusal else 0, json.dumps(event.render(answer)), answer.refusal
 
 
-class _TurnGoesOn(Exception):
+class _TurnNotEnded(Exception):
     """A prompt has come, but the stored state may still hold the last turn's rights."""
 
 
@@ -57,13 +88,15 @@ def _answer(event: CodingAgent, delivery: Delivery) -> Answer:
     if event.moment is Moment.STOP:
         return _stop(event, conversation, delivery, key)
     try:
-        with conversation.held():
+        with conversation.locked():
             state = conversation.state
-            if earlier := delivery.earlier_answer(state, key) or _said_before(event, state, key):
+            if earlier := delivery.earlier_answer(state, key) or _answer_to_repeat(
+                event, state, key
+            ):
                 return earlier
             answer = _answer_once(event, conversation, delivery.received)
             verdict = [key, answer.refusal, answer.question, answer.is_own]
-            state["handled"] = [*state.get("handled", [])[-MOST_REMEMBERED:], verdict]
+            state["handled"] = [*state.get("handled", [])[-_MOST_REMEMBERED:], verdict]
             delivery.note(state, key, answer)
             return answer
     except ConfigError:  # The turn has ended, or the state is damaged and grants nothing.
@@ -71,12 +104,15 @@ def _answer(event: CodingAgent, delivery: Delivery) -> Answer:
     except Exception as error:
         is_new_turn = event.moment is Moment.PROMPT and event.is_from_user
         if is_new_turn and not conversation.has_ended_turn and conversation.store.may_exist():
-            raise _TurnGoesOn(error) from error
+            raise _TurnNotEnded(error) from error
         raise
 
 
-def _said_before(event: CodingAgent, state: dict[str, Any], key: str) -> Answer | None:
-    """Two settings files that spell the hook differently have each event sent twice."""
+def _answer_to_repeat(event: CodingAgent, state: dict[str, Any], key: str) -> Answer | None:
+    """Return the earlier answer if this event is a repeat.
+
+    Two settings files that spell the hook differently have each event sent twice.
+    """
     handled = state.get("handled", []) if "prompt_id" in event.event else []
     for earlier, *verdict in handled if "tool_use_id" in event.event else handled[-1:]:
         if earlier == key:
@@ -96,7 +132,7 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
             answer = ToolEvent(event, conversation).after(received)
             if not event.ended_jobs:
                 return answer
-            warning = unfinished.look_in(conversation, event.ended_jobs, all_jobs=False)
+            warning = unfinished.record_jobs(conversation, event.ended_jobs, all_jobs=False)
             return answer._replace(context=f"{answer.context}\n{warning}".strip())
         case Moment.BATCH:
             ids = (str(each.get("tool_use_id")) for each in event.event.get("tool_calls", ()))
@@ -104,17 +140,17 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
             return Answer()
         case Moment.END:
             unfinished.give_up(conversation, store.files())
-            unfinished.look_in(conversation, None, all_jobs=True)
+            unfinished.record_jobs(conversation, None, all_jobs=True)
             return Answer()
         case Moment.PROMPT if not _is_from_user(event, conversation):
-            return Answer(unfinished.look_in(conversation, event.ended_jobs, all_jobs=False))
+            return Answer(unfinished.record_jobs(conversation, event.ended_jobs, all_jobs=False))
     warning = ""
     if event.moment is Moment.PROMPT:
-        # Noted first, so that the old intent ends even if the files cannot be read now.
+        # The turn ends first, so that the old intent ends even if the files cannot be read now.
         conversation.end_turn("" if event.sub_agent else event.prompt)
-        unfinished.give_up(conversation, unfinished.of_the_main_agent(conversation))
-        # A job whose end will not be told is watched for one turn.
-        warning = unfinished.look_in(conversation, [""], all_jobs=True)
+        unfinished.give_up(conversation, unfinished.main_agent_calls(conversation))
+        # A job whose end the agent will not report is watched for one turn.
+        warning = unfinished.record_jobs(conversation, [""], all_jobs=True)
     elif event.moment is Moment.START:
         event.mark_shells(store.shell_marks)
     with conversation.agent(event.cwd, event.sub_agent) as host:
@@ -122,11 +158,11 @@ def _answer_once(event: CodingAgent, conversation: Conversation, received: float
 
 
 def _stop(event: CodingAgent, conversation: Conversation, delivery: Delivery, key: str) -> Answer:
-    with conversation.held():
+    with conversation.locked():
         if earlier := delivery.earlier_answer(conversation.state, key):
             return earlier
-        unfinished.settle(conversation, unfinished.of_the_main_agent(conversation))
-        warning = unfinished.look_in(conversation, (), all_jobs=True)
+        unfinished.settle(conversation, unfinished.main_agent_calls(conversation))
+        warning = unfinished.record_jobs(conversation, (), all_jobs=True)
     if event.awaits_sub_agents:
         return Answer(notice=warning)
     # The `verify_commands` may take minutes, so the state is not locked meanwhile.
@@ -134,11 +170,11 @@ def _stop(event: CodingAgent, conversation: Conversation, delivery: Delivery, ke
     with conversation.agent(event.cwd) as host:
         refusal = host.finish_phase()
     after = conversation.state["main"]
-    with conversation.held():
+    with conversation.locked():
         state = conversation.state
         state["main"] = after if state["main"] == before else state["main"]
         state["stops"] = 0 if refusal is None else state.get("stops", 0) + 1
-        state["sent_back"] = None if refusal is None else _opening(refusal.message)
+        state["sent_back"] = None if refusal is None else _digest_of_start(refusal.message)
         answer = Answer(refusal="" if refusal is None else refusal.message, notice=warning)
         if state["stops"] > _MOST_STOPS:
             notice = f"{warning}\nhookengine: The agent gave up. {answer.refusal}"
@@ -148,12 +184,12 @@ def _stop(event: CodingAgent, conversation: Conversation, delivery: Delivery, ke
 
 
 def _is_from_user(event: CodingAgent, conversation: Conversation) -> bool:
-    """Gemini CLI sends the reason why it may not stop back as a prompt."""
+    """Tell whether the user sent the prompt. Gemini CLI sends a refusal to stop back as one."""
     sent_back = conversation.state.pop("sent_back", None)
-    return event.is_from_user and _opening(str(event.event.get("prompt"))) != sent_back
+    return event.is_from_user and _digest_of_start(str(event.event.get("prompt"))) != sent_back
 
 
-def _opening(text: str) -> str:
+def _digest_of_start(text: str) -> str:
     return digest(text.strip()[:1_000])
 
 
@@ -169,9 +205,12 @@ def _home(event: CodingAgent) -> Path:
 
 
 def _after_failure(event: CodingAgent, error: BaseException) -> Answer:
-    """Only SAFE calls pass, and the rules on them hold by the last policy that could be read."""
+    """Answer an event that could not be handled.
+
+    Only SAFE calls pass, and they are held to the last policy that could be read.
+    """
     problem = f"hookengine failed, so tools that change things are blocked: {error}"
-    if isinstance(error, _TurnGoesOn):
+    if isinstance(error, _TurnNotEnded):
         why = f"hookengine cannot store that a new turn begins, so this prompt is blocked: {error}"
         return Answer(refusal=f"{why}. Put that right, and send it again.")
     if event.moment is Moment.STOP and _may_owe_verification(event):
@@ -209,7 +248,7 @@ def _may_owe_verification(event: CodingAgent) -> bool:
 
 
 def _host_without_intents(event: CodingAgent) -> Host | None:
-    """None if no policy has ever been read here."""
+    """Return an engine with only the policy, or None if no policy has ever been read here."""
     try:
         checkout = checkout_at(_home(event), event.cwd)
     except ConfigError:

@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""This module describes Gemini CLI to the hook driver."""
 
 from __future__ import annotations
 
@@ -28,13 +28,15 @@ from hookengine.integrations.coding_agents.agent import (
 )
 from hookengine.integrations.coding_agents.proxies import is_proxied
 
-# It takes such a path for another one, after the hook has seen it.
+# Gemini CLI rewrites such a path after the hook has seen it.
 _REINTERPRETED = re.compile(r"\A(?:@|file://|~)|%[0-9A-Fa-f]{2}")
 _WRAPPED = re.compile(r"(?s)\A<untrusted_context>\n(?:Output: )?(.*)\n</untrusted_context>\Z")
 _ALWAYS_BLOCK = "{ echo 'hookengine failed, so this call is blocked.' >&2; exit 2; }"
 
 
 class GeminiCli(CodingAgent):
+    """This class reads the hook events of Gemini CLI and writes its answers."""
+
     name = "gemini-cli"
     events: ClassVar = {
         "BeforeTool": Moment.BEFORE,
@@ -67,12 +69,12 @@ class GeminiCli(CodingAgent):
         tool = super().define(name)
         tool.internals.searches = _grep if name == "grep_search" else None
         tool.internals.may_use_zsh = lambda: False
-        tool.internals.extra_check = _missing_file if name == "replace" else None
+        tool.internals.extra_check = _refuse_missing_file if name == "replace" else None
         return tool
 
     @classmethod
     def hook(cls, command: str, moment: Moment) -> Json:
-        # It lets a call run unless the hook exits with 2 and says why.
+        # Gemini CLI lets a call run unless the hook exits with 2 and says why.
         if moment is Moment.BEFORE and os.name == "posix":
             command = f"{command} || {_ALWAYS_BLOCK}"
         return {"name": "hookengine", "type": "command", "command": command, "timeout": 1_800_000}
@@ -92,7 +94,7 @@ class GeminiCli(CodingAgent):
     def shell_arguments(self) -> Json:
         arguments = self.sent.arguments
         command = arguments["command"]
-        if os.name == "nt":  # It runs PowerShell there, which is always opaque.
+        if os.name == "nt":  # On Windows it runs PowerShell, which is always opaque.
             command = shlex.join(["pwsh", "-Command", command])
         folder = self.full_path(str(arguments.get("dir_path") or "."))
         return {"command": command, "cwd": folder}
@@ -150,8 +152,8 @@ def _grep(arguments: Mapping[str, Any]) -> str:
     return as_rg(arguments.get("dir_path"), [str(pattern)] if pattern else [])
 
 
-def _missing_file(effects: Effects, disk: Disk) -> Decision | None:
-    """It would look for a file of that name in other folders, after the hook."""
+def _refuse_missing_file(effects: Effects, disk: Disk) -> Decision | None:
+    """Refuse an edit of a missing file, which Gemini CLI would then look for in other folders."""
     missing = next((each.path for each in effects.writes if not disk.exists(each.path)), None)
     if missing is None:
         return None

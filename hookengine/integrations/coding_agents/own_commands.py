@@ -1,4 +1,4 @@
-"""The shell commands that stand for the engine's own tools, since a hook cannot add a tool."""
+"""These shell commands stand for the engine's own tools, since a hook cannot add a tool."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
 
 
 def _python() -> str:
-    """One spelling, whether this process was started as `python3`, `python3.12` or `python`."""
+    """Return one path for this Python, whether it was started as `python3` or as `python`."""
     plain = os.path.join(os.path.dirname(sys.executable), "python")
     return (
         plain

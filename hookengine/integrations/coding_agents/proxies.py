@@ -1,4 +1,4 @@
-"""Tell from an agent's settings whether an MCP server stands behind this project's proxy."""
+"""This module tells from an agent's settings whether a server is behind this project's proxy."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _LAUNCHERS = ("python", "uv", "pipx", "poetry")
 
 
 def section(file: Path, *keys: str) -> Mapping[str, Any]:
-    """What a JSON or TOML file has under these keys, or nothing."""
+    """Return what a JSON or TOML file has under these keys, or an empty mapping."""
     try:
         text = file.read_text("utf-8")
         found = tomllib.loads(text) if file.suffix == ".toml" else json.loads(text)
@@ -30,7 +30,10 @@ def section(file: Path, *keys: str) -> Mapping[str, Any]:
 
 
 def is_proxied(definitions: Sequence[Mapping[str, Any]], folder: str, home: Path) -> bool:
-    """The hook cannot tell which definition of a server is in use, so all must be the proxy."""
+    """Tell whether every definition of a server is the proxy.
+
+    The hook cannot tell which one is in use.
+    """
     return any(definitions) and all(_is_proxy(each, folder, home) for each in definitions if each)
 
 

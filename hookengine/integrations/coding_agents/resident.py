@@ -1,4 +1,4 @@
-"""A process that has done the importing, and forks for each event. It holds no state.
+"""The resident process imports the package once, and forks for each event. It holds no state.
 
 It exits when it is idle, when its socket is removed, and when any code that it has loaded changes.
 """
@@ -22,9 +22,9 @@ from pathlib import Path
 
 from hookengine.integrations.coding_agents.client import READY, mounts_of
 
-# In seconds.
+# These two times are in seconds.
 IDLE = 600.0
-_LOOKS_EVERY = 1.0
+_POLL_INTERVAL = 1.0
 _INTENTS = "- {id: A, owned_scope: ['*.py'], commands: [make]}"
 
 
@@ -38,7 +38,7 @@ def serve(address: str, idle: float = IDLE) -> None:
         Path(address).unlink(missing_ok=True)
         listener.bind(address)
         listener.listen(128)
-        listener.settimeout(min(idle, _LOOKS_EVERY))
+        listener.settimeout(min(idle, _POLL_INTERVAL))
         try:
             _warm_up()
             signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -60,8 +60,7 @@ def serve(address: str, idle: float = IDLE) -> None:
 
 
 def _answer(connection: socket.socket) -> None:
-    from hookengine.integrations.coding_agents.delivery import Delivery
-    from hookengine.integrations.coding_agents.driver import handle
+    from hookengine.integrations.coding_agents.driver import Delivery, handle
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if not _is_from_a_peer(connection):
@@ -80,12 +79,15 @@ def _answer(connection: socket.socket) -> None:
     # A plugin may have left work for the end of its process, such as sending its traces.
     atexit._run_exitfuncs()  # noqa: SLF001
     connection.sendall(reply)
-    # Else the client would wait until all the memory of this process has been freed.
+    # Otherwise the client would wait until all the memory of this process has been freed.
     connection.shutdown(socket.SHUT_WR)
 
 
 def _is_from_a_peer(connection: socket.socket) -> bool:
-    """The folder keeps other users out. This keeps out what runs in a sandbox, on Linux."""
+    """Tell whether the client has this user and these mounts.
+
+    The folder keeps other users out. This check keeps out what runs in a sandbox, on Linux.
+    """
     if sys.platform != "linux":
         return True
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
@@ -94,10 +96,9 @@ def _is_from_a_peer(connection: socket.socket) -> bool:
 
 
 def _warm_up() -> None:
-    """Much is imported or built at its first use, so some events are handled once, aside."""
-    from hookengine.integrations.coding_agents.delivery import Delivery
-    from hookengine.integrations.coding_agents.driver import handle
-    from hookengine.integrations.coding_agents.known import AGENTS
+    """Handle some events in a temporary project, since much is imported or built at first use."""
+    from hookengine.integrations.coding_agents.driver import Delivery, handle
+    from hookengine.integrations.coding_agents.settings import AGENTS
     from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
     from hookengine.workspace.starter import POLICY_TEXT
 
@@ -119,7 +120,7 @@ def _warm_up() -> None:
 
 
 def _loaded_files() -> list[str]:
-    """With the folders that packages are installed in, since a new one may bring a plugin."""
+    """Return the loaded code's files, and the folders where a new package may bring a plugin."""
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
     # The standard library changes with the interpreter.
     standard = os.path.dirname(os.__file__)

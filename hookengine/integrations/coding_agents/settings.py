@@ -1,4 +1,4 @@
-"""Put the hooks into a coding agent's settings, and take them out again."""
+"""This module lists the coding agents, and adds the hooks to their settings or removes them."""
 
 from __future__ import annotations
 
@@ -11,14 +11,18 @@ from typing import Any
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import listing
 from hookengine.integrations.coding_agents.agent import CodingAgent, Moment
+from hookengine.integrations.coding_agents.claude_code import ClaudeCode
+from hookengine.integrations.coding_agents.codex import Codex
+from hookengine.integrations.coding_agents.gemini_cli import GeminiCli
 from hookengine.integrations.coding_agents.own_commands import LAUNCHER
 from hookengine.workspace.atomic import write_atomically
 
+AGENTS: dict[str, type[CodingAgent]] = {each.name: each for each in (ClaudeCode, Codex, GeminiCli)}
 _OURS = re.compile(r"""hookengine(?:\.exe)?['"]? hook [\w-]+(?: \|\| .*)?\Z""")
 
 
 def install_hooks(kind: type[CodingAgent], files: list[Path], *, undo: bool) -> dict[Path, bool]:
-    """Returns whether each file was changed. All else in them is kept."""
+    """Add or remove the hooks, keeping all else. Return whether each file was changed."""
     before = {path: _read(path) for path in files}
     after = {path: _merged(kind, path, before[path], undo=undo) for path in files}
     for path in files:
@@ -29,7 +33,7 @@ def install_hooks(kind: type[CodingAgent], files: list[Path], *, undo: bool) -> 
 
 
 def installed_events(kind: type[CodingAgent], root: Path) -> dict[str, set[str]]:
-    """For each of the agent's settings files, the events that have our hook."""
+    """Return the events that have our hook, for each of the agent's settings files."""
     found = {}
     for name in kind.settings_files:
         try:
@@ -42,7 +46,7 @@ def installed_events(kind: type[CodingAgent], root: Path) -> dict[str, set[str]]
 
 
 def install_warnings(kind: type[CodingAgent], root: Path) -> Iterator[str]:
-    """What an install by an earlier release lacks."""
+    """Yield a warning about what an install by an earlier release lacks."""
     found, remedy = installed_events(kind, root), f"Run `hookengine install {kind.name}` again."
     events = set().union(*found.values())
     if events and (missing := [each for each in kind.events if each not in events]):
@@ -98,7 +102,7 @@ def _without_ours(hooks: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _others(group: dict[str, Any]) -> dict[str, Any] | None:
-    """The group without our hooks, or None if it has only those."""
+    """Return the group without our hooks, or None if it has only those."""
     every = group.get("hooks", [])
     others = [each for each in every if not _OURS.search(str(each.get("command")))]
     if others == every:

@@ -1,4 +1,4 @@
-"""What one session's hook processes hand on to each other, under `.orchestration/state/`."""
+"""The hook processes of a session share this store, under `.orchestration/state/`."""
 
 from __future__ import annotations
 
@@ -17,20 +17,21 @@ _VERSION = 1
 
 
 class Running(NamedTuple):
-    """A call that has passed, and whose changes are still to be recorded."""
+    """This is a call that was authorized, and whose changes are still to be recorded."""
 
     call: HandedOver
     checkout: str = ""
     sub_agent: str | None = None
-    # Set once it goes on in the background. Empty if its end will not be told.
+    # This is set once the call goes on in the background. It is empty if the agent will not report
+    # the job's end.
     job: str | None = None
     command: str = ""
-    # What `settings_apart_from` gave before it ran.
+    # This is what `settings_apart_from` gave before the call ran.
     settings: dict[str, str] | None = None
 
 
 class Store:
-    """Use it only while holding the lock on `path`."""
+    """A store holds one session's files. Use it only while holding the lock on `path`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -38,7 +39,9 @@ class Store:
         self.shell_marks = folder / "shells"
 
     def load(self) -> dict[str, Any]:
-        """The main agent's snapshot, and those of its sub-agents. Any other key may be missing.
+        """Return the state, with the snapshots of the main agent and its sub-agents.
+
+        Any other key may be missing.
 
         With `lost`, the turn may have had work of which nothing is left here.
         """
@@ -64,7 +67,7 @@ class Store:
         write_atomically(self.path, json.dumps(state).encode())
 
     def put_call(self, running: Running) -> None:
-        """Where an agent gives calls no ids, equal calls have the same one."""
+        """Store the call under a free name. Equal calls share an id if the agent gives none."""
         stem = self._stem(running.call["id"], running.job is not None)
         names = (self._folder / f"{stem}{'~' * number}.json" for number in count())
         data = {**running.call, "place": running[1:]}
@@ -86,11 +89,11 @@ class Store:
         return [each.name for each in self.files(in_background=True)]
 
     def shell_starts(self) -> list[float]:
-        """When each recent command began, where the agent lets that be marked."""
+        """Return when each recent command began, if the agent lets commands mark that."""
         return sorted(each.stat().st_ctime for each in self.shell_marks.glob("*"))
 
     def forget_shell_starts(self) -> None:
-        """The last one stays, to show that marking works."""
+        """Delete the marks. The last one stays, to show that marking works."""
         for each in sorted(self.shell_marks.glob("*"), key=lambda each: each.stat().st_ctime)[:-1]:
             each.unlink()
 
@@ -100,7 +103,7 @@ class Store:
 
 
 def read_call(file: Path, call_id: str = "", tool: str = "") -> Running:
-    """A damaged file gives a call whose changes cannot be checked."""
+    """Read a stored call. A damaged file gives a call whose changes cannot be checked."""
     unknown: dict[str, Any] = {
         "id": call_id,
         "tool": tool,

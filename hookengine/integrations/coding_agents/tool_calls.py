@@ -1,4 +1,4 @@
-"""The two events of a tool call."""
+"""This module answers the events that come before and after a tool call."""
 
 from __future__ import annotations
 
@@ -17,37 +17,39 @@ from hookengine.core.tools.tool import Tool
 from hookengine.engine import waiting
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
-from hookengine.integrations._adapter import Outcome, as_question, is_engines_own
+from hookengine.integrations._adapter import RecordedOutput, as_question, is_engines_own
 from hookengine.integrations._handles import HANDLE
 from hookengine.integrations.coding_agents.agent import Answer, CodingAgent
 from hookengine.integrations.coding_agents.conversation import Conversation
 from hookengine.integrations.coding_agents.own_commands import how_to_call, own_command
 from hookengine.integrations.coding_agents.store import Running, read_call
 from hookengine.integrations.coding_agents.unfinished import (
-    noting_settings,
-    sparing_settings,
-    with_its_start,
+    ignoring_saved_answer,
+    with_settings_digest,
+    with_start_time,
 )
 
 _FIRST_CD = re.compile(r"""\s*\(?\s*cd +(?:([^\s;&|'"]+)|'([^']*)'|"([^"]*)")\s*(?:&&|;|\n)""")
 
 
 def briefing(engine: HookEngine, shell: str) -> str:
-    """All that a model must know, at a start where it has been told nothing."""
+    """Return all that a model must know when it starts and has been told nothing."""
     rules = f"{engine.instructions()}\n{how_to_call(engine.policy, shell)}\n\n{engine.status()}"
     try:
         active = engine.active_intent
         return f"{rules}\n{engine.select_active_intent(active.id)}" if active else rules
-    except HandshakeError:  # A guard objects by now, and will say so at the first call.
+    except HandshakeError:  # A plugin refuses the intent by now, and will say so at the first call.
         return rules
 
 
 def answer_after(output: str, recorded: str) -> Answer:
-    text, added = Outcome.of(output, recorded)
+    text, added = RecordedOutput.of(output, recorded)
     return Answer(output=text) if added is None else Answer(added.strip())
 
 
 class ToolEvent:
+    """This answers one event of a tool call: it authorizes the call, or records its result."""
+
     def __init__(self, event: CodingAgent, conversation: Conversation) -> None:
         self._event, self._conversation = event, conversation
         self._store, self._state = conversation.store, conversation.state
@@ -88,7 +90,7 @@ class ToolEvent:
                     running["id"] = type(event)(event.event | {"tool_input": arguments}).sent.id
                 command = str(call.arguments.get("command") or "")
                 entry = Running(running, self._folder(), event.sub_agent, command=command)
-                self._store.put_call(noting_settings(self._conversation, entry))
+                self._store.put_call(with_settings_digest(self._conversation, entry))
             return Answer(question=question, arguments=arguments)
 
     def after(self, received: float) -> Answer:
@@ -103,18 +105,20 @@ class ToolEvent:
             call = ToolCall(running.call["tool"], call.arguments, running.call["id"])
             took = event.event.get("duration_ms")
             latest = received - took / 1000 if isinstance(took, int | float) else None
-            running = with_its_start(self._conversation, running, latest, has_run=event.job is None)
+            running = with_start_time(
+                self._conversation, running, latest, has_run=event.job is None
+            )
         with self._agent(running.checkout if running else self._folder()) as host:
             if is_engines_own(host.engine, call.name):
                 return Answer()
             job = None
             if running is not None:
-                host.take_over(sparing_settings(self._conversation, running))
+                host.take_over(ignoring_saved_answer(self._conversation, running))
                 if event.job is not None and waiting.may_change_files(running.call):
                     following = waiting.Background(host.engine).watch(running.call)
                     job = running._replace(call=following, job=event.job)
             result = host.engine.record(call, event.output, is_error=event.has_failed)
-        # Last, so that the event can be handled anew if this process dies before.
+        # The files change last, so that the event can be handled again if this process dies first.
         if file is not None:
             file.unlink()
         if job is not None:
@@ -137,7 +141,10 @@ class ToolEvent:
             return host.engine.active_intent is not None
 
     def _folder(self) -> str:
-        """A place in the checkout that the call is about. In any other, its writes are refused."""
+        """Return a path in the checkout that the call is about.
+
+        Its writes to any other are refused.
+        """
         arguments = self._call.arguments
         folder = str(arguments.get("cwd") or self._event.cwd)
         if first := _FIRST_CD.match(str(arguments.get("command"))):
@@ -148,7 +155,10 @@ class ToolEvent:
         return place if Path(place).is_relative_to(self._conversation.home) else folder
 
     def _parents_file(self) -> Path | None:
-        """Codex turns a typed `apply_patch` into a call of its own. That has been judged."""
+        """Return the stored shell call that this patch came from, if its writes have been judged.
+
+        Codex turns an `apply_patch` typed in the shell into a call of its own.
+        """
         parent = self._event.event.get("parent_tool_use_id")
         file = self._store.file_of(str(parent)) if parent else None
         if file is None or self._call.name != "apply_patch":
@@ -179,7 +189,10 @@ class ToolEvent:
     # The engine's own tools.
 
     def _before_the_proxys_own(self, host: Host) -> Answer:
-        """The proxy asks the user, if anyone must be asked. The hook then follows it."""
+        """Check a call of the proxy's own tool.
+
+        The proxy asks the user if anyone must be asked, and the hook then follows its answer.
+        """
         decision = host.engine.check(self._call)
         if not decision and decision.code != "approval_required":
             return Answer(refusal=decision.message)

@@ -1,4 +1,8 @@
-"""Calls between their two events: when they really began, and those with no result or no end."""
+"""This module looks after calls between their two events.
+
+It works out when they really began, and handles those that get no result or go on in the
+background.
+"""
 
 from __future__ import annotations
 
@@ -12,17 +16,18 @@ from hookengine.integrations.coding_agents.conversation import Conversation
 from hookengine.integrations.coding_agents.store import Running, read_call
 from hookengine.workspace.file_states import CLOCK_TICK
 
-# The most seconds by which a hook is taken to lag behind the end of its call.
+# A hook is taken to start at most this many seconds after the end of its call.
 _HOOK_DELAY = 2.0
 _MARKED_SHELLS = ("Bash", "Monitor")
 _UNWATCHED = "Warning: a command in the background is no longer watched, as its state is damaged."
 
 
-def with_its_start(
+def with_start_time(
     conversation: Conversation, running: Running, latest: float | None, *, has_run: bool
 ) -> Running:
-    """So that what the user did while the agent's prompt was open is not blamed on the call.
+    """Return the call with the time at which it really began.
 
+    What the user did while the agent's permission prompt was open is then not blamed on the call.
     `latest` is when it began if no time has passed since its end.
     """
     now, since = time.time(), waiting.authorized_at(running.call) - CLOCK_TICK
@@ -38,33 +43,36 @@ def with_its_start(
     return running._replace(call=waiting.begun_at(began or 0, running.call, conversation.home))
 
 
-def noting_settings(conversation: Conversation, running: Running) -> Running:
+def with_settings_digest(conversation: Conversation, running: Running) -> Running:
     if not waiting.may_change_files(running.call):
         return running._replace(command="")
     settings = conversation.kind.settings_apart_from(running.command, conversation.home)
     return running._replace(settings=settings, command=running.command if settings else "")
 
 
-def sparing_settings(conversation: Conversation, running: Running) -> waiting.HandedOver:
-    """The agent saves the user's "don't ask again" just as the command begins."""
-    now = noting_settings(conversation, running).settings or {}
+def ignoring_saved_answer(conversation: Conversation, running: Running) -> waiting.HandedOver:
+    """Return the call without blame for the user's "don't ask again".
+
+    The agent saves that answer in its settings just as the command begins.
+    """
+    now = with_settings_digest(conversation, running).settings or {}
     same = [path for path, each in (running.settings or {}).items() if now.get(path) == each]
     return waiting.sparing(same, running.call) if same else running.call
 
 
-def of_the_main_agent(conversation: Conversation) -> list[Path]:
-    """A sub-agent's call may go on after its parent's turn."""
+def main_agent_calls(conversation: Conversation) -> list[Path]:
+    """Return the main agent's stored calls. A sub-agent's may go on after its parent's turn."""
     return [file for file in conversation.store.files() if read_call(file).sub_agent is None]
 
 
 def give_up(conversation: Conversation, files: list[Path]) -> list[Running]:
-    """No result has come for these. Most often the user has declined them.
+    """Stop waiting for these calls, and return those that are no longer watched.
 
-    Returns those that are not watched on.
+    No result has come for them, most often because the user has declined them.
     """
     store, ended = conversation.store, []
     for file in files:
-        running = with_its_start(conversation, read_call(file), None, has_run=False)
+        running = with_start_time(conversation, read_call(file), None, has_run=False)
         if conversation.kind.leaves_commands_running and waiting.may_change_files(running.call):
             store.put_call(running._replace(job=""))
         else:
@@ -77,16 +85,21 @@ def give_up(conversation: Conversation, files: list[Path]) -> list[Running]:
 
 
 def settle(conversation: Conversation, files: list[Path]) -> None:
-    """Give them up in a turn that goes on. What they have changed is still to be verified."""
+    """Give these calls up in a turn that goes on.
+
+    What they have changed is still to be verified.
+    """
     for running in give_up(conversation, files):
         with conversation.agent(running.checkout) as host:
             LostWork(host.engine).settle(running.call)
 
 
-def look_in(conversation: Conversation, ended: Collection[str] | None, *, all_jobs: bool) -> str:
-    """Record what commands in the background have changed. Returns any warnings.
+def record_jobs(
+    conversation: Conversation, ended: Collection[str] | None, *, all_jobs: bool
+) -> str:
+    """Record what commands in the background have changed, and return any warnings.
 
-    Those that have not `ended` are watched on. With None, all have.
+    The jobs that are not in `ended` stay watched. If `ended` is None, all have ended.
     """
     store, warnings = conversation.store, []
     for file in store.files(in_background=True):
@@ -101,10 +114,10 @@ def look_in(conversation: Conversation, ended: Collection[str] | None, *, all_jo
             continue
         with conversation.agent(running.checkout) as host:
             background = waiting.Background(host.engine)
-            # The next look begins before this one ends, so that nothing falls between them.
+            # The next comparison begins before this one ends, so that no change falls between them.
             following = background.watch(running.call) if goes_on else None
-            warnings.append(background.record(sparing_settings(conversation, running)))
+            warnings.append(background.record(ignoring_saved_answer(conversation, running)))
         file.unlink()
         if following is not None:
-            store.put_call(noting_settings(conversation, running._replace(call=following)))
+            store.put_call(with_settings_digest(conversation, running._replace(call=following)))
     return "\n".join(filter(None, warnings))
