@@ -26,7 +26,7 @@ def refusal_of_hazard(grant: Grant, shell: Findings, hazard: Hazard, disk: Disk)
     naming = [
         each.rule
         for each in grant.restrictions
-        if any(waives(entry) and names(entry, hazard.argv) for entry in each.vouching)
+        if any(waives(entry) and names(entry, hazard.argv) for entry in each.host_commands)
     ]
     scopes = [(rule, scope) for rule, scope in grant.scopes if rule not in naming]
     is_waived = bool(naming) and not scopes

@@ -1,7 +1,7 @@
-"""Restrictions, and the grant that is their intersection.
+"""A grant is the intersection of restrictions.
 
 Mode, phase, the lock, the intent and a delegation each produce one `Restriction`. A call
-passes only if none of them objects, so adding one can never widen a grant. `Grant.barrier`
+passes only if none of them refuses it, so adding one can never widen a grant. `Grant.hiding_rule`
 is the one predicate behind both what is shown and what is refused.
 """
 
@@ -37,7 +37,7 @@ _MAX_VIEWS = 256
 
 
 class ToolFilter(NamedTuple):
-    """The part of a restriction that decides which tools are shown."""
+    """Holds the part of a restriction that decides which tools are shown."""
 
     groups: frozenset[str] | None = None
     names: frozenset[str] | None = None
@@ -45,9 +45,9 @@ class ToolFilter(NamedTuple):
 
 
 class Restriction(NamedTuple):
-    """One source of limits. A field that is None limits nothing."""
+    """Holds the limits from one source. A field that is None limits nothing."""
 
-    # The refusal code when it bars a tool.
+    # The refusal code when it refuses a tool.
     code: Code
     rule: str
     groups: frozenset[str] | None = None
@@ -57,8 +57,8 @@ class Restriction(NamedTuple):
     scope: Scope | None = None
     commands: tuple[CommandPattern, ...] | None = None
     arguments: Mapping[str, Mapping[str, ArgumentRule]] = MappingProxyType({})
-    # Those of `commands` that the host has written. Only they vouch for unnamed writes.
-    vouching: tuple[CommandPattern, ...] = ()
+    # The entries of `commands` that the host wrote. Only they can allow writes to unnamed files.
+    host_commands: tuple[CommandPattern, ...] = ()
 
     @property
     def tool_filter(self) -> ToolFilter:
@@ -98,7 +98,7 @@ def intent_restriction(intent: Intent) -> Restriction:
         unlocks=_set(intent.tools),
         scope=_scope(intent.owned_scope),
         commands=commands,
-        vouching=commands or (),
+        host_commands=commands or (),
         arguments=intent.arguments,
     )
 
@@ -108,7 +108,7 @@ def delegation_restriction(scope: list[str] | None, tools: list[str] | None) -> 
 
 
 class View:
-    """The tools that are shown, with their definitions ready to be copied."""
+    """Holds the tools that are shown, with their definitions ready to be copied."""
 
     def __init__(self, entries: Mapping[str, Entry], names: frozenset[str]) -> None:
         self._entries = entries
@@ -130,7 +130,7 @@ class View:
 
 
 class Grant:
-    """All that the model may do at one moment."""
+    """Says all that the model may do at one moment."""
 
     def __init__(
         self,
@@ -141,11 +141,11 @@ class Grant:
         unlocked: bool,
         disk: Disk | None = None,
     ) -> None:
-        """Without a `disk`, it can only say which tools are shown."""
+        """Combine the restrictions. Without a `disk`, it can only say which tools are shown."""
         from_root = glob_from_root(disk) if disk else lambda pattern: []
         self.catalog = catalog
         self._disk = disk
-        # In the order of their refusal codes.
+        # They are kept in the order of their refusal codes.
         self.restrictions = tuple(sorted(restrictions, key=lambda each: _rank(each.code)))
         self.intent = intent
         self.unlocked = unlocked
@@ -183,7 +183,7 @@ class Grant:
 
     @cached_property
     def kept_outside(self) -> list[tuple[str, Protection]]:
-        """What `protected` and the scopes' exclusions name outside the workspace, by rule."""
+        """Return what `protected` and the scopes' exclusions name outside the workspace, by rule."""
         lists = [("policy:protected", self.catalog.policy.protected)]
         for each in self.restrictions:
             patterns = each.scope.patterns if each.scope else ()
@@ -193,7 +193,7 @@ class Grant:
 
     @property
     def narrowing(self) -> tuple[str, Scope] | None:
-        """A scope that is not the intent's. It keeps the model out of scratch space too."""
+        """Return a scope that is not the intent's. It keeps the model out of scratch space too."""
         return next((each for each in self.scopes if not each[0].startswith("intent:")), None)
 
     @property
@@ -201,12 +201,12 @@ class Grant:
         return next((each for each in self.restrictions if each.code == "budget"), LOCKED)
 
     def way_to_widen(self, rule: str, otherwise: str) -> str:
-        """What to tell the model of a limit that comes from this rule, and is no exclusion."""
+        """Return the advice for the model on a limit that this rule sets and does not exclude."""
         helps = self.may_propose and rule.startswith("intent:")
         return f"If the work needs it, ask for it with {WIDENING}." if helps else otherwise
 
     def rules_for(self, entry: Entry) -> list[tuple[str, Mapping[str, ArgumentRule]]]:
-        """The rules on this tool's arguments, each set with where it comes from."""
+        """Return the rules on this tool's arguments, each set with where it comes from."""
         found = [(f"tool:{entry.name}", rules) for rules in entry.rule_sets]
         for each in self.restrictions:
             exact = each.arguments.get(entry.name, {})
@@ -220,7 +220,7 @@ class Grant:
         return found
 
     def hiding_rule(self, entry: Entry, safe: bool) -> Restriction | None:
-        """The first restriction that bars a SAFE, or a DESTRUCTIVE, call of this tool."""
+        """Return the first restriction that refuses a SAFE, or a DESTRUCTIVE, call of this tool."""
         if entry.manual:
             return _MANUAL
         if entry.engine_tool is not None:
@@ -249,7 +249,7 @@ class Grant:
         return None
 
     def hidden_by(self, entry: Entry) -> Restriction | None:
-        """A tool is shown when at least some call of it is not barred."""
+        """Return the restriction that hides the tool. It is shown if any call of it may pass."""
         return self.hiding_rule(entry, entry.can_be_safe)
 
     def _is_shown(self, entry: Entry) -> bool:
@@ -277,7 +277,7 @@ class Grant:
 
 
 def wire_like(entry: Entry, model: Wire | None) -> Wire:
-    """The entry's own definition, or one in the shape of `model`."""
+    """Return the entry's own definition, or one in the shape of `model`."""
     tool = entry.tool
     if tool.internals.wire is not None:
         return tool.internals.wire

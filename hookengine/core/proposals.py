@@ -1,4 +1,4 @@
-"""Intents that the model proposes, and additions to an intent that it asks for."""
+"""This module judges the intents that the model proposes, and the additions that it asks for."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from hookengine.core.text import digest, encodable
 from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.patterns import excludes, matching
 
-# By the user, by the policy's ceiling, or by nobody while the gate only observes.
+# A proposal is accepted by the user, by the policy's ceiling, or by nobody while the gate observes.
 AcceptedBy = Literal["asked", "auto_accept", "observing"]
 # The start of each proposal's id.
 PROPOSED = "proposal-"
 
 
 class ProposalFields(NamedTuple):
-    """The fields of the model's call that count. None is left out."""
+    """Holds what the model asks for in a proposal or a widening. None means left out."""
 
     # The goal, or the reason.
     text: str
@@ -32,27 +32,29 @@ class ProposalFields(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The same for wishes that differ only in their words or their order."""
+        """Return a key that is equal for proposals which differ only in their text or order."""
         return digest([None if each is None else sorted(each) for each in self[1:]])
 
 
 class Accepted(NamedTuple):
+    """Records a proposal or a widening that was accepted, how, and by whom."""
+
     kind: Literal["proposal", "widening"]
     intent_id: str
-    wish: ProposalFields
+    fields: ProposalFields
     way: AcceptedBy
     by: str
 
 
 class EffectiveIntent(NamedTuple):
-    """An intent as it is now, with what holds a model to it."""
+    """Holds an intent with all its widenings, and the restrictions that enforce it."""
 
     intent: Intent
     restrictions: tuple[Restriction, ...]
 
 
 def read_proposal(text: str, arguments: Mapping[str, Any], root: str) -> ProposalFields:
-    """Raises `ConfigError` for a glob or a command that cannot be read."""
+    """Read a call's arguments. Raise `ConfigError` for a glob or command that cannot be read."""
 
     def listed(name: str) -> list[str] | None:
         given = arguments.get(name)
@@ -60,11 +62,7 @@ def read_proposal(text: str, arguments: Mapping[str, Any], root: str) -> Proposa
 
     start, commands, tools = root.rstrip("/") + "/", listed("commands"), listed("tools")
     # Some hosts have the model write every path in full.
-    scope = [
-        "!" * each.startswith("!") + (each.removeprefix("!").removeprefix(start) or "**")
-        for each in listed("owned_scope") or ()
-        if each.strip("! ")
-    ]
+    scope = [_from_root(each, start) for each in listed("owned_scope") or () if each.strip("! ")]
     return ProposalFields(
         encodable(text).strip(),
         as_globs(scope),
@@ -73,41 +71,46 @@ def read_proposal(text: str, arguments: Mapping[str, Any], root: str) -> Proposa
     )
 
 
-def new_id(wish: ProposalFields, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -> str:
-    """It follows from the wish, so that a call which is sent again means the same intent."""
-    taken = {*hosts_ids, *(each.intent_id for each in accepted if each.wish.key != wish.key)}
-    name = f"{PROPOSED}{wish.key[:8]}"
+def _from_root(glob: str, root: str) -> str:
+    relative = glob.removeprefix("!").removeprefix(root) or "**"
+    return f"!{relative}" if glob.startswith("!") else relative
+
+
+def new_id(fields: ProposalFields, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -> str:
+    """Derive an id from the fields, so that a call which is sent again means the same intent."""
+    taken = {*hosts_ids, *(each.intent_id for each in accepted if each.fields.key != fields.key)}
+    name = f"{PROPOSED}{fields.key[:8]}"
     while name in taken:
         name += "x"
     return name
 
 
-def as_intent(intent_id: str, wish: ProposalFields) -> Intent:
+def as_intent(intent_id: str, fields: ProposalFields) -> Intent:
     return Intent(
         id=intent_id,
-        description=wish.text,
-        owned_scope=wish.owned_scope,
-        commands=wish.commands,
-        tools=wish.tools,
+        description=fields.text,
+        owned_scope=fields.owned_scope,
+        commands=fields.commands,
+        tools=fields.tools,
     )
 
 
-def is_inside(wish: ProposalFields, ceiling: Ceiling, catalog: Catalog) -> bool:
-    tools = [each for each in wish.tools or () if each[0] != "!"]
+def is_inside(fields: ProposalFields, ceiling: Ceiling, catalog: Catalog) -> bool:
+    tools = [each for each in fields.tools or () if each[0] != "!"]
     granted, entries = _tools_under(ceiling, catalog), catalog.entries
     wanted = [name for name in matching(tools, entries) if not entries[name].safe]
     return (
-        not _new_globs(wish.owned_scope, ceiling.owned_scope)
-        and not _excluded_globs(wish.owned_scope, ceiling.owned_scope)
-        and not _new_commands(wish.commands or (), ceiling.commands)
-        and not _excluded_commands(wish.commands or (), ceiling.commands)
+        not _new_globs(fields.owned_scope, ceiling.owned_scope)
+        and not _excluded_globs(fields.owned_scope, ceiling.owned_scope)
+        and not _new_commands(fields.commands or (), ceiling.commands)
+        and not _excluded_commands(fields.commands or (), ceiling.commands)
         and all(name in granted or entries[name].manual for name in wanted)
     )
 
 
-def what_is_added(wish: ProposalFields, intent: Intent, catalog: Catalog) -> ProposalFields:
-    """The wish, less what the intent has already. Raises ValueError if nothing can be added."""
-    names = matching([each for each in wish.tools or () if each[0] != "!"], catalog.entries)
+def what_is_added(fields: ProposalFields, intent: Intent, catalog: Catalog) -> ProposalFields:
+    """Return the fields, less what the intent has. Raise ValueError if nothing can be added."""
+    names = matching([each for each in fields.tools or () if each[0] != "!"], catalog.entries)
     tools = [
         name
         for name in names
@@ -115,65 +118,67 @@ def what_is_added(wish: ProposalFields, intent: Intent, catalog: Catalog) -> Pro
         and not (catalog.entries[name].safe or catalog.entries[name].manual)
         and not matching(intent.tools, [name])
     ]
-    scope = _new_globs(wish.owned_scope, intent.owned_scope)
+    scope = _new_globs(fields.owned_scope, intent.owned_scope)
     commands = (
-        [] if intent.commands is None else _new_commands(wish.commands or (), intent.commands)
+        [] if intent.commands is None else _new_commands(fields.commands or (), intent.commands)
     )
     excluded = [
-        *_excluded_globs(wish.owned_scope, intent.owned_scope),
-        *_excluded_commands(wish.commands or (), intent.commands or ()),
+        *_excluded_globs(fields.owned_scope, intent.owned_scope),
+        *_excluded_commands(fields.commands or (), intent.commands or ()),
         *(name for name in tools if excludes(intent.tools or (), name)),
     ]
     if excluded:
         raise ValueError(f"the intent excludes {excluded[0]!r}, and no widening lifts that")
     if not (scope or commands or tools):
         raise ValueError("this adds nothing to what the intent has")
-    return ProposalFields(wish.text, scope, commands, tools)
+    return ProposalFields(fields.text, scope, commands, tools)
 
 
 def still_accepted(
     accepted: Sequence[Accepted], hosts: Mapping[str, Intent], catalog: Catalog
 ) -> tuple[Accepted, ...]:
-    """Those that the present policy would still grant."""
+    """Return the proposals and widenings that the present policy would still grant."""
     policy, ceiling = catalog.policy, catalog.policy.proposals.auto_accept
 
     def holds(each: Accepted) -> bool:
         if not policy.proposals.enabled or (each.kind == "proposal" and each.intent_id in hosts):
             return False
         if each.way == "auto_accept":
-            return ceiling is not None and is_inside(each.wish, ceiling, catalog)
+            return ceiling is not None and is_inside(each.fields, ceiling, catalog)
         return each.way == "asked" or not policy.enforce
 
     gone = {each.intent_id for each in accepted if each.kind == "proposal" and not holds(each)}
     return tuple(each for each in accepted if holds(each) and each.intent_id not in gone)
 
 
-def standings(
+def effective_intents(
     hosts: Mapping[str, Intent], accepted: Sequence[Accepted], catalog: Catalog
 ) -> dict[str, EffectiveIntent]:
-    """The intents that were proposed or widened."""
+    """Return each intent that was proposed or widened, as it is now."""
+    by_intent: dict[str, list[Accepted]] = {}
+    for each in accepted:
+        by_intent.setdefault(each.intent_id, []).append(each)
     found = {}
-    for intent_id in dict.fromkeys(each.intent_id for each in accepted):
-        own = [each for each in accepted if each.intent_id == intent_id]
+    for intent_id, own in by_intent.items():
         proposal = next((each for each in own if each.kind == "proposal"), None)
         widenings = [each for each in own if each.kind == "widening"]
         ceiling = catalog.policy.proposals.auto_accept
-        bounds: list[Restriction] = []
+        ceilings: list[Restriction] = []
         if proposal is None:
             base = hosts.get(intent_id)
         elif proposal.way == "auto_accept" and ceiling is not None:
-            base = _under_ceiling(intent_id, proposal.wish, ceiling, catalog)
+            base = _under_ceiling(intent_id, proposal.fields, ceiling, catalog)
             # A glob or an entry that seemed to lie inside the ceiling still cannot reach past it.
             limit = Intent(id=intent_id, owned_scope=ceiling.owned_scope, commands=ceiling.commands)
             asked = (each for each in widenings if each.way != "auto_accept")
-            bounds = [intent_restriction(widened(limit, asked))._replace(vouching=())]
+            ceilings = [intent_restriction(widened(limit, asked))._replace(host_commands=())]
         else:
-            base = as_intent(intent_id, proposal.wish)
+            base = as_intent(intent_id, proposal.fields)
         if base is not None:
             intent = widened(base, widenings)
-            vouching = () if proposal else intent_restriction(base).vouching
-            own_bound = intent_restriction(intent)._replace(vouching=vouching)
-            found[intent_id] = EffectiveIntent(intent, (own_bound, *bounds))
+            host_commands = () if proposal else intent_restriction(base).host_commands
+            own_restriction = intent_restriction(intent)._replace(host_commands=host_commands)
+            found[intent_id] = EffectiveIntent(intent, (own_restriction, *ceilings))
     return found
 
 
@@ -191,24 +196,24 @@ def widened(intent: Intent, widenings: Iterable[Accepted]) -> Intent:
 
 
 def _joined(present: list[str] | None, added: Iterable[str]) -> list[str] | None:
-    """None restricts nothing, so nothing can be added to it."""
+    """Add entries to a list. None restricts nothing, so nothing can be added to it."""
     return None if present is None else list(dict.fromkeys((*present, *added)))
 
 
 def _under_ceiling(
-    intent_id: str, wish: ProposalFields, ceiling: Ceiling, catalog: Catalog
+    intent_id: str, fields: ProposalFields, ceiling: Ceiling, catalog: Catalog
 ) -> Intent:
     def with_exclusions(own: list[str] | None, most: list[str]) -> list[str]:
         exclusions = [each for each in most if each[0] == "!"]
         return most if own is None else list(dict.fromkeys(own + exclusions))
 
     granted = _tools_under(ceiling, catalog)
-    tools = granted if wish.tools is None else matching(wish.tools, granted)
+    tools = granted if fields.tools is None else matching(fields.tools, granted)
     return Intent(
         id=intent_id,
-        description=wish.text,
-        owned_scope=with_exclusions(wish.owned_scope, ceiling.owned_scope),
-        commands=with_exclusions(wish.commands, ceiling.commands),
+        description=fields.text,
+        owned_scope=with_exclusions(fields.owned_scope, ceiling.owned_scope),
+        commands=with_exclusions(fields.commands, ceiling.commands),
         tools=with_exclusions(tools, ceiling.tools or []),
         **ceiling.model_dump(exclude={"owned_scope", "commands", "tools"}, exclude_defaults=True),
     )
@@ -233,7 +238,7 @@ def _tools_under(ceiling: Ceiling, catalog: Catalog) -> list[str]:
 
 
 def _new_globs(globs: Iterable[str], scope: Sequence[str]) -> list[str]:
-    """Those that are not surely within what the scope includes."""
+    """Return the globs that are not surely within what the scope includes."""
     included = compile_scope(tuple(scope)).included
     folders = [
         start

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hookengine.core.config.intents import Intent
-from hookengine.core.proposals import EffectiveIntent, standings
+from hookengine.core.proposals import EffectiveIntent, effective_intents
 from hookengine.core.tools.sources import sources_of
 from hookengine.engine.setup import Setup, Sources
 from hookengine.engine.state.accounts import Accounts
@@ -48,7 +48,7 @@ class Family:
             return {}
         known = self._standings
         if known is None or known[0] is not setup or known[1] is not accepted:
-            known = (setup, accepted, standings(setup.intents, accepted, setup.catalog))
+            known = (setup, accepted, effective_intents(setup.intents, accepted, setup.catalog))
             self._standings = known
         return known[2]
 

@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 from hookengine.core.config.intents import Intent
-from hookengine.core.proposals import Accepted, AcceptedBy, ProposalFields, is_inside, standings
+from hookengine.core.proposals import (
+    Accepted,
+    AcceptedBy,
+    ProposalFields,
+    effective_intents,
+    is_inside,
+)
 from hookengine.engine.ledger_events import Event
 from hookengine.engine.state.accounts import SHARED
 from hookengine.engine.state.session import Session
@@ -32,7 +38,7 @@ def ceiling_has_budget(session: Session, intent: Intent) -> bool:
 def outcome_of(session: Session, accepted: Accepted) -> Intent:
     """The intent as it would be."""
     setup = session.setup
-    found = standings(setup.intents, _with(session, accepted), setup.catalog)
+    found = effective_intents(setup.intents, _with(session, accepted), setup.catalog)
     # It is missing only if the intents have just changed, and then the call is checked again.
     return (
         found[accepted.intent_id].intent
@@ -42,7 +48,7 @@ def outcome_of(session: Session, accepted: Accepted) -> Intent:
 
 
 def as_event(accepted: Accepted) -> Event:
-    text, scope, commands, tools = accepted.wish
+    text, scope, commands, tools = accepted.fields
     return {
         "event": accepted.kind,
         "intent": accepted.intent_id,

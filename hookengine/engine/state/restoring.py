@@ -18,8 +18,8 @@ from hookengine.core.proposals import (
     AcceptedBy,
     ProposalFields,
     as_intent,
+    effective_intents,
     read_proposal,
-    standings,
     still_accepted,
 )
 from hookengine.core.text import jsonable
@@ -156,7 +156,11 @@ def _as_snapshot(session: Session) -> Snapshot:
             "reasons": {key: reason for key, reason in sorted(accounts.rejected.items()) if reason},
             "granted_by": accounts.granted_by,
             "accepted": [
-                {**_as_wished(each.kind, each.intent_id, each.wish), "way": each.way, "by": each.by}
+                {
+                    **_as_wished(each.kind, each.intent_id, each.fields),
+                    "way": each.way,
+                    "by": each.by,
+                }
                 for each in accounts.accepted
             ],
             "unverified": [each.intent_id for each in now.unverified if each.call_id is None],
@@ -286,7 +290,7 @@ def _pending(
     session: Session, snapshot: Snapshot, accepted: list[Accepted]
 ) -> dict[str, ApprovalRequest]:
     setup, pending = session.setup, {}
-    added = standings(setup.intents, accepted, setup.catalog)
+    added = effective_intents(setup.intents, accepted, setup.catalog)
     intents = setup.intents | {name: each.intent for name, each in added.items()}
     for key, each in snapshot.pending.items():
         intent = intents.get(each.intent_id or "")
