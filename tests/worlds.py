@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from hypothesis import strategies as st
 
-from hookengine import HookEngine, Intent, Phase, Policy, Tool, ToolCall, hookimpl
+from hookengine import HookEngine, Intent, Phase, Policy, Tool, ToolCall, builtin_tools, hookimpl
 
 NAMES = ["tool_a", "tool_b", "tool_c", "tool_d"]
 HANDSHAKE = "select_active_intent"
@@ -248,3 +248,97 @@ class Reference:
                 if not self.can_select(self.intent):
                     self.state, self.intent = "REASONING", None
         return verdicts
+
+
+# A second world has real files, which the user edits too, and a tool that needs approval.
+
+FILES = ["src/a", "src/b", "docs/c"]
+TEXTS = ["one\n", "two\n"]
+BUDGETS = {"A": 4, "B": None}
+READ, WRITE, ASKS = "read_file", "write_to_file", "publish"
+file_calls = st.tuples(
+    st.sampled_from([READ, WRITE, ASKS, ASKS]),
+    st.sampled_from([FILES[0], *FILES]),
+    st.sampled_from(TEXTS),
+)
+
+
+def as_call(name, path, text):
+    return ToolCall(name, {"path": path} if name == READ else {"path": path, "content": text})
+
+
+def build_on_files(root, approver):
+    def publish(path: str, content: str):
+        (root / path).write_bytes(content.encode())
+
+    return HookEngine(
+        tools=[builtin_tools(), Tool(ASKS, handler=publish, writes=["path"], approval=True)],
+        intents=[
+            Intent(id=name, owned_scope=["src"], budget={"max_calls": most})
+            for name, most in BUDGETS.items()
+        ],
+        workspace=root,
+        approver=approver,
+    )
+
+
+@dataclass
+class FilesReference:
+    """Predicts the code of each decision, with stale files and approvals of calls."""
+
+    on_disk: dict = field(default_factory=lambda: dict.fromkeys(FILES, "first\n"))
+    seen: dict = field(default_factory=dict)
+    intent: str | None = None
+    # The code of a write while no intent is active.
+    lock: str = "handshake_required"
+    spent: dict = field(default_factory=lambda: dict.fromkeys(BUDGETS, 0))
+    # An approval is for one path and text, under one intent.
+    pending: list = field(default_factory=list)
+    approved: set = field(default_factory=set)
+    rejected: set = field(default_factory=set)
+
+    def select(self, intent):
+        if self.spent[intent] != BUDGETS[intent]:
+            self.intent, self.lock = intent, "handshake_required"
+
+    def answer(self, place, yes):
+        (self.approved if yes else self.rejected).add(self.pending.pop(place))
+
+    def revoke(self):
+        self.intent, self.pending, self.approved = None, [], set()
+
+    def begin_request(self):
+        self.intent, self.lock, self.rejected = None, "handshake_required", set()
+
+    def check(self, name, path, text):
+        if name == READ:
+            return "ok"
+        if self.intent is None:
+            return self.lock
+        if not within(["src"], path):
+            return "out_of_scope"
+        if path in self.seen and path in self.on_disk and self.seen[path] != self.on_disk[path]:
+            return "stale_file"
+        if name == WRITE or (path, text, self.intent) in self.approved:
+            return "ok"
+        return "rejected" if (path, text, self.intent) in self.rejected else "approval_required"
+
+    def call(self, name, path, text, approver_says):
+        """`approver_says` is None if the engine has no approver."""
+        code, question = self.check(name, path, text), (path, text, self.intent)
+        if code == "approval_required" and approver_says is not None:
+            code = "ok" if approver_says else "rejected"
+        if code == "rejected":
+            self.rejected.add(question)
+        elif code == "approval_required" and question not in self.pending:
+            self.pending.append(question)
+        elif code == "ok" and name == READ and path in self.on_disk:
+            self.seen[path] = self.on_disk[path]
+        elif code == "ok" and name != READ:
+            if name == ASKS:
+                self.approved.discard(question)
+            self.on_disk[path] = self.seen[path] = text
+            self.spent[self.intent] += 1
+            if self.spent[self.intent] == BUDGETS[self.intent]:
+                self.intent, self.lock = None, "budget"
+        return code

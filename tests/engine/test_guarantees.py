@@ -3,6 +3,7 @@
 import copy
 import json
 from contextlib import suppress
+from itertools import product
 
 import pytest
 import worlds
@@ -13,12 +14,14 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 from worlds import EVERY_CALL, HANDSHAKE, NAMES, PATHS, Reference, build, configs, is_safe
 
 from hookengine import ConfigError, HandshakeError, ToolCall, hookimpl
+from hookengine.hosting import Host
 
 histories = st.lists(st.lists(worlds.calls, max_size=3), max_size=4)
 anything = st.recursive(
@@ -226,3 +229,95 @@ def test_the_engine_agrees_with_a_reference_model(world):
     run_state_machine_as_test(
         Comparison, settings=settings(max_examples=60, stateful_step_count=20)
     )
+
+
+@pytest.mark.parametrize("has_approver", [False, True])
+def test_approvals_and_stale_files_agree_with_a_reference_model(tmp_path, has_approver):
+    root, codes = worlds.lay_out(tmp_path), set()
+
+    class Comparison(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.model, self.engine = worlds.FilesReference(), self.new_engine()
+            for path, text in self.model.on_disk.items():
+                (root / path).write_bytes(text.encode())
+            self.select("A")
+
+        def new_engine(self):
+            return worlds.build_on_files(root, (lambda _: self.yes) if has_approver else None)
+
+        def run_as_host(self, call, *, moves):
+            self.engine.begin_round()
+            if not (decision := self.engine.authorize(call)):
+                return self.engine.record(call, decision.message, is_error=True)
+            if moves:
+                self.restore_elsewhere()
+            file = root / call.arguments["path"]
+            if call.name != worlds.READ:
+                file.write_bytes(call.arguments["content"].encode())
+            return self.engine.record(call, "done", is_error=not file.exists())
+
+        @rule(
+            sent=st.lists(worlds.file_calls, min_size=1, max_size=3),
+            way=st.sampled_from(["run", "authorize", "record elsewhere"]),
+            yes=st.booleans(),
+        )
+        def call(self, sent, way, yes):
+            self.yes = yes
+            for each in sent:
+                call = worlds.as_call(*each)
+                if way == "run":
+                    (result,) = self.engine.run([call])
+                else:
+                    result = self.run_as_host(call, moves=way != "authorize")
+                    Host(self.engine).end_response()
+                assert result.decision.code == self.model.call(*each, yes if has_approver else None)
+                codes.add(result.decision.code)
+
+        @precondition(lambda self: self.model.pending)
+        @rule(place=st.sampled_from([0, -1]), yes=st.booleans(), again=st.integers(0, 2))
+        def answer(self, place, yes, again):
+            path, text, _ = self.model.pending[place]
+            self.engine.resolve_approval(self.engine.pending_approvals[place].id, yes)
+            self.model.answer(place, yes)
+            self.call([(worlds.ASKS, path, text)] * again, "run", yes)
+
+        @rule(path=st.sampled_from(worlds.FILES), text=st.sampled_from([*worlds.TEXTS, "3", None]))
+        def user_edits(self, path, text):
+            (root / path).unlink(missing_ok=True)
+            self.model.on_disk.pop(path, None)
+            if text is not None:
+                (root / path).write_bytes(text.encode())
+                self.model.on_disk[path] = text
+
+        @rule(intent=st.sampled_from("AB"))
+        def select(self, intent):
+            with suppress(HandshakeError):
+                self.engine.select_active_intent(intent)
+            self.model.select(intent)
+
+        @rule(how=st.sampled_from(["revoke", "begin_request"]), then=st.sampled_from("AB"))
+        def lock(self, how, then):
+            getattr(self.engine, how)()
+            getattr(self.model, how)()
+            self.agree()
+            self.select(then)
+
+        @rule()
+        def restore_elsewhere(self):
+            snapshot, self.engine = json.dumps(self.engine.snapshot()), self.new_engine()
+            self.engine.restore(json.loads(snapshot))
+
+        @invariant()
+        def agree(self):
+            present = [path for path in worlds.FILES if (root / path).exists()]
+            assert {path: (root / path).read_text() for path in present} == self.model.on_disk
+            waiting = [each.call.arguments for each in self.engine.pending_approvals]
+            assert waiting == [{"path": p, "content": t} for p, t, _ in self.model.pending]
+            for each in product([worlds.WRITE, worlds.ASKS], worlds.FILES, worlds.TEXTS):
+                assert self.engine.check(worlds.as_call(*each)).code == self.model.check(*each)
+
+    run_state_machine_as_test(
+        Comparison, settings=settings(max_examples=20, stateful_step_count=25)
+    )
+    assert codes >= {"ok", "out_of_scope", "stale_file", "rejected"}
