@@ -9,7 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from bench_speed import report
+from bench_speed import HEADER, report
 
 from hookengine import HookEngine, Intent, ToolCall
 
@@ -80,7 +80,7 @@ def many_intents(root, rounds=5):
 
 
 def main():
-    print("| Work | hookengine | Against | Ratio | Target | |\n|---|---|---|---|---|---|")
+    print(HEADER)
     for part in (opaque_command, many_intents):
         with tempfile.TemporaryDirectory() as folder:
             part(Path(folder))

@@ -21,6 +21,7 @@ from hookengine.workspace.starter import POLICY_TEXT
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 INSIDE, OUTSIDE = "packages/core/lib/util/text/a.py", "infra/prod/net/vpc/main/a.tf"
+HEADER = "| Work | hookengine | Against | Ratio | Target | |\n|---|---|---|---|---|---|"
 BASELINE = (
     "import transitions, pydantic, pluggy, yaml\nclass Model(pydantic.BaseModel):\n    x: int"
 )
@@ -194,7 +195,7 @@ def main():
             (root / path).parent.mkdir(parents=True)
             (root / path).touch()
         (root / "packages/core/lib/out").symlink_to(root / "infra")
-        print("| Work | hookengine | Against | Ratio | Target | |\n|---|---|---|---|---|---|")
+        print(HEADER)
         others = decisions(root)
         definitions(root)
         memory(root)
