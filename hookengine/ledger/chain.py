@@ -13,14 +13,18 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 VERSION = 1
-_BLOCK = 8192
+# Most records fit in the first block, and a writer needs only the last record.
+_FIRST_BLOCK, _BLOCK = 1024, 8192
 _HASH_KEY = b',"hash":"'
 _ENDING = len(_HASH_KEY) + 64 + len(b'"}')
+_as_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def seal(record: dict[str, Any]) -> bytes:
-    body = json.dumps(record, separators=(",", ":")).encode()[:-1]
-    return body + _HASH_KEY + hashlib.sha256(body).hexdigest().encode() + b'"}\n'
+def seal(record: dict[str, Any]) -> tuple[bytes, str]:
+    """Return the record's line, and the hash that the line ends with."""
+    body = _as_json(record).encode()[:-1]
+    own_hash = hashlib.sha256(body).hexdigest()
+    return body + _HASH_KEY + own_hash.encode() + b'"}\n', own_hash
 
 
 def claimed_hash(line: bytes) -> str | None:
@@ -36,11 +40,20 @@ def actual_hash(line: bytes) -> str:
 
 def lines_backwards(file: BinaryIO, position: int) -> Iterator[bytes]:
     """Lines from the last to the first, starting with what follows the last newline."""
-    pending = b""
+    pending, wanted = b"", _FIRST_BLOCK
     while position > 0:
-        step = min(position, max(_BLOCK, len(pending)))
+        step = min(position, wanted)
         position -= step
         file.seek(position)
-        pending, *lines = (file.read(step) + pending).split(b"\n")
+        pending, *lines = (_read_exactly(file, step) + pending).split(b"\n")
         yield from reversed(lines)
+        wanted = max(_BLOCK, len(pending))
     yield pending
+
+
+def _read_exactly(file: BinaryIO, size: int) -> bytes:
+    """Read this many bytes, or up to the end. A file without a buffer may give fewer at a time."""
+    content = file.read(size)
+    while len(content) < size and (more := file.read(size - len(content))):
+        content += more
+    return content

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from hookengine.core.effects import Effects
@@ -29,14 +30,19 @@ _TAKES_A_NAME = re.compile(
     r"|dotnet|docker(?: compose)?|kubectl|terraform|gh(?: \w+)?|(?:npm|pnpm|yarn|bun)(?: run)?)"
     r"|(?:uv|poetry|pipenv)(?: run)?|npx|pnpm exec"
 )
-# The first group of each is kept.
-_SECRETS = (
+# These know a secret by what stands before it, which is kept as their first group. Each needs a
+# `_SEPARATOR` to match, so names and paths are spared the search.
+_SEPARATOR = re.compile(r"[\s=:]")
+_LABELLED_SECRETS = (
     r"(?i)(\b(?:bearer|basic)\s+)[\w.+/=~-]{6,}",
     rf"""(?i)((?:{_SECRET_WORDS}|_key)\w{{0,30}}["']?\s*[=:]\s*)(?:"[^"]*"|'[^']*'|[^\s&"']+)""",
     rf"""(?i)(--[\w-]{{0,30}}(?:{_SECRET_WORDS})\s+)(?:"[^"]*"|'[^']*'|\S+)""",
     r"(://[^/\s:@]*:)[^@\s]+(?=@)",
     r"((?:-u|--user)[ =]\S+?:)\S+",
     r"(\b(?:mysql\w*|sshpass|login)\b[^|;&]*?\s-p\s?)\S+",
+)
+# These know a secret by its own shape.
+_BARE_SECRETS = (
     r"()\b(?:sk-|[sr]k_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|A[KS]IA|AIza|eyJ|hf_)[\w.-]{10,}",
     r"()\b(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{32,}\b",
     r"(?s)()-----BEGIN.*",
@@ -65,9 +71,17 @@ def mask_arguments(
 
 def mask_text(text: str) -> str:
     text = text[: 4 * _LONGEST]
-    for pattern in _SECRETS:
-        text = re.sub(pattern, rf"\1{MASK}", text)
+    for pattern in _secret_patterns(_SEPARATOR.search(text) is not None):
+        if pattern.search(text):
+            text = pattern.sub(rf"\1{MASK}", text)
     return shorten(text, _LONGEST)
+
+
+@cache
+def _secret_patterns(with_labelled: bool) -> list[re.Pattern[str]]:
+    """Compile the patterns on first use, since many hook processes never need them."""
+    patterns = _LABELLED_SECRETS + _BARE_SECRETS if with_labelled else _BARE_SECRETS
+    return [re.compile(each) for each in patterns]
 
 
 def command_entry(forms: Sequence[Form]) -> str:

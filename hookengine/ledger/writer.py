@@ -10,30 +10,33 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from hookengine.ledger.chain import VERSION, actual_hash, claimed_hash, lines_backwards, seal
-from hookengine.workspace.atomic import locked
+from hookengine.workspace.atomic import open_to_append
 from hookengine.workspace.layout import LEDGER, file_stem
 
 
 def append(
     root: Path, conversation_id: str, events: Sequence[Mapping[str, Any]], *, fsync: bool
 ) -> None:
-    """Returns once the system has every byte, and raises OSError otherwise."""
-    path = root / LEDGER / f"{file_stem(conversation_id)}.jsonl"
-    with locked(path, never_replaced=True), path.open("a+b") as file:
+    """Return once the system has every byte of the records, and raise OSError otherwise."""
+    folder = f"{root}/{LEDGER}"
+    with open_to_append(f"{folder}/{file_stem(conversation_id)}.jsonl") as file:
         size = file.seek(0, os.SEEK_END)
         previous, fragments, ends_cleanly = _read_end(file, size)
         lines = [] if ends_cleanly else [b"\n"]
         for record in stamped(conversation_id, events):
             if fragments:
                 record["torn"], fragments = hashlib.sha256(fragments).hexdigest(), b""
-            lines.append(seal({**record, "prev": previous}))
-            previous = actual_hash(lines[-1])
-        file.write(b"".join(lines))
-        file.flush()
+            record["prev"] = previous
+            line, previous = seal(record)
+            lines.append(line)
+        # A disk that is nearly full takes only a part, and reports the error on the next write.
+        unwritten = b"".join(lines)
+        while unwritten:
+            unwritten = unwritten[file.write(unwritten) :]
         if fsync:
             os.fsync(file.fileno())
             if size == 0 and os.name == "posix":
-                _sync_folder(path.parent)
+                _sync_folder(folder)
 
 
 def stamped(conversation_id: str, events: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -45,7 +48,7 @@ def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:
     """The last record's hash, the fragments after it, and whether a newline ends the file."""
     lines = lines_backwards(file, size)
     unfinished = next(lines)
-    if claimed_hash(unfinished) == actual_hash(unfinished):
+    if unfinished and claimed_hash(unfinished) == actual_hash(unfinished):
         return actual_hash(unfinished), b"", False
     fragments = unfinished + b"\n" if unfinished else b""
     for line in lines:
@@ -56,7 +59,7 @@ def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:
     return "", fragments, not unfinished
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -8,13 +8,19 @@ import stat
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
+
+if sys.platform != "win32":
+    import fcntl
 
 # Longer than the names of a transaction's files, which its plan accounts for.
 _STAGED = re.compile(r"\.hookengine-[0-9a-f]{16}\.tmp")
 # In seconds. On Windows a file cannot be renamed while it is locked, so its age must tell.
 _LONGEST_WRITE = 3_600
+# A writer waits this many seconds for a lock.
+_WAIT = 20.0
 
 
 def stage(path: Path, content: bytes, mode: int | None = None, *, at: Path) -> None:
@@ -46,8 +52,6 @@ def _staged(path: Path, content: bytes, mode: int | None, staged: Path) -> Itera
         with ExitStack() as stack:
             with open(os.open(staged, flags, 0o666 if mode is None else 0o600), "wb") as file:
                 if sys.platform != "win32":
-                    import fcntl
-
                     # The copy holds the lock, so that closing can still report a failed write.
                     stack.callback(os.close, os.dup(file.fileno()))
                     with suppress(OSError):  # Where there are no locks, no sweep gets one either.
@@ -73,8 +77,6 @@ def _sweep(folder: Path) -> None:
         with suppress(OSError):  # Its writer is alive, or has just finished.
             file = folder / name
             if sys.platform != "win32":
-                import fcntl
-
                 with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as held:
                     fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
                     file.unlink()
@@ -82,11 +84,10 @@ def _sweep(folder: Path) -> None:
                 file.unlink()
 
 
-@contextmanager
 def locked(
-    path: Path, *, never_replaced: bool = False, must_exist: bool = False, timeout: float = 20.0
-) -> Iterator[None]:
-    """Hold the lock that goes with `path`. The system frees it if the process dies.
+    path: Path, *, never_replaced: bool = False, must_exist: bool = False, timeout: float = _WAIT
+) -> AbstractContextManager[object]:
+    """Take the lock that goes with `path`, for a `with` block. A process that dies frees it.
 
     On POSIX, a file that is `never_replaced` can be its own lock.
     """
@@ -94,24 +95,52 @@ def locked(
         path.parent.mkdir(parents=True, exist_ok=True)
     lock_path = path.with_name(f".{path.name}.lock")
     if sys.platform == "win32":
+        # Importing filelock loads asyncio, which would add a third to the time of a hook process.
         from filelock import FileLock
 
-        with FileLock(lock_path, timeout=timeout):
-            yield
-        return
-    # Importing filelock loads asyncio, which would add a third to the time of a hook process.
-    import fcntl
+        return FileLock(lock_path, timeout=timeout)
+    own = path if never_replaced else lock_path
+    return _open_locked(str(own), "r+b" if must_exist else "ab", timeout)
 
-    lock_path = path if never_replaced else lock_path
-    with open(lock_path, "r+b" if must_exist else "ab") as file:
+
+def open_to_append(path: str) -> AbstractContextManager[FileIO]:
+    """Open and lock a file that is never replaced, to read it and append to it, with no buffer.
+
+    The file and its folder are made if they are missing.
+    """
+    if sys.platform == "win32":
+        return _open_beside_lock(path)
+    try:
+        return _open_locked(path, "a+b", _WAIT)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return _open_locked(path, "a+b", _WAIT)
+
+
+if sys.platform == "win32":
+
+    @contextmanager
+    def _open_beside_lock(path: str) -> Iterator[FileIO]:
+        with locked(Path(path)), FileIO(path, "a+b") as file:
+            yield file
+
+else:
+
+    def _open_locked(path: str, mode: str, timeout: float) -> FileIO:
+        """Open a file and lock it until it is closed."""
         pause, waited = 0.0005, 0.0
         while True:
+            # It is opened anew for each try, since it may have been removed during the wait.
+            file = FileIO(path, mode)
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if waited >= timeout:
-                    raise TimeoutError(f"{lock_path} has been locked for {timeout:g} s") from None
-                time.sleep(pause)
-                pause, waited = min(pause * 2, 0.01), waited + pause
-        yield
+            except BaseException as error:
+                file.close()
+                if not isinstance(error, BlockingIOError):
+                    raise
+            else:
+                return file
+            if waited >= timeout:
+                raise TimeoutError(f"{path} has been locked for {timeout:g} s")
+            time.sleep(pause)
+            pause, waited = min(pause * 2, 0.01), waited + pause

@@ -37,21 +37,15 @@ class Workspace:
             raise ConfigError(f"the workspace {os.fspath(root)!r} is not a folder")
         self._prefix = os.path.join(self.root, "")
         self._home = root.home if isinstance(root, Checkout) else None
+        self.path = Path(self.root)
+        # This folder has `.orchestration/`. It is the root, except in a worktree.
+        self.home = self._home or self.path
         self.other_checkouts = tuple(map(str, root.others)) if isinstance(root, Checkout) else ()
         self.guarded: tuple[str, ...] = ()
         self._guarded_endings: tuple[str, ...] = ()
         self._guarded_prefixes: tuple[str, ...] = ()
         self._guarded_anywhere: frozenset[str] = frozenset()
         self.guard(())
-
-    @property
-    def path(self) -> Path:
-        return Path(self.root)
-
-    @property
-    def home(self) -> Path:
-        """The folder that has `.orchestration/`. It is the root, except in a worktree."""
-        return self._home or self.path
 
     def guard(self, paths: Iterable[str]) -> None:
         """Protect these paths, and whatever the engine's own folders and files are links to.
@@ -79,7 +73,9 @@ class Workspace:
         )
 
     def absolute(self, path: str) -> str:
-        return os.path.join(self.root, path)
+        if _WINDOWS or path.startswith("/"):
+            return os.path.join(self.root, path)
+        return self._prefix + path
 
     def locate(self, path: str, *, follow: bool = True) -> str | None:
         """The path from the root after `..` and links, or None if that is outside."""

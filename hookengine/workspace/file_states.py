@@ -22,6 +22,8 @@ CLOCK_TICK = 0.02
 _STORED = f"{STATE}/files.json"
 # A file this fresh could change again without its timestamps moving.
 _SETTLED_NS = 2_000_000_000
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_BLOCK = 65_536
 
 
 class FileState(NamedTuple):
@@ -140,8 +142,15 @@ def _hash(path: str, mode: int) -> str:
     if not stat.S_ISREG(mode):
         target = os.readlink(path) if stat.S_ISLNK(mode) else ""
         return hashlib.sha256(os.fsencode(target)).hexdigest()
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    # For a small file, `open` and `hashlib.file_digest` take longer to set up than to hash it.
+    descriptor = os.open(path, _READING)
+    try:
+        found = hashlib.sha256()
+        while block := os.read(descriptor, _BLOCK):
+            found.update(block)
+        return found.hexdigest()
+    finally:
+        os.close(descriptor)
 
 
 def _files_and_repositories(

@@ -16,6 +16,8 @@ TESTS = f"{FOLDER}/tests.yaml"
 LEDGER = f"{FOLDER}/ledger"
 STATE = f"{FOLDER}/state"
 
+_PLAIN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,79}")
+
 
 def find_root(start: str | os.PathLike[str] = ".") -> Path:
     """The nearest folder, from `start` upwards, that has `.orchestration/`."""
@@ -36,6 +38,6 @@ def policy_is_gone(path: str | os.PathLike[str]) -> ConfigError:
 
 def file_stem(identifier: str) -> str:
     """A file name for an id that may hold anything."""
-    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", identifier):
+    if _PLAIN_ID.fullmatch(identifier):
         return identifier
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', identifier)[:40]}.{digest(identifier)[:16]}"
