@@ -4,51 +4,20 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
 
 import click
-from pydantic import BeforeValidator, Field, model_validator
 
 from hookengine.cli import options
 from hookengine.cli.screen import Screen, print_json
-from hookengine.core.calls import Code, Decision, ToolCall
-from hookengine.core.config.base import Settings, Text
-from hookengine.core.config.readers import as_mapping, as_text, within
+from hookengine.core.calls import Decision, ToolCall
+from hookengine.core.config.policy_tests import PolicyTest
+from hookengine.core.config.readers import within
 from hookengine.core.config.traits import SHELL
 from hookengine.core.errors import ConfigError, HandshakeError, SettingError
-from hookengine.core.text import jsonable, one_line, quoted, shorten, suggest
+from hookengine.core.text import jsonable, one_line, shorten
 from hookengine.engine.facade import HookEngine
 from hookengine.workspace.layout import TESTS, find_root
 from hookengine.workspace.yaml_file import line_of, parse_yaml, read_bytes
-
-_EXPECTATIONS = ("allowed", "refused", *get_args(Code))
-
-
-def _read_expectation(value: Any) -> str:
-    expected = as_text(value).lower()
-    if expected not in _EXPECTATIONS:
-        raise SettingError(
-            f"expect cannot be {quoted(value)}", remedy=suggest(expected, _EXPECTATIONS)
-        )
-    return expected
-
-
-class PolicyTest(Settings):
-    """One call, and the decision that it should get."""
-
-    expect: Annotated[str, BeforeValidator(_read_expectation)]
-    name: Text = ""
-    intent: Text = ""
-    mode: Text = "code"
-    tool: Text = ""
-    arguments: Annotated[dict[str, Any], BeforeValidator(as_mapping)] = Field(default_factory=dict)
-    command: Text = ""
-
-    @model_validator(mode="after")
-    def _has_a_call(self) -> Self:
-        if not (self.tool or self.command):
-            raise SettingError("this case has no call", remedy="Add `tool:` or `command:`.")
-        return self
 
 
 @click.command()

@@ -183,7 +183,7 @@ class Grant:
 
     @cached_property
     def kept_outside(self) -> list[tuple[str, Protection]]:
-        """Return what `protected` and the scopes' exclusions name outside the workspace, by rule."""
+        """Return, by rule, what `protected` and the exclusions name outside the workspace."""
         lists = [("policy:protected", self.catalog.policy.protected)]
         for each in self.restrictions:
             patterns = each.scope.patterns if each.scope else ()

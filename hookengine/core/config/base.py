@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -24,10 +24,24 @@ from hookengine.core.text import quoted, squash, suggest
 T = TypeVar("T")
 
 
+class Written:
+    """Tells the JSON Schema for editors how people write a value, where its type does not.
+
+    The keywords are added to the generated schema. A `type`, `enum` or `anyOf` in a field's
+    annotation replaces that. With a `name`, the schema becomes a definition that others share.
+    """
+
+    def __init__(self, name: str | None = None, **keywords: Any) -> None:
+        self.name = name
+        self.keywords = keywords
+        self.is_complete = not keywords.keys().isdisjoint(("type", "enum", "anyOf"))
+
+
 class Settings(BaseModel):
     """An immutable group of settings. A bad or unknown key raises `ConfigError`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    _written: ClassVar[Written] = Written()
 
     def __init__(self, /, **keys: Any) -> None:
         with _as_setting_error():
@@ -51,7 +65,7 @@ class Settings(BaseModel):
         keys = cls._spell_keys(as_mapping(value))
         for key in keys if cls.model_config["extra"] == "forbid" else ():
             if key not in cls.model_fields:
-                remedy = suggest(key, map(_as_written, cls.model_fields))
+                remedy = suggest(key, map(key_of, cls.model_fields))
                 raise SettingError(f"unknown key {quoted(key)}", key, remedy=remedy)
         return keys
 
@@ -78,10 +92,10 @@ class SparseSettings(Settings):
 
     @model_serializer(mode="wrap")
     def _without_nulls(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # A type would replace the JSON Schema.
-        return {_as_written(key): value for key, value in dump(self).items() if value is not None}
+        return {key_of(key): value for key, value in dump(self).items() if value is not None}
 
 
-def _as_written(field: str) -> str:
+def key_of(field: str) -> str:
     """A field cannot have a keyword's name, as the key `from` has."""
     return field.removesuffix("_")
 
@@ -94,7 +108,7 @@ def refuse_nulls(keys: Mapping[str, Any], *names: str) -> None:
     for name in names:
         if name in keys and keys[name] is None:
             raise SettingError(
-                f"{_as_written(name)!r} has no value", name, remedy="Set it or remove it."
+                f"{key_of(name)!r} has no value", name, remedy="Set it or remove it."
             )
 
 
@@ -123,10 +137,10 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
-# Field types that take a value as people write it.
+# These field types take a value as people write it.
 Count = Annotated[int, BeforeValidator(_not_a_flag)]
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Text = Annotated[str, BeforeValidator(as_text)]
+Text = Annotated[str, BeforeValidator(as_text), Written(type=["string", "number", "null"])]
 Texts = Annotated[list[str], BeforeValidator(as_list)]
 Names = Annotated[list[str], BeforeValidator(as_names)]
 ByName = Annotated[dict[str, T], BeforeValidator(as_mapping)]

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from hookengine.core.config.base import ByName, Count, Number, Settings, Text, Texts, unless_none
+from hookengine.core.config.base import (
+    ByName,
+    Count,
+    Number,
+    Settings,
+    Text,
+    Texts,
+    Written,
+    unless_none,
+)
 from hookengine.core.config.intent_keys import (
     field_of,
     normalize_keys,
@@ -24,7 +33,7 @@ from hookengine.core.config.readers import (
     readings_of_command,
     within,
 )
-from hookengine.core.config.rules import ArgumentRule
+from hookengine.core.config.rules import RulesByArgument
 from hookengine.core.errors import SettingError
 from hookengine.core.pasted import as_written, glob_readings
 from hookengine.core.states import IntentStatus
@@ -33,7 +42,20 @@ from hookengine.core.text import digest, quoted
 # Every other field is a part of what an intent grants, those of later releases too.
 _GRANTING_NOTHING = {"name", "description", "status", "constraints", "acceptance_criteria"}
 
-_Prose = Annotated[list[str], BeforeValidator(as_prose)]
+_Prose = Annotated[
+    list[str], BeforeValidator(as_prose), Written(type=["array", "string", "object", "null"])
+]
+OwnedScope = Annotated[
+    list[str],
+    BeforeValidator(read_scope),
+    Written(
+        "scope",
+        description="Globs from the workspace root. A folder includes all below it, "
+        "and ! excludes.",
+        type=["array", "string", "object", "null"],
+        items={"type": ["string", "number"]},
+    ),
+]
 
 
 def _read_id(value: Any) -> str:
@@ -45,8 +67,14 @@ def _read_id(value: Any) -> str:
 class Budget(Settings):
     """DESTRUCTIVE calls, and seconds since the intent was first selected."""
 
+    _written: ClassVar[Written] = Written(
+        "budget", description="Limits that hold for the whole conversation."
+    )
+
     max_calls: Count | None = Field(default=None, ge=0)
+    """The most DESTRUCTIVE calls that may pass."""
     max_seconds: Number | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """How long it lasts from its first selection."""
 
 
 class Intent(Settings):
@@ -58,20 +86,38 @@ class Intent(Settings):
     """
 
     model_config = ConfigDict(extra="allow")
+    _written: ClassVar[Written] = Written(
+        "intent",
+        description="One piece of work, and what the model may do for it. "
+        "Keys of your own are kept, and restrict nothing.",
+    )
 
-    id: Annotated[str, BeforeValidator(_read_id)]
+    id: Annotated[str, BeforeValidator(_read_id), Written(type=["string", "number"], minLength=1)]
+    """The name by which the model selects this intent."""
     name: Text = ""
+    """A short title."""
     description: Text = ""
+    """What the work is, for the model."""
     status: Annotated[IntentStatus, BeforeValidator(read_status)] = IntentStatus.PENDING
-    owned_scope: Annotated[list[str], BeforeValidator(read_scope)] = Field(default_factory=list)
+    """Only a PENDING or IN_PROGRESS intent can be selected."""
+    owned_scope: OwnedScope = Field(default_factory=list)
+    """Where the model may write. Without it, nowhere."""
     constraints: _Prose = Field(default_factory=list)
+    """Prose for the model. The gate does not enforce it."""
     acceptance_criteria: _Prose = Field(default_factory=list)
+    """Prose that tells the model when it is done. The gate does not enforce it."""
     tools: Annotated[list[str] | None, unless_none(as_names)] = None
+    """The DESTRUCTIVE tools that it may call. Without this key, all of them."""
     commands: Annotated[list[str] | None, unless_none(as_commands)] = None
-    arguments: ByName[ByName[ArgumentRule]] = Field(default_factory=dict)
+    """The opaque commands that it may run, such as pytest. Without this key, any."""
+    arguments: ByName[RulesByArgument] = Field(default_factory=dict)
+    """Argument rules by the tool's name, which may hold *."""
     budget: Budget | None = None
+    """The most calls and time that it may use."""
     approval: bool = False
+    """Ask the user before this intent is selected."""
     verify_commands: Texts = Field(default_factory=list)
+    """Commands that the gate runs, and that must succeed, before the model may finish."""
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:

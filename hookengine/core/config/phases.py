@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from hookengine.core.config.base import Count, Names, Settings, Text
+from hookengine.core.config.base import Count, Names, Settings, Text, Written
 from hookengine.core.config.readers import within
 from hookengine.core.errors import SettingError
 
@@ -19,14 +19,24 @@ class Phase(Settings):
     is left only when a command has succeeded since the last edit.
     """
 
-    name: Text = Field(min_length=1)
+    _written: ClassVar[Written] = Written("phase", description="One step of a workflow.")
+
+    name: Annotated[Text, Written(type=["string", "number"])] = Field(min_length=1)
+    """The phase's name."""
     description: Text = ""
+    """What the phase is for."""
     instructions: Text = ""
+    """What the model is told to do in it."""
     tools: Names = Field(default_factory=list)
+    """The tools that are shown. An empty list restricts nothing."""
     read_only: bool = False
+    """Allow only SAFE calls."""
     requires: Names = Field(default_factory=list)
+    """Tools that must have succeeded before the phase is left."""
     max_rounds: Count | None = Field(default=None, ge=1)
+    """The most model requests in this phase."""
     verifies: bool = False
+    """After an edit, a command must succeed before the phase is left."""
 
 
 def read_workflow(value: Any) -> tuple[Phase, ...]:

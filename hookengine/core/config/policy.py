@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -16,14 +16,14 @@ from hookengine.core.config.base import (
     Settings,
     SparseSettings,
     Texts,
+    Written,
     refuse_nulls,
     unless_none,
 )
-from hookengine.core.config.intent_keys import read_scope
-from hookengine.core.config.intents import Budget
+from hookengine.core.config.intents import Budget, OwnedScope
 from hookengine.core.config.phases import BUILTIN_WORKFLOWS, Phase, read_workflow
 from hookengine.core.config.readers import as_commands, as_globs, as_list, as_names, as_text, within
-from hookengine.core.config.rules import ArgumentRule
+from hookengine.core.config.rules import RulesByArgument
 from hookengine.core.config.traits import Traits
 from hookengine.core.errors import ConfigError, SettingError
 from hookengine.core.pasted import command_readings, name_readings, with_readings
@@ -31,7 +31,7 @@ from hookengine.core.text import quoted, suggest
 
 
 def _or_just(key: str) -> BeforeValidator:
-    """For a section that may also be written as the value of its main key alone."""
+    """Let a section also be written as the value of its first key, `key`, alone."""
     return BeforeValidator(
         lambda value: value if isinstance(value, Mapping | Settings) else {key: value}
     )
@@ -41,35 +41,56 @@ class Mode(SparseSettings):
     """The tool groups that are shown, and where they may write. None restricts nothing."""
 
     groups: Annotated[list[str] | None, BeforeValidator(as_names)] = None
+    """The groups of tools that are shown, such as read, edit and command."""
     write_scope: Annotated[list[str] | None, BeforeValidator(as_globs)] = None
+    """Where the tools may write in this mode."""
+
+
+def _read_options(value: Any) -> list[str]:
+    return with_readings(as_names(value), command_readings, lambda option: option[0] == "-")
 
 
 class Program(Settings):
     """What a program, or one of its subcommands, does to files."""
 
-    effect: Literal["read_only", "writes_operands", "opaque"]
+    effect: Annotated[
+        Literal["read_only", "writes_operands", "opaque"],
+        Written(
+            "effect",
+            description="What the program does to files. "
+            "With writes_operands, it writes each argument that is not an option.",
+        ),
+    ]
+    """What the program does to files."""
     except_options: Annotated[list[str], BeforeValidator(_read_options)] = Field(
         default_factory=list
     )
+    """With one of these options the program is opaque."""
 
 
 class Sandbox(Settings):
     """Whether the built-in `execute_command` runs under bubblewrap."""
 
     enabled: bool = True
+    """Whether the sandbox is on."""
     writable: Texts = Field(default_factory=list)
+    """Further folders that commands may write, such as caches."""
 
 
 class LedgerSettings(Settings):
     enabled: bool = True
+    """Whether the ledger is kept."""
     fsync: bool = False
+    """Wait until each record is on the disk, so that it survives a power cut."""
 
 
 class McpServer(Settings):
     """How far the proxy believes what a server says about its own tools."""
 
     trust: bool = False
+    """Believe what the server says about its own tools."""
     preset: Literal["filesystem", "git"] | None = None
+    """Ready-made traits for a well-known server."""
 
 
 def _read_commands_with_reasons(value: Any) -> dict[str, str]:
@@ -120,10 +141,6 @@ def _read_variables(value: Any) -> list[str]:
     return with_readings(names, readings, lambda name: name[0] != "!")
 
 
-def _read_options(value: Any) -> list[str]:
-    return with_readings(as_names(value), command_readings, lambda option: option[0] == "-")
-
-
 def _read_protected(value: Any) -> list[str]:
     return as_globs(value, bars=True)
 
@@ -140,26 +157,47 @@ def _read_unreadable(value: Any) -> list[str]:
     return patterns
 
 
-_CommandsWithReasons = Annotated[dict[str, str], BeforeValidator(_read_commands_with_reasons)]
+_CommandsWithReasons = Annotated[
+    dict[str, str],
+    BeforeValidator(_read_commands_with_reasons),
+    Written(
+        type=["array", "object", "string", "null"],
+        items={"type": ["string", "object"]},
+        additionalProperties={"type": ["string", "null"]},
+    ),
+]
 
 
 class CommandRules(Settings):
     """Commands that are refused, and those that the user is asked about, each with its reason."""
 
     deny: _CommandsWithReasons = Field(default_factory=dict)
+    """Commands that are always refused. Write a list, or a mapping from command to reason."""
     ask: _CommandsWithReasons = Field(default_factory=dict)
+    """Commands that the user is asked about each time. Write a list, or a mapping from command
+    to reason.
+    """
 
 
 class Ceiling(SparseSettings):
     """The most that a proposal is granted without asking. What is left out is not granted."""
 
-    owned_scope: Annotated[list[str], BeforeValidator(read_scope)] = Field(default_factory=list)
+    _written: ClassVar[Written] = Written(
+        "ceiling", description="The most that a proposal gets without asking the user."
+    )
+
+    owned_scope: OwnedScope = Field(default_factory=list)
+    """Where an accepted proposal may write."""
     commands: Annotated[list[str], BeforeValidator(as_commands)] = Field(default_factory=list)
-    # None stands for the tools whose writes are declared.
+    """The opaque commands that it may run. Without this key, none."""
     tools: Annotated[list[str] | None, unless_none(as_names)] = None
-    arguments: ByName[ByName[ArgumentRule]] = Field(default_factory=dict)
+    """The DESTRUCTIVE tools that it may call. Without this key, those that declare their writes."""
+    arguments: ByName[RulesByArgument] = Field(default_factory=dict)
+    """Argument rules by the tool's name, which may hold *."""
     budget: Budget | None = None
+    """One budget for all the proposals that are accepted."""
     verify_commands: Texts = Field(default_factory=list)
+    """Commands that the gate runs, and that must succeed, before the model may finish."""
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -172,9 +210,14 @@ class Proposals(Settings):
     """Whether the model may propose an intent, and ask to widen the active one."""
 
     enabled: bool = True
+    """Whether the model may propose and widen intents."""
     auto_accept: Ceiling | None = None
+    """The most that a proposal gets without asking the user."""
 
 
+_Toolset = Annotated[
+    ByName[Traits], Written(description="Traits by the tool's name, which may hold *.")
+]
 _Workflow = Annotated[tuple[Phase, ...], BeforeValidator(read_workflow)]
 
 
@@ -182,30 +225,48 @@ class Policy(Settings):
     """The rules that hold under every intent. It takes the keys of `policy.yaml`."""
 
     # Defaults are not validated, which spares a hook process four schemas.
-    toolsets: ByName[ByName[Traits]] = Field(default_factory=dict)
+    toolsets: ByName[_Toolset] = Field(default_factory=dict)
+    """Traits, by toolset and then by tool. Your own loose tools are in the toolset custom."""
     modes: ByName[Mode] = Field(default_factory=dict)
+    """Modes of your own, by name. A mode limits the kinds of tool that are shown."""
     workflows: ByName[_Workflow] = Field(default_factory=dict)
+    """Workflows of your own, by name. Each is a list of phases."""
     protected: Annotated[list[str], BeforeValidator(_read_protected)] = Field(default_factory=list)
+    """Globs of files that the model may never write."""
     plugins: Names = Field(default_factory=list)
+    """Plugins to load: entry points, or modules. Loading runs their code."""
     programs: ByName[Annotated[Program, _or_just("effect")]] = Field(default_factory=dict)
+    """What programs that the gate does not know do to files, by name or by name and subcommand."""
     sandbox: Annotated[Sandbox, _or_just("enabled")] = Field(
         default_factory=lambda: Sandbox.model_construct(enabled=False)
     )
+    """Run the built-in shell under bubblewrap, on Linux: no network, and only the scope is
+    writable.
+    """
     ledger: Annotated[LedgerSettings, _or_just("enabled")] = Field(
         default_factory=LedgerSettings.model_construct
     )
+    """The record of decisions and changes. Write false to keep none."""
     mcp: ByName[McpServer] = Field(default_factory=dict)
+    """How far each MCP server is believed, by its name."""
     scratch: Annotated[list[str], BeforeValidator(_read_scratch)] = Field(default_factory=list)
+    """Folders outside the workspace that any intent may write below, such as /tmp."""
     unreadable: Annotated[list[str], BeforeValidator(_read_unreadable)] = Field(
         default_factory=list
     )
+    """Files that the model may neither read nor write, written as in .gitignore."""
     hide_env: Annotated[list[str], BeforeValidator(_read_variables)] = Field(default_factory=list)
+    """Variables that the built-in shell does not pass on. A name may hold *."""
     commands: CommandRules = Field(default_factory=CommandRules.model_construct)
+    """Rules on shell commands, under every intent."""
     proposals: Annotated[Proposals, _or_just("enabled")] = Field(
         default_factory=lambda: Proposals.model_construct(enabled=False)
     )
+    """Let the model propose an intent, and ask to widen one. Write true, or give a ceiling."""
     enforce: bool = True
+    """With false, the gate only records what it would refuse."""
     guard_timeout: Number = Field(default=30, gt=0, allow_inf_nan=False)
+    """The seconds that an async hook may take before the call is refused."""
 
 
 BUILTIN_MODES: dict[str, dict[str, Any]] = {

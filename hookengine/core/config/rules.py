@@ -6,11 +6,11 @@ import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator
 
-from hookengine.core.config.base import Number, SparseSettings, refuse_nulls
+from hookengine.core.config.base import ByName, Number, SparseSettings, Written, refuse_nulls
 from hookengine.core.config.readers import as_list, as_names, as_text, as_values
 from hookengine.core.errors import SettingError
 from hookengine.core.pasted import name_readings, with_readings
@@ -45,21 +45,39 @@ def _read_regex(value: Any) -> str:
 class ArgumentRule(SparseSettings):
     """What one argument must be. Every test that is set has to pass."""
 
+    _written: ClassVar[Written] = Written(
+        "rule", description="What one argument must be. Every test that is set has to pass."
+    )
+
     one_of: Annotated[list[Any] | None, BeforeValidator(as_values)] = None
+    """The value must be among these."""
     glob: Annotated[list[str] | None, BeforeValidator(_read_patterns)] = None
-    regex: Annotated[str | None, BeforeValidator(_read_regex)] = None
+    """The whole value must match one of these globs. An entry with ! excludes."""
+    regex: Annotated[
+        str | None, BeforeValidator(_read_regex), Written(type=["string", "number"])
+    ] = None
+    """The whole value must match this regular expression."""
     host: Annotated[list[str] | None, BeforeValidator(_read_patterns)] = None
+    """The value must be a URL on one of these hosts. *.example.com covers subdomains."""
     min: Number | None = None
+    """The value must be a number of at least this."""
     max: Number | None = None
-    # Written `from`. Where the value may come from: `user`, a tool, or `tool.field`.
+    """The value must be a number of at most this."""
     from_: Annotated[list[str] | None, BeforeValidator(_read_sources)] = None
+    """Where the value may come from: user, a tool's name, or tool.field. Any other value asks
+    the user.
+    """
     links_from: Annotated[list[str] | None, BeforeValidator(_read_sources)] = None
+    """Where each link in the text may come from: user, a tool's name, or tool.field."""
     absent: bool = False
+    """The argument must be left out."""
     optional: bool = False
-    # What happens to a value that fails. None asks where its source is not known, and else refuses.
+    """The argument may be left out."""
+    # None asks about a value whose source is not known, and refuses any other that fails.
     otherwise: Annotated[
         Literal["refuse", "ask"] | None, BeforeValidator(lambda value: as_text(value).lower())
     ] = None
+    """What happens when the value fails this rule."""
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -110,6 +128,16 @@ class ArgumentRule(SparseSettings):
         if self.max is not None and not _as_number(value) <= self.max:
             return f"must be a number of at most {self.max:.15g}"
         return None
+
+
+RulesByArgument = Annotated[
+    ByName[ArgumentRule],
+    Written(
+        "rules",
+        description="Rules by the argument's name. "
+        "A dotted name, such as message.cc, reaches inside an object.",
+    ),
+]
 
 
 def _as_number(value: object) -> float:

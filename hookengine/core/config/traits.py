@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, ClassVar, Final, Literal
 
 from pydantic import BeforeValidator
 
-from hookengine.core.config.base import ByName, Names, SparseSettings, refuse_nulls
+from hookengine.core.config.base import Names, SparseSettings, Written, refuse_nulls
 from hookengine.core.config.readers import as_commands, as_mapping, as_text, as_values
-from hookengine.core.config.rules import ArgumentRule
+from hookengine.core.config.rules import RulesByArgument
 from hookengine.core.errors import SettingError
 from hookengine.core.states import ToolClassification
 from hookengine.core.text import quoted
@@ -53,25 +53,56 @@ def _read_safe_when(value: Any) -> Any:
 SafeWhen = dict[str, list[Any]] | Literal["read_only_command", False]
 
 
+# `mode` is read into the field `manual`.
+_MODE_KEY = {
+    "description": "With manual, the model never sees the tool, and only the user runs it.",
+    "enum": ["manual", "llm"],
+}
+
+
 class Traits(SparseSettings):
     """None means "not said here", so that a lower layer decides."""
 
+    _written: ClassVar[Written] = Written(
+        "traits", description="What the gate knows about a tool.", properties={"mode": _MODE_KEY}
+    )
+
     classification: Annotated[
-        ToolClassification | None, BeforeValidator(lambda value: as_text(value).upper())
+        ToolClassification | None,
+        BeforeValidator(lambda value: as_text(value).upper()),
+        Written(enum=[*ToolClassification, *map(str.lower, ToolClassification)]),
     ] = None
-    group: str | None = None
+    """A SAFE tool needs no intent. A DESTRUCTIVE one does."""
+    group: Annotated[str | None, Written(examples=["read", "edit", "command", "other"])] = None
+    """Modes show or hide tools by their group."""
     manual: bool | None = None
+    """Another way to write mode: manual."""
     category: str | None = None
+    """The heading under which a manual-only tool is listed."""
     writes: Names | None = None
+    """The arguments that hold paths which the tool writes."""
     reads: Names | None = None
+    """The arguments that hold paths which the tool reads."""
     command: str | None = None
+    """The argument that holds a shell command."""
     patch: str | None = None
-    safe_when: Annotated[SafeWhen | None, BeforeValidator(_read_safe_when)] = None
-    arguments: ByName[ArgumentRule] | None = None
+    """The argument that holds a patch."""
+    safe_when: Annotated[
+        SafeWhen | None,
+        BeforeValidator(_read_safe_when),
+        Written(
+            anyOf=[{"enum": [READ_ONLY_COMMAND, False]}, {"type": "object", "minProperties": 1}]
+        ),
+    ] = None
+    """The calls that count as SAFE: read_only_command, or values such as {action: [read, list]}."""
+    arguments: RulesByArgument | None = None
+    """Rules on the tool's arguments, under every intent."""
     approval: bool | None = None
+    """Ask the user before each call."""
     shell_equivalents: Annotated[
         list[str] | None, BeforeValidator(lambda value: as_commands(value, bars=True))
     ] = None
+    """Commands that do what this manual-only tool does, and so are refused."""
 
     @classmethod
     def _spell_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
