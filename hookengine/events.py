@@ -1,4 +1,4 @@
-"""What `Task.stream` and `Task.astream` yield. The last item is always the `TaskResult`."""
+"""`Task.stream` and `Task.astream` yield these events. The last is always the `TaskResult`."""
 
 from hookengine.task.events import (
     ApprovalEvent,

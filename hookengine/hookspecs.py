@@ -1,4 +1,4 @@
-"""The hooks that a plugin can implement. None runs under a lock.
+"""A plugin can implement these hooks. None runs under a lock.
 
 A plugin's function may leave out any argument that it does not need. Guards and
 `transform_result` may be async.
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 PROJECT = "hookengine"
 hookimpl = pluggy.HookimplMarker(PROJECT)
-"""The decorator that marks a plugin's function as a hook."""
+"""This decorator marks a plugin's function as a hook."""
 _hookspec = pluggy.HookspecMarker(PROJECT)
 
-# Observers. One that raises is logged; the others still run, and nothing is undone.
+# These hooks observe. One that raises is logged; the others still run, and nothing is undone.
 
 
 @_hookspec
@@ -55,7 +55,7 @@ def on_tool_result(engine: HookEngine, call: ToolCall, result: ToolResult) -> No
     """A call has its result, which may be a refusal."""
 
 
-# Guards. Any refusal wins, and raising refuses.
+# These hooks are guards. Any refusal wins, and raising refuses.
 
 
 @_hookspec
@@ -83,7 +83,7 @@ def hide_tools(engine: HookEngine, names: frozenset[str]) -> Iterable[str] | Non
     """Return those of `names` that are to be hidden, and so refused."""
 
 
-# Each is given the result as the one before left it. Raising withholds the output.
+# Each transformer is given the result as the one before left it. Raising withholds the output.
 
 
 @_hookspec
@@ -91,7 +91,7 @@ def transform_result(engine: HookEngine, call: ToolCall, result: ToolResult) -> 
     """Return the text that the model gets in place of `result.content`."""
 
 
-# Providers.
+# These hooks add tools and text.
 
 
 @_hookspec

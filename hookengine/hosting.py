@@ -1,4 +1,7 @@
-"""For those who write an adapter: what the built-in ones use, beside the engine's own methods."""
+"""An adapter for a new host builds on these names and the engine's own methods.
+
+The built-in adapters use them too.
+"""
 
 from hookengine.core.tools.engine_tools import engine_tools
 from hookengine.core.tools.servers import hosted_tool, server_tool

@@ -1,4 +1,4 @@
-"""Slash commands, for any host that reads lines from its user."""
+"""This module runs slash commands, for any host that reads lines from its user."""
 
 from __future__ import annotations
 
@@ -25,13 +25,15 @@ _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 
 class Reply(NamedTuple):
-    """For the user alone. It may hold a tool's output, so print it as plain text."""
+    """A reply is for the user alone. It may hold a tool's output, so print it as plain text."""
 
     text: str
     is_error: bool = False
 
 
 class _Command(NamedTuple):
+    """This holds one slash command's handler, help and completions."""
+
     handler: Callable[[str], str | Reply]
     usage: str
     help: str
@@ -39,7 +41,7 @@ class _Command(NamedTuple):
 
 
 class SlashCommands:
-    """`/tool`, `/intent`, `/scope`, `/mode`, `/phase` and the others that `/help` lists.
+    """This runs `/tool`, `/intent`, `/scope`, `/mode`, `/phase` and the rest that `/help` lists.
 
     They act with the user's rights, so hand `run` only what the user typed.
     """
@@ -64,7 +66,7 @@ class SlashCommands:
             usage="<id>",
             choices=lambda: [
                 *(each.id for each in engine.intents),
-                *["new"] * engine.policy.proposals.enabled,
+                *(["new"] if engine.policy.proposals.enabled else []),
             ],
         )
         add(
@@ -95,7 +97,10 @@ class SlashCommands:
         self._commands[name.removeprefix("/")] = _Command(handler, usage, help, choices)
 
     def run(self, line: str) -> Reply | None:
-        """None if the line is no command, and so is meant for the model."""
+        """Run the line's command.
+
+        Return None if it is no command, and so is meant for the model.
+        """
         first, *rest = line.split(maxsplit=1) or [""]
         name = first[1:]
         if not first.startswith("/") or "/" in name:  # `/etc/hosts is wrong` is a message.
@@ -110,10 +115,11 @@ class SlashCommands:
         return reply if isinstance(reply, Reply) else Reply(reply)
 
     def complete(self, line: str) -> list[str]:
-        """The words that could replace the last, unfinished one."""
+        """Return the words that could replace the last, unfinished one."""
         if not line.startswith("/"):
             return []
-        *before, word = line.split() + [""] * line[-1].isspace()
+        before = line.split()
+        word = "" if line[-1].isspace() else before.pop()
         command = self._commands.get(before[0][1:]) if before else None
         options: Iterable[str] = ()
         if not before:
@@ -184,7 +190,10 @@ class SlashCommands:
         return f"{intent.id} is active. Scope: {listing(intent.owned_scope)}"
 
     def _new_intent(self, rest: str) -> str:
-        """The words at the end that look like paths are its scope, and those before its goal."""
+        """Make an intent.
+
+        The last words that look like paths are its scope, and the rest its goal.
+        """
         words = _words(rest)
         goal = list(dropwhile(_PATH.search, reversed(words)))[::-1]
         scope = words[len(goal) :]
@@ -234,7 +243,7 @@ class SlashCommands:
 
 
 def parse_arguments(entry: Entry | None, words: Sequence[str]) -> dict[str, Any]:
-    """One JSON object, or `key=value` words typed by the tool's schema."""
+    """Read arguments from one JSON object, or from `key=value` words typed by the tool's schema."""
     if len(words) == 1 and words[0].lstrip().startswith("{"):
         call = ToolCall("", words[0])
         if call.problem:
@@ -258,7 +267,10 @@ def parse_arguments(entry: Entry | None, words: Sequence[str]) -> dict[str, Any]
 
 
 def _words(text: str) -> list[str]:
-    """Quotes hold a glob with a blank together, but a goal may well have a lone apostrophe."""
+    """Split text into words.
+
+    Quotes hold a glob with a blank together, but a goal may have a lone apostrophe.
+    """
     found = re.findall(r""""([^"]*)"|(?<!\S)'([^']*)'(?!\S)|(\S+)""", text)
     return ["".join(each).rstrip(",") for each in found]
 
@@ -268,7 +280,10 @@ def _indented(names: Iterable[str]) -> str:
 
 
 def _typed(text: str, schema: Any, root: dict[str, Any]) -> Any:
-    """Text stays text wherever the schema allows it, so `1.10` is never turned into 1.1."""
+    """Convert text to the schema's type.
+
+    It stays text wherever the schema allows that, so `1.10` is never turned into 1.1.
+    """
     types = types_of(schema, root)
     if "string" in types or not (types or "enum" in schema):
         return text

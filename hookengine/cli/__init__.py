@@ -1,1 +1,1 @@
-"""The command line and the console."""
+"""This package holds the command line and the console."""

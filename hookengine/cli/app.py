@@ -1,4 +1,4 @@
-"""The command group, and what turns a user's mistake into a message."""
+"""This module gathers the commands, and turns a user's mistake into a message."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from hookengine.core.errors import ConfigError, HookEngineError
 
 
 class _Warnings(logging.Handler):
+    """This handler prints the library's warnings on standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         # Refusals and changes outside the scope are shown where they happen.
         if not record.getMessage().startswith(("Safety net", "Call ")):
@@ -21,6 +23,8 @@ class _Warnings(logging.Handler):
 
 
 class _App(click.Group):
+    """This group reports a command's warnings and errors as messages, with no traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         logger, handler = logging.getLogger("hookengine"), _Warnings(logging.WARNING)
         logger.addHandler(handler)

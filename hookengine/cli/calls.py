@@ -1,4 +1,4 @@
-"""`hookengine explain`, `tool` and `run`."""
+"""This module has the commands `hookengine explain`, `tool` and `run`."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def tool(name: str, args: tuple[str, ...], as_json: bool) -> None:
         print_json(asdict(result))
     else:
         Screen(stderr=result.is_error).say(result.content.removesuffix("\n"))
-    raise click.exceptions.Exit(int(result.is_error))
+    raise click.exceptions.Exit(1 if result.is_error else 0)
 
 
 @click.command()

@@ -1,30 +1,32 @@
-"""`hookengine chat`: the console."""
+"""`hookengine chat` runs this console, and saves its conversation for `--resume`."""
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import click
 
 from hookengine.cli import options
-from hookengine.cli.approving import show_request
-from hookengine.cli.edits import Edits
-from hookengine.cli.saved_chat import resume_chat, save_chat
+from hookengine.cli.edits import Edits, show_request
+from hookengine.cli.model_text import show_arriving, show_model_text
 from hookengine.cli.screen import NOT_ENFORCING, Narrator, Screen
-from hookengine.cli.speech import show_arriving, show_speech
 from hookengine.core.approvals import ApprovalRequest
-from hookengine.core.errors import HookEngineError
-from hookengine.core.text import printable, shorten
+from hookengine.core.errors import ConfigError, HookEngineError
+from hookengine.core.text import jsonable, printable, shorten
+from hookengine.engine.facade import HookEngine
 from hookengine.engine.inner_host import InnerHost
 from hookengine.hookspecs import hookimpl
 from hookengine.providers.loops import answer_of
 from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse
 from hookengine.slash import SlashCommands
-from hookengine.task import Task
+from hookengine.task import Task, history
+from hookengine.workspace.atomic import write_atomically
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import STATE, find_root
 from hookengine.workspace.tools.builtins import builtin_tools
@@ -32,6 +34,8 @@ from hookengine.workspace.tools.builtins import builtin_tools
 _NO_MODEL = "There is no model. Start with --model provider:name, or type /help."
 _STATUS = re.compile(r"\s*<gate_status>.*", re.DOTALL)
 _EXCHANGES = 3
+_SAVED_CHAT = f"{STATE}/chat.json"
+_VERSION = 1
 
 
 @click.command()
@@ -58,7 +62,7 @@ def chat(
 
 
 class Chat:
-    """Stands between `Task` and the model, to show what the model says as it says it."""
+    """The console stands between `Task` and the model, to show the model's text as it arrives."""
 
     def __init__(self, model: Model | None, **engine: Any) -> None:
         self._model = model
@@ -85,7 +89,7 @@ class Chat:
         self._commands.add("quit", self._quit, "leave")
 
     def resume(self, mode: str | None) -> None:
-        self._task.messages, self._finished = resume_chat(self._root, self._engine)
+        self._task.messages, self._finished = _resume_chat(self._root, self._engine)
         if mode is not None:
             self._engine.set_mode(mode)
         self._screen.say(f"Resumed conversation {self._engine.conversation_id}.", "dim")
@@ -93,7 +97,7 @@ class Chat:
             if message.role == "user":
                 self._screen.say(f"> {message.text}", "bold")
             else:
-                show_speech(self._screen, message.text)
+                show_model_text(self._screen, message.text)
 
     def loop(self) -> None:
         hint = "/help lists the commands. Ctrl-C stops a turn; /quit leaves."
@@ -122,7 +126,7 @@ class Chat:
 
     @hookimpl
     def on_decision(self) -> None:
-        # Before the call runs, so that a crash does not hand spent budget back.
+        # Save before the call runs, so that a crash does not hand spent budget back.
         self._save()
 
     def _handle(self, line: str) -> None:
@@ -143,7 +147,7 @@ class Chat:
         result = self._task.run(prompt, keep_intent=True if engine.active_intent else None)
         self._finished = result.status == "completed"
         if result.output != self._said:
-            show_speech(self._screen, result.output)
+            show_model_text(self._screen, result.output)
         if result.reason:
             self._screen.say(f"Stopped ({result.status}): {result.reason}", "yellow")
         if (usage := result.usage).input_tokens:
@@ -189,7 +193,7 @@ class Chat:
 
     def _save(self) -> None:
         try:
-            save_chat(self._root, self._engine, self._task.messages, finished=self._finished)
+            _save_chat(self._root, self._engine, self._task.messages, finished=self._finished)
         except OSError as error:
             self._screen.say(f"Warning: this conversation cannot be saved: {error}", "yellow")
 
@@ -204,7 +208,7 @@ class Chat:
 
 
 def _last_exchanges(messages: Sequence[Message]) -> list[Message]:
-    """What the user and the model said, without the engine's status."""
+    """Return the latest messages of the user and the model, without the engine's status."""
     said = [
         Message(each.role, _STATUS.sub("", each.text) if each.role == "user" else each.text)
         for each in messages
@@ -212,3 +216,34 @@ def _last_exchanges(messages: Sequence[Message]) -> list[Message]:
     said = [each for each in said if each.text.strip()]
     prompts = [index for index, each in enumerate(said) if each.role == "user"]
     return said[min(prompts[-_EXCHANGES:], default=0) :]
+
+
+def _save_chat(
+    root: Path, engine: HookEngine, messages: Sequence[Message], *, finished: bool
+) -> None:
+    kept = history.as_data(history.answered(messages))
+    data = {
+        "version": _VERSION,
+        "snapshot": engine.snapshot(),
+        "messages": kept,
+        "finished": finished,
+    }
+    write_atomically(root / _SAVED_CHAT, json.dumps(data, default=jsonable).encode(), mode=0o600)
+
+
+def _resume_chat(root: Path, engine: HookEngine) -> tuple[list[Message], bool]:
+    """Restore the engine. Return the history, and whether its last turn was completed."""
+    path, remedy = root / _SAVED_CHAT, "Start one without --resume."
+    if not path.exists():
+        raise ConfigError("there is no conversation to resume", remedy=remedy)
+    try:
+        data = json.loads(path.read_bytes())
+        if data["version"] != _VERSION:
+            raise ConfigError("the chat was saved by a newer version", file=path, remedy=remedy)
+        messages, snapshot = list(map(history.read_message, data["messages"])), data["snapshot"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise ConfigError(
+            f"the saved chat is damaged: {error!r}", file=path, remedy=remedy
+        ) from None
+    engine.restore(snapshot)
+    return messages, data.get("finished") is True

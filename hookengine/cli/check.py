@@ -1,4 +1,4 @@
-"""`hookengine check` and `hookengine reload`."""
+"""This module has the commands `hookengine check` and `hookengine reload`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _Row = tuple[Styled, str | None]
 @options.as_json
 def check(mode: str, strict: bool, as_json: bool) -> None:
     """Validate both files, and print the model's whole reach."""
-    logging.disable(logging.WARNING)  # They are part of the report.
+    logging.disable(logging.WARNING)  # The warnings are part of the report.
     try:
         engine = options.preview_engine(mode=mode)
         if last_trusted_policy(find_root()) is not None:
@@ -78,7 +78,8 @@ def _rows(reach: dict[str, Any], proposals: Proposals) -> Iterator[_Row]:
     yield ("Without an intent", "bold"), None
     yield from tools("without_intent")
     for at, intent in enumerate(reach["intents"]):
-        yield (f"With {intent['id']}" + " (after approval)" * intent["approval"], "bold"), None
+        when = " (after approval)" if intent["approval"] else ""
+        yield (f"With {intent['id']}{when}", "bold"), None
         yield from tools("intents", at, "tools")
         yield _row("writes", intent["owned_scope"])
         yield _row("commands", ["any"] if intent["commands"] is None else intent["commands"])
@@ -90,7 +91,7 @@ def _rows(reach: dict[str, Any], proposals: Proposals) -> Iterator[_Row]:
             )
             yield _row("writes", ceiling.owned_scope)
             yield _row("commands", ceiling.commands)
-        yield _row("asked", ["whatever " + "else " * bool(ceiling) + "you approve"])
+        yield _row("asked", ["whatever else you approve" if ceiling else "whatever you approve"])
     yield ("Never (manual-only)", "bold"), None
     yield from tools("manual_only")
 

@@ -1,4 +1,4 @@
-"""`hookengine demo`."""
+"""`hookengine demo` plays a scripted model against the gate, in a temporary project."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from hookengine.cli.approving import show_request
+from hookengine.cli.edits import show_request
 from hookengine.cli.screen import Narrator, Screen
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall
@@ -45,7 +45,7 @@ def _script() -> list[Step]:
 
 
 class _ShownTools:
-    """Shows the tools of the first request in each state."""
+    """This plugin shows the tools of the first request in each state."""
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen

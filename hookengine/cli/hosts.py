@@ -1,4 +1,4 @@
-"""Commands for other hosts: the MCP proxy, and the hooks of coding agents."""
+"""These commands serve other hosts: the MCP proxy, and the hooks of coding agents."""
 
 from __future__ import annotations
 
@@ -62,7 +62,8 @@ def install(host: str, undo: bool, local: bool) -> None:
     kind, home, screen = AGENTS[host], find_home(), Screen()
     if local and len(kind.settings_files) == 1:
         raise click.UsageError(f"{host} has no local settings, so --local does not apply.")
-    files = [home / name for name in kind.settings_files[local:]]
+    names = kind.settings_files[1:] if local else kind.settings_files
+    files = [home / name for name in names]
     done = "Removed the hooks from" if undo else "Installed the hooks in"
     for path, changed in install_hooks(kind, files, undo=undo).items():
         screen.say(f"{done if changed else 'Nothing to change in'} {path}")

@@ -1,4 +1,4 @@
-"""`hookengine init` and `hookengine schema`."""
+"""This module has the commands `hookengine init` and `hookengine schema`."""
 
 from __future__ import annotations
 

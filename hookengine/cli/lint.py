@@ -1,4 +1,4 @@
-"""How far a model can reach under the present files, and what in them looks unintended."""
+"""This module works out what the files let a model do, and what in them looks unintended."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
-from hookengine.cli.idle_entries import IdleEntries
+from hookengine.cli.ineffective_entries import IneffectiveEntries
 from hookengine.cli.screen import NOT_ENFORCING
 from hookengine.core.command_patterns import CommandPattern, command_pattern
 from hookengine.core.config.intents import Intent, idle_key_warnings, is_open
@@ -39,7 +39,10 @@ _ACTING = set("and or create add set update delete remove replace send write mar
 
 
 class Report:
-    """`agents` has the tools of each coding agent that is in use, by its name."""
+    """A report has the model's reach and the warnings that `hookengine check` prints.
+
+    `agents` has the tools of each coding agent that is in use, by the agent's name.
+    """
 
     def __init__(self, engine: HookEngine, agents: Mapping[str, Catalog], disk: Disk) -> None:
         self._engine, self._agents, self._disk = engine, agents, disk
@@ -57,17 +60,17 @@ class Report:
         }
 
     def warnings(self) -> Iterator[str]:
-        """What several intents have in common is said once."""
+        """Yield the warnings. A problem that several intents share is reported once."""
         catalog, disk = self._engine.tools, self._disk
         files = sorted(name for name in files_of(disk.root) if not in_engine_folder(name))
         yield from catalog.warnings
         for name, each in self._agents.items():
-            # Which MCP tools it has is not known until they are called.
+            # An agent's MCP tools are not known until they are called.
             own = re.compile(rf"toolsets\.{name}\.(?:(?!mcp_|\*)|\S+: the source )")
             yield from filter(own.match, each.warnings)
         yield from _policy_warnings(catalog, files)
-        idle = IdleEntries(catalog.policy, files, disk)
-        yield from idle.in_policy()
+        ineffective = IneffectiveEntries(catalog.policy, files, disk)
+        yield from ineffective.in_policy()
         for intent in self._engine.intents:
             yield from idle_key_warnings(intent) if is_open(intent) else ()
             if typo := catalog.misspelt_rule(intent):
@@ -75,11 +78,11 @@ class Report:
         ids_by_problem: dict[str, list[str]] = {}
         of_tools: dict[str, list[str]] = {}
         for intent in self._selectable:
-            key = _bearing_on_tools(intent)
+            key = _tools_key(intent)
             if key not in of_tools:
                 of_tools[key] = list(self._tool_warnings(intent))
             problems = (
-                *idle.in_intent(intent),
+                *ineffective.in_intent(intent),
                 *_scope_warnings(intent, files, disk),
                 *_command_warnings(intent, catalog),
                 *of_tools[key],
@@ -90,7 +93,7 @@ class Report:
 
     def _reach_of(self, catalog: Catalog) -> dict[str, Any]:
         locked = grant_for(catalog, self._engine.mode, None, None, unlocked=False)
-        # An agent has no such tool. It stands there for `git push`.
+        # A coding agent has no `git_push` tool. Its catalog lists one only to refuse `git push`.
         is_agents = catalog is not self._engine.tools
         unlocked = cache(lambda grant: sorted(entry.name for entry in _unlocked(grant)))
         return {
@@ -111,8 +114,8 @@ class Report:
         }
 
     def _grant(self, catalog: Catalog, intent: Intent) -> Grant:
-        """Good only for which tools it unlocks, and for their rules."""
-        key = (catalog, _bearing_on_tools(intent))
+        """Return a cached grant that is right only about the intent's tools and their rules."""
+        key = (catalog, _tools_key(intent))
         if key not in self._grants:
             self._grants[key] = grant_for(catalog, self._engine.mode, None, intent, unlocked=True)
         return self._grants[key]
@@ -123,14 +126,14 @@ class Report:
                 problem = "matches no tool." if is_pattern(name) else "is no tool."
                 yield f"{name!r} {problem} {suggest(name, sorted(self._names))}"
         for rules in intent.arguments.values():
-            yield from idle_sources(rules, self._names, but=("mcp_",) * bool(self._agents))
+            yield from idle_sources(rules, self._names, but=("mcp_",) if self._agents else ())
         yield from _bounds_warnings(intent, self._grant(self._engine.tools, intent))
         for catalog in self._agents.values():
             yield from _lapsing_rules(intent, catalog)
 
 
-def _bearing_on_tools(intent: Intent) -> str:
-    """Equal for intents that unlock the same tools, with the same bounds."""
+def _tools_key(intent: Intent) -> str:
+    """Return a key that is equal for intents that unlock the same tools with the same bounds."""
     return repr((intent.tools, intent.arguments, _runs_any_command(intent)))
 
 
@@ -191,24 +194,24 @@ def _command_warnings(intent: Intent, catalog: Catalog) -> Iterator[str]:
     if entries and all(each.excludes for each in entries):
         yield "its `commands` only exclude, and so allow nothing. Add '*' to allow the rest."
     for entry in entries:
-        if flaw := entry.flaw or (None if entry.excludes else _why_barred(entry, entries, catalog)):
+        if flaw := entry.flaw or (None if entry.excludes else _why_denied(entry, entries, catalog)):
             yield f"the command {entry.text!r} can never match: {flaw}."
 
 
-def _why_barred(
+def _why_denied(
     entry: CommandPattern, entries: list[CommandPattern], catalog: Catalog
 ) -> str | None:
     excludes = any(each.excludes for each in entries)
-    if excludes and (barred := exclusion_of(entries, shortest_command(entry))):
-        return f"the intent excludes {barred.entry.text!r}"
-    return _why_the_policy_bars(entry.text, catalog)
+    if excludes and (found := exclusion_of(entries, shortest_command(entry))):
+        return f"the intent excludes {found.entry.text!r}"
+    return _why_the_policy_denies(entry.text, catalog)
 
 
 @lru_cache(maxsize=1024)
-def _why_the_policy_bars(entry: str, catalog: Catalog) -> str | None:
+def _why_the_policy_denies(entry: str, catalog: Catalog) -> str | None:
     shortest, denied = shortest_command(command_pattern(entry)), list(catalog.denied_commands)
-    if not any(each.excludes for each in denied) and (barred := find_denied(denied, shortest)):
-        return f"the policy denies {barred.entry.text!r}"
+    if not any(each.excludes for each in denied) and (found := find_denied(denied, shortest)):
+        return f"the policy denies {found.entry.text!r}"
     if any(may_run(each, shortest) for each in catalog.forbidden_commands):
         return "it stands for a manual-only tool"
     return None
@@ -263,7 +266,8 @@ def _unbounded_warnings(names: list[str]) -> Iterator[str]:
 
 
 def _tools(names: list[str]) -> str:
-    return f"tool{'s' * (len(names) > 1)} {listing(names, len(names))}"
+    noun = "tools" if len(names) > 1 else "tool"
+    return f"{noun} {listing(names, len(names))}"
 
 
 def sounds_like_a_reader(name: str) -> bool:

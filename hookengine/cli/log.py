@@ -1,20 +1,23 @@
-"""`hookengine log` and `hookengine blame`. Both stream."""
+"""This module has `hookengine log` and `hookengine blame`, which read the ledger as a stream."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections import deque
-from collections.abc import Iterable
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from hookengine.cli import options
-from hookengine.cli.summary import print_summary
+from hookengine.cli.screen import NOT_ENFORCING, Screen, print_json
+from hookengine.core.config.intents import is_open
 from hookengine.core.errors import HookEngineError
-from hookengine.core.text import printable, shorten
+from hookengine.core.text import listing, printable, shorten
+from hookengine.engine.facade import HookEngine
 from hookengine.ledger.reader import Record, ledger_files, read_records, verify, would_refuse
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import LEDGER
@@ -25,6 +28,7 @@ _EVENTS = (
     "restore verify"
 )
 _FRAME = ("v", "at", "conversation", "event", "prev", "hash", "torn", "call")
+_STYLES = {"allowed": "green", "refused": "red", "would refuse": "yellow"}
 
 
 @click.command()
@@ -64,17 +68,17 @@ def log(
     start = since.replace(tzinfo=UTC).isoformat(timespec="milliseconds") if since else ""
     records: Iterable[Record] = (
         record
-        for record in read_records(files, _name_damage)
+        for record in read_records(files, _report_damage)
         if record["at"] >= start
         and all(record.get(key) == wanted[key] for key in wanted)
         and (not refused or record.get("allowed") is False or "would_refuse" in record)
     )
     records = records if last is None else deque(records, last)
     if summary:
-        print_summary(records, as_json=as_json)
+        _print_summary(records, as_json=as_json)
         return
     for record in records:
-        print(json.dumps(record) if as_json else _line(record, _summary(record)))
+        print(json.dumps(record) if as_json else _line(record, _describe(record)))
 
 
 @click.command()
@@ -87,7 +91,7 @@ def blame(path: str, as_json: bool) -> None:
     if name is None:
         raise click.UsageError(f"{path!r} is outside the workspace.")
     found = False
-    for record in read_records(ledger_files(root), _name_damage, containing=name):
+    for record in read_records(ledger_files(root), _report_damage, containing=name):
         if record.get("event") == "change" and f"{record['path']}/".startswith(name and f"{name}/"):
             found = True
             who = f"{record['intent'] or 'the user'} with {record['tool']}"
@@ -96,7 +100,7 @@ def blame(path: str, as_json: bool) -> None:
         raise HookEngineError(f"The ledger records no change to {name or '.'}.")
 
 
-def _name_damage(file: Path, line: int, problem: str) -> None:
+def _report_damage(file: Path, line: int, problem: str) -> None:
     click.echo(printable(f"{LEDGER}/{file.name}: line {line} is damaged: {problem}"), err=True)
 
 
@@ -119,7 +123,7 @@ def _line(record: Record, summary: str) -> str:
     return printable(f"{when} {conversation} {summary}").replace("\n", "\\n")
 
 
-def _summary(record: Record) -> str:
+def _describe(record: Record) -> str:
     event = record.get("event")
     if event == "transition":
         why = " ".join(filter(None, (record["trigger"], record["intent"])))
@@ -144,10 +148,80 @@ def _change(record: Record) -> str:
     before, after = ((record[key] or "absent")[:8] for key in ("before", "after"))
     parts = (
         f"{record['path']} {before} -> {after}",
-        "OUTSIDE SCOPE" * (not record["in_scope"]),
+        "" if record["in_scope"] else "OUTSIDE SCOPE",
         f"in the worktree {os.path.basename(str(record['worktree']))}"
         if "worktree" in record
         else "",
-        "(while it ran in the background)" * ("background" in record),
+        "(while it ran in the background)" if "background" in record else "",
     )
     return " ".join(filter(None, parts))
+
+
+class _Row(NamedTuple):
+    """The summary counts decisions by these fields, which are also keys of its JSON."""
+
+    tool: str
+    outcome: str
+    code: str
+    rule: str
+
+
+def _print_summary(records: Iterable[Record], *, as_json: bool) -> None:
+    counts: Counter[_Row] = Counter()
+    unenforced = 0
+    for record in (each for each in records if each.get("event") == "decision"):
+        if record.get("enforced") is False:
+            unenforced += 1
+        if refusal := would_refuse(record):
+            counts[_Row(record["tool"], "would refuse", *refusal)] += 1
+        else:
+            outcome = "allowed" if record["allowed"] else "refused"
+            counts[_Row(record["tool"], outcome, record["code"], record["rule"])] += 1
+    engine = options.preview_engine()
+    fired = {row.rule for row in counts if row.outcome != "allowed"}
+    unused = [rule for rule in dict.fromkeys(_rules(engine)) if rule not in fired]
+    rows = sorted(counts.items(), key=lambda item: (item[0].tool, -item[1], item[0]))
+    if as_json:
+        decisions = [{**row._asdict(), "count": count} for row, count in rows]
+        return print_json(
+            {"decisions": decisions, "not_enforced": unenforced, "never_fired": unused}
+        )
+    screen = Screen()
+    if not engine.policy.enforce:
+        screen.say(NOT_ENFORCING, "yellow")
+    note = f", {unenforced} while not enforcing" if unenforced else ""
+    screen.say(f"{counts.total()} decisions{note}", "bold")
+    cells = (
+        [
+            (row.tool, ""),
+            (str(count), ""),
+            (row.outcome, _STYLES[row.outcome]),
+            (row.code, ""),
+            (row.rule, "dim"),
+        ]
+        for row, count in rows
+    )
+    if rows:
+        screen.table(("tool", "calls", "outcome", "code", "rule"), cells)
+    return screen.say(f"Rules that never fired: {listing(unused, len(unused))}")
+
+
+def _rules(engine: HookEngine) -> Iterator[str]:
+    """Yield the rules in the present files that can refuse a call, as decisions name them."""
+    policy, catalog = engine.policy, engine.tools
+    if policy.unreadable:
+        yield "policy:unreadable"
+    if policy.protected:
+        yield "policy:protected"
+    yield from (f"deny:{each.text}" for each in catalog.denied_commands if not each.excludes)
+    for section in policy.toolsets.values():
+        for name, traits in section.items():
+            if traits.arguments and "*" not in name:
+                yield f"tool:{name}"
+    yield from (f"tool:{name}" for name, entry in catalog.entries.items() if entry.rule_sets)
+    yield from (f"mode:{name}" for name in policy.modes)
+    yield from (f"phase:{each.name}" for phases in policy.workflows.values() for each in phases)
+    for intent in filter(is_open, engine.intents):
+        yield f"intent:{intent.id}"
+        if intent.budget is not None:
+            yield f"budget:{intent.id}"

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the engine and model that they describe."""
+"""Several commands share these options, and the engine and the model that they describe."""
 
 from __future__ import annotations
 
@@ -44,12 +44,12 @@ def open_engine(**keywords: Any) -> HookEngine:
 
 
 def preview_engine(**keywords: Any) -> HookEngine:
-    """An engine to ask questions of. It keeps no ledger, and nothing is run on it."""
+    """Return an engine for dry runs. It keeps no ledger, and nothing is run on it."""
     return open_engine(**_PREVIEW, **keywords)
 
 
 def coding_agents(policy: Policy) -> list[type[CodingAgent]]:
-    """Those that have the hook in this project, or a section in its policy."""
+    """Return the coding agents that have the hook in this project, or a section in its policy."""
     home = find_home()
     return [
         kind
@@ -59,7 +59,7 @@ def coding_agents(policy: Policy) -> list[type[CodingAgent]]:
 
 
 def preview_engine_for(tool: str, **keywords: Any) -> HookEngine:
-    """With the tools of a coding agent in use here, if only that has this one."""
+    """Return a preview engine, with a coding agent's tools if only that agent has `tool`."""
     engine = preview_engine(**keywords)
     for kind in () if tool in engine.tools.entries else coding_agents(engine.policy):
         if tool in kind.traits or tool.startswith("mcp_"):

@@ -1,4 +1,4 @@
-"""The console's input line: status bar, history and completion."""
+"""This module reads the console's input line, with a status bar, history and completion."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ Complete = Callable[[str], Iterable[str]]
 
 
 class _SlashCompleter(Completer):
+    """This completes slash commands and their arguments."""
+
     def __init__(self, complete: Complete) -> None:
         self._complete = complete
 

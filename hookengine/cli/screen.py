@@ -1,4 +1,4 @@
-"""Printing. Every text is shown as text: no markup or escape sequence in it takes effect."""
+"""This module prints to the terminal. No markup or escape sequence in a text takes effect."""
 
 from __future__ import annotations
 
@@ -31,15 +31,17 @@ NOT_ENFORCING = (
 
 
 class Screen:
+    """A screen prints styled lines, rows and tables to standard output or standard error."""
+
     def __init__(self, *, stderr: bool = False) -> None:
         self.console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
     def say(self, text: str = "", style: str = "") -> None:
-        """Lines are left for the terminal to wrap, so that they can be copied and searched."""
+        """Print text. The terminal wraps long lines, so that they can be copied and searched."""
         self.console.print(Text(printable(text), style), soft_wrap=True)
 
     def row(self, label: Styled, *parts: Styled, indent: int = 2) -> None:
-        """A label, and beside it text that wraps under itself."""
+        """Print a label, and beside it text that wraps under itself."""
         grid = Table.grid(padding=(0, 1))
         grid.add_column(width=_LABEL, no_wrap=True)
         grid.add_column(overflow="fold")
@@ -47,7 +49,10 @@ class Screen:
         self.console.print(Padding(grid, (0, 0, 0, indent), expand=False))
 
     def rows(self, rows: Iterable[tuple[Styled, str | None]], indent: int = 2) -> None:
-        """Like `row`, for thousands. A label without any text is a heading."""
+        """Print rows as `row` does, fast enough for thousands.
+
+        A label with no text is a heading.
+        """
         console, margin = self.console, indent + _LABEL + 1
 
         @cache
@@ -79,7 +84,7 @@ class Screen:
 
 
 class Narrator:
-    """A plugin that shows each call, refusal and change of state as it happens."""
+    """This plugin shows each call, refusal and change of state as it happens."""
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
@@ -125,14 +130,14 @@ def _text(*parts: Styled) -> Text:
 
 
 def _end_of(output: str) -> str:
-    """That is where a command says why it failed."""
+    """Return the last lines of the output, which is where a command says why it failed."""
     lines = output.strip().splitlines()
-    earlier = [f"({len(lines) - _LAST_LINES} earlier lines)"] * (len(lines) > _LAST_LINES)
+    earlier = [f"({len(lines) - _LAST_LINES} earlier lines)"] if len(lines) > _LAST_LINES else []
     return "\n".join([*earlier, *(shorten(each, 300) for each in lines[-_LAST_LINES:])])
 
 
 def _gist(call: ToolCall) -> str:
-    """The first argument that says what a call is about."""
+    """Return the first argument that says what a call is about."""
     names = ("command", "path", "file_path", "intent_id", *call.arguments)
     value = next((call.arguments[name] for name in names if name in call.arguments), "")
     return shorten(" ".join(str(value).split()), 200)

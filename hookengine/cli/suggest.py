@@ -1,4 +1,4 @@
-"""`hookengine suggest`: a draft policy and intent, from what the ledger has seen."""
+"""`hookengine suggest` drafts a policy and an intent from the calls in the ledger."""
 
 from __future__ import annotations
 
@@ -27,33 +27,35 @@ from hookengine.workspace.worktrees import find_home
 _PLAIN_PATH = re.compile(r"(?![!~/])[\w .@+\[\]()$/-]*[\w\])]")
 _PLAIN_TOOL = re.compile(r"[\w.:/-]+")
 # An intent cannot lift these, so there is no use in granting what they refuse.
-_OF_THE_POLICY = ("policy:", "deny:", "plugin:")
+_POLICY_RULES = ("policy:", "deny:", "plugin:")
 
 
 @dataclass
 class _Seen:
-    # The DESTRUCTIVE calls, by toolset and tool.
+    """This collects the tools, paths and commands that the ledger's calls have used."""
+
+    # This counts the DESTRUCTIVE calls, by toolset and tool.
     tools: dict[str, Counter[str]] = field(default_factory=dict)
-    touching: set[str] = field(default_factory=set)
+    changing_tools: set[str] = field(default_factory=set)
     paths: set[str] = field(default_factory=set)
     commands: Counter[str] = field(default_factory=Counter)
     decisions: int = 0
 
     def add(self, record: Record) -> None:
         refusal = would_refuse(record)
-        if record.get("event") == "change" and record["tool"] in self.touching:
+        if record.get("event") == "change" and record["tool"] in self.changing_tools:
             self.paths.add(record["path"])
         if record.get("event") != "decision":
             return
         self.decisions += 1
         is_safe = record.get("safe", record["rule"] == "safe")
-        if is_safe or not record["allowed"] or (refusal and refusal[1].startswith(_OF_THE_POLICY)):
+        if is_safe or not record["allowed"] or (refusal and refusal[1].startswith(_POLICY_RULES)):
             return
         if _PLAIN_TOOL.fullmatch(record["tool"]):
             home = str(record.get("toolset", "custom"))
             self.tools.setdefault(home, Counter())[record["tool"]] += 1
         if "writes" in record or "programs" in record:
-            self.touching.add(record["tool"])
+            self.changing_tools.add(record["tool"])
         self.paths.update(texts_in(record, "writes"))
         self.commands.update(each for each in texts_in(record, "commands") if MASK not in each)
 
@@ -96,8 +98,8 @@ def _policy(present: Policy, seen: _Seen) -> Iterator[str]:
         own = toolsets.get(home, {})
         yield from (f"    {_yaml(name)}: {_yaml(traits)}" for name, traits in own.items())
         for name, count in sorted(seen.tools.get(home, {}).items()):
-            calls = f"{count} call{'s' * (count > 1)}"
-            if sounds_like_a_reader(name) and name not in seen.touching and name not in own:
+            calls = f"{count} call{'s' if count > 1 else ''}"
+            if sounds_like_a_reader(name) and name not in seen.changing_tools and name not in own:
                 yield f"    # {name}: {{classification: SAFE}}  # a guess from its name; {calls}"
             else:
                 yield f"    # {name} stays DESTRUCTIVE; {calls}"
@@ -116,18 +118,21 @@ def _intents(seen: _Seen) -> Iterator[str]:
         "commands": sorted(set(map(_without_waiver, seen.commands))),
     }
     for key, items in lists.items():
-        yield f"    {key}:" + " []" * (not items)
+        yield f"    {key}:" if items else f"    {key}: []"
         yield from (f"      - {_yaml(each)}" for each in items)
 
 
 def _without_waiver(entry: str) -> str:
-    """`git clean` would let git throw away anybody's work. With a wildcard it only lets it run."""
+    """Add a wildcard to an entry that would otherwise waive a check.
+
+    `git clean` would let git throw away anybody's work. With a wildcard it only lets it run.
+    """
     is_git = re.fullmatch(r"git (?:am|apply|clean)", entry) is not None
     return f"{entry}*" if is_git else entry
 
 
 def _scope(paths: Iterable[str]) -> list[str]:
-    """The folders that were written in, and the files at the top by their names."""
+    """Return a scope of the folders that were written in, and of the top-level files by name."""
     plain = [each for each in paths if _PLAIN_PATH.fullmatch(each.rstrip("/")) and ".." not in each]
     kept = [each for each in plain if not in_engine_folder(each)]
     folders = {posixpath.dirname(each) for each in kept} - {""}

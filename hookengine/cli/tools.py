@@ -1,4 +1,4 @@
-"""`hookengine tools`."""
+"""`hookengine tools` shows when each tool is hidden, and why."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Models for `Task`, on each provider's official SDK. An SDK is imported when first needed."""
+"""These models serve `Task` through each provider's official SDK, imported when first needed."""
 
 from hookengine.providers.anthropic import Anthropic
 from hookengine.providers.gemini import Gemini

@@ -1,4 +1,4 @@
-"""Anthropic's Messages format."""
+"""This module speaks Anthropic's Messages format."""
 
 from __future__ import annotations
 
@@ -28,17 +28,20 @@ _REJECTS_CHANGED_TOOLS = {"fable": (5, 1), "mythos": (5, 2)}
 
 
 class Anthropic(Provider):
-    """Anthropic's Messages API.
+    """This model uses Anthropic's Messages API.
 
     Under the delivery `append`, a host with its own loop also calls `tool_changes`.
     """
 
     _name, _shape = "anthropic", ANTHROPIC
     _deliveries = ("filter", "append", "stable")
-    _gathering = MessagesEvents
+    _assembler = MessagesEvents
 
     def tool_params(self, engine: HookEngine, messages: Sequence[Mapping[str, Any]] = ()) -> Json:
-        """`messages` matters only under `append`, with a DESTRUCTIVE provider-hosted tool."""
+        """Return the request's tool parameters.
+
+        `messages` matters only under `append`, with a DESTRUCTIVE provider-hosted tool.
+        """
         allowed = engine.allowed_tools()
         if self.delivery == "append":
             headers = {**self._options.get("extra_headers", {})}
@@ -52,7 +55,7 @@ class Anthropic(Provider):
         return {"tools": tools} if tools else {}
 
     def tool_changes(self, engine: HookEngine, messages: Sequence[Mapping[str, Any]]) -> list[Json]:
-        """The message, if any, to append to `messages` just before a request, and to keep."""
+        """Return the message, if any, to append to `messages` just before a request and keep."""
         if self.delivery != "append":
             return []
         declared = self._declared(engine)
@@ -165,7 +168,7 @@ class Anthropic(Provider):
             text, self.calls(data), native, paused, _usage(data), _why_incomplete(data)
         )
 
-    def _said(self, message: Message) -> list[Json]:
+    def _format_message(self, message: Message) -> list[Json]:
         blocks: list[Json] = (
             [{"type": "text", "text": message.text}] if message.text.strip() else []
         )
@@ -196,7 +199,7 @@ def _usage(data: Json) -> Usage:
 
 
 def _container(messages: Sequence[Message]) -> Json:
-    """Code that the provider runs goes on in the container that it began in, while that lasts."""
+    """Return the container that the provider's code began in, unless it has expired."""
     for message in reversed(messages):
         if container := (message.native or {}).get(_CONTAINER):
             ends = container.get("expires_at")
@@ -206,12 +209,15 @@ def _container(messages: Sequence[Message]) -> Json:
 
 
 def _up_front(engine: HookEngine, entry: Entry) -> bool:
-    """Whether a tool is declared without `defer_loading`. This must not vary in a conversation."""
+    """Tell whether a tool is declared without `defer_loading`.
+
+    This must not vary in a conversation.
+    """
     return entry.unlocks or (entry.can_be_safe and engine.current_phase is None)
 
 
 def _replay(messages: Sequence[Mapping[str, Any]], present: set[str]) -> tuple[set[str], set[str]]:
-    """The tools that are shown after these messages, and all that they ever added."""
+    """Return the tools that are shown after these messages, and all that they ever added."""
     added = set()
     for message in messages:
         is_change = message["role"] == "system" and not isinstance(message["content"], str)

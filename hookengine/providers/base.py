@@ -1,4 +1,4 @@
-"""What the providers share: deliveries, definitions in their shape, and their clients."""
+"""The providers share this code for deliveries, tool definitions and clients."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def require(module: str, extra: str) -> ModuleType:
 
 
 def as_json(response: Any) -> Json:
-    """An SDK's object as the provider sent it."""
+    """Return an SDK's object as the JSON that the provider sent."""
     if isinstance(response, Mapping):
         return deepcopy(dict(response))
     # Gemini's aliases are its camel case. The others' are the real names, such as `async`.
@@ -48,30 +48,33 @@ def as_json(response: Any) -> Json:
 
 
 def result_text(result: ToolResult) -> str:
-    """For wires that have no error flag."""
+    """Return a result's text with any error marked, for formats that have no error flag."""
     return f"Error: {result.content}" if result.is_error else result.content
 
 
 def made_invalid(calls: list[ToolCall], incomplete: str) -> list[ToolCall]:
-    """What came of a broken response may look whole. So its calls are answered, and never run."""
+    """Make the calls of an incomplete response invalid, so that they are answered and never run.
+
+    Such calls may look whole.
+    """
     problem = f"the response was not complete ({incomplete})"
     return [type(each)(each.name, None, each.id, problem) if incomplete else each for each in calls]
 
 
-class Gathering(ABC):
-    """Puts a streamed response together again."""
+class StreamAssembler(ABC):
+    """An assembler puts a streamed response together again."""
 
     @abstractmethod
     def add(self, chunk: Json) -> str:
-        """Returns the text that the chunk adds."""
+        """Take in a chunk, and return the text that it adds."""
 
     @abstractmethod
     def whole(self) -> Json:
-        """The response. If the stream has ended early, its stop reason says so."""
+        """Return the response. If the stream has ended early, its stop reason says so."""
 
 
 class Provider(ABC):
-    """A model for `Task`, and three helpers for a host with its own loop.
+    """A provider is a model for `Task`, with three helpers for a host that has its own loop.
 
     `client` is the SDK's sync or async client; without it one is made from the environment.
     `system` adds to the instructions. Further keywords go into every request.
@@ -81,9 +84,9 @@ class Provider(ABC):
     _name: ClassVar[str]
     _shape: ClassVar[str]
     _valid_name: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
-    # The API's own names for `system`.
+    # These are the API's own names for `system`.
     _system_keys: ClassVar[tuple[str, ...]] = ()
-    _gathering: ClassVar[type[Gathering]]
+    _assembler: ClassVar[type[StreamAssembler]]
     _deliveries: ClassVar[tuple[str, ...]] = ("filter", "stable")
 
     def __init__(
@@ -111,20 +114,20 @@ class Provider(ABC):
 
     @abstractmethod
     def tool_params(self, engine: HookEngine) -> Json:
-        """The request's tool parameters, to pass as keywords. Empty when there are no tools."""
+        """Return the request's tool parameters as keywords, or nothing if there are no tools."""
 
     @abstractmethod
     def calls(self, response: Any) -> list[ToolCall]:
-        """The calls in a response, given as the SDK's object or as a dict."""
+        """Return the calls in a response, which is the SDK's object or a dict."""
 
     @abstractmethod
     def result_messages(
         self, calls: Sequence[ToolCall], results: Sequence[ToolResult]
     ) -> list[Json]:
-        """The messages that answer those calls."""
+        """Return the messages that answer those calls."""
 
     def respond(self, request: ModelRequest) -> Any:
-        """A `ModelResponse`; with an async client, an awaitable of one."""
+        """Return a `ModelResponse`, or an awaitable of one if the client is async."""
         body = self._body(request)
         response = self._send(self.connect(), body)
         if not hasattr(response, "__await__"):
@@ -136,27 +139,30 @@ class Provider(ABC):
         return read()
 
     async def arespond(self, request: ModelRequest) -> ModelResponse:
-        """Like `respond`. A client that is not async runs in a thread."""
+        """Do what `respond` does, from async code. A client that is not async runs in a thread."""
         answer = await aside(self.respond, request)
         response: ModelResponse = await answer if hasattr(answer, "__await__") else answer
         return response
 
     def stream(self, request: ModelRequest) -> Iterator[str | ModelResponse]:
-        """Pieces of text as they arrive, and last the whole response."""
-        body, gathering = self._body(request), self._gathering()
+        """Yield pieces of text as they arrive, and last the whole response."""
+        body, assembler = self._body(request), self._assembler()
         with closing(items_of(self._open_stream(self.connect(), body))) as chunks:
-            yield from filter(None, (gathering.add(as_json(each)) for each in chunks))
-        yield self._read(gathering.whole(), body)
+            yield from filter(None, (assembler.add(as_json(each)) for each in chunks))
+        yield self._read(assembler.whole(), body)
 
     async def astream(self, request: ModelRequest) -> AsyncIterator[str | ModelResponse]:
-        """Like `stream`. A client that is not async is read in a thread."""
-        body, gathering = await aside(self._body, request), self._gathering()
+        """Do what `stream` does, from async code.
+
+        A client that is not async is read in a thread.
+        """
+        body, assembler = await aside(self._body, request), self._assembler()
         stream = await aside(lambda: self._open_stream(self.connect(), body))
         async with aclosing(aitems_of(stream)) as chunks:
             async for chunk in chunks:
-                if text := gathering.add(as_json(chunk)):
+                if text := assembler.add(as_json(chunk)):
                     yield text
-        yield self._read(gathering.whole(), body)
+        yield self._read(assembler.whole(), body)
 
     def _instructions(self, request: ModelRequest) -> str:
         return "\n\n".join([*map(str, self._system), request.instructions])
@@ -168,7 +174,7 @@ class Provider(ABC):
         return "filter"
 
     def connect(self) -> Any:
-        """The SDK's client, which is made now if none was given."""
+        """Return the SDK's client, which is made now if none was given."""
         if self._client is None:
             self._client = self._connect()
         return self._client
@@ -186,8 +192,8 @@ class Provider(ABC):
     def _read(self, response: Any, body: Json) -> ModelResponse: ...
 
     @abstractmethod
-    def _said(self, message: Message) -> list[Json]:
-        """A user's message, or an assistant's that another model wrote."""
+    def _format_message(self, message: Message) -> list[Json]:
+        """Put a user's message, or one that another model wrote, into this provider's format."""
 
     def _history(self, messages: Sequence[Message]) -> list[Json]:
         history: list[Json] = []
@@ -197,11 +203,11 @@ class Provider(ABC):
             elif message.native and self._name in message.native:
                 history += deepcopy(message.native[self._name])
             elif message.text or message.calls:
-                history += self._said(message)
+                history += self._format_message(message)
         return history
 
     def _declared(self, engine: HookEngine) -> list[Entry]:
-        """Every tool that the model may ever be sent, checked against this provider."""
+        """Return every tool that the model may ever be sent, checked against this provider."""
         entries = [entry for entry in engine.tools.entries.values() if not entry.manual]
         for entry in entries:
             wire = entry.tool.internals.wire
@@ -247,7 +253,10 @@ def _flattened(schema: Json | None) -> Json | None:
 
 
 def joined_turns(history: list[Json], role: str, key: str) -> list[Json]:
-    """A call that is sent again after its approval follows the model's own last turn."""
+    """Join consecutive turns of the model.
+
+    A call that is sent again after its approval follows the model's own last turn.
+    """
     joined: list[Json] = []
     for message in history:
         if joined and message.get("role") == role == joined[-1].get("role"):

@@ -1,4 +1,4 @@
-"""Gemini's generateContent format."""
+"""This module speaks Gemini's generateContent format."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from hookengine.providers.streams import GeminiChunks
 
 # Gemini's ids are optional. One that was made up here is not sent back.
 _MADE_UP = "unnumbered_"
-# What Gemini takes in place of a signature, for a call that it did not write itself.
+# Gemini takes this in place of a signature, for a call that it did not write itself.
 _UNSIGNED = b"skip_thought_signature_validator"
 
 
 class Gemini(Provider):
-    """Google's Gemini API.
+    """This model uses Google's Gemini API.
 
     Further keywords, and what `tool_params` gives, are keys of the request's `config`.
     """
@@ -30,7 +30,7 @@ class Gemini(Provider):
     _name, _shape = "gemini", GEMINI
     _valid_name = r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"
     _system_keys = ("system_instruction",)
-    _gathering = GeminiChunks
+    _assembler = GeminiChunks
 
     def tool_params(self, engine: HookEngine) -> Json:
         allowed = engine.allowed_tools()
@@ -112,7 +112,7 @@ class Gemini(Provider):
             text, self.calls(data), {self._name: turn}, False, usage, _why_incomplete(data)
         )
 
-    def _said(self, message: Message) -> list[Json]:
+    def _format_message(self, message: Message) -> list[Json]:
         parts: list[Json] = [{"text": message.text}] if message.text else []
         for call in message.calls:
             asked = {**_identity(call), "args": jsonable(call.arguments)}

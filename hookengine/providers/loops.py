@@ -1,4 +1,4 @@
-"""Using a sync model from async code, and an async one from sync code."""
+"""This module lets async code use a sync model, and sync code use an async one."""
 
 from __future__ import annotations
 
@@ -21,10 +21,13 @@ NO_RESPONSE = ModelResponse(incomplete="the stream gave no response")
 
 
 def waited_for(value: T | Awaitable[T]) -> T:
-    """An async client keeps its connections open, so it needs the same loop each time."""
+    """Wait for the value, if it is awaitable, on a shared event loop.
+
+    An async client keeps its connections open, so it needs the same loop each time.
+    """
     if not inspect.isawaitable(value):
         return value
-    loop, thread = _lasting_loop(os.getpid())
+    loop, thread = _shared_loop(os.getpid())
     if threading.current_thread() is thread:
         return awaited(value)
 
@@ -40,7 +43,7 @@ def waited_for(value: T | Awaitable[T]) -> T:
 
 
 def answer_of(model: Model, request: ModelRequest, *, streams: bool) -> Generator[Any, None, None]:
-    """Pieces of text, and then the response."""
+    """Ask the model, and yield pieces of text and then the response."""
     if streams and hasattr(model, "stream"):
         return items_of(model.stream(request))
     return items_of(at_once(waited_for(model.respond(request))))
@@ -51,7 +54,10 @@ def at_once(response: ModelResponse) -> list[str | ModelResponse]:
 
 
 def items_of(stream: Any) -> Generator[Any, None, None]:
-    """`stream` is sync or async, and may have to be awaited first. It is closed at the end."""
+    """Yield the items of a stream, and close it at the end.
+
+    It may be sync or async, and may have to be awaited first.
+    """
     stream = waited_for(stream)
     try:
         if hasattr(stream, "__aiter__"):
@@ -89,8 +95,8 @@ def _close(stream: Any) -> Any:
 
 
 @cache
-def _lasting_loop(process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
-    """One for each process, since a fork takes no thread along."""
+def _shared_loop(process: int) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    """Return the shared event loop. Each process has its own, since a fork copies no thread."""
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="hookengine-models", daemon=True)
     thread.start()

@@ -1,4 +1,4 @@
-"""What `Task` and a model say to each other, in no provider's format."""
+"""`Task` and a model exchange these types, which are in no provider's format."""
 
 from __future__ import annotations
 
@@ -12,30 +12,33 @@ from hookengine.engine.facade import HookEngine
 
 @dataclass(frozen=True)
 class Message:
-    """One entry of the history. A `tool` message has the `calls` that its `results` answer."""
+    """A message is one entry of the history.
+
+    A `tool` message has the `calls` that its `results` answer.
+    """
 
     role: Literal["user", "assistant", "tool"]
     text: str = ""
     calls: Sequence[ToolCall] = ()
     results: Sequence[ToolResult] = ()
-    # JSON data under the provider's name: what it needs to replay its own turn untouched.
+    # Under its own name, a provider keeps here the JSON data that replays its turn untouched.
     native: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """The system prompt, the history and the tools, for one response."""
+    """A request holds the system prompt, the history and the tools, for one response."""
 
     instructions: str
     messages: Sequence[Message]
-    # The definitions to send, as `engine.llm_tools()` gives them.
+    # These are the definitions to send, as `engine.llm_tools()` gives them.
     tools: list[dict[str, Any]]
     engine: HookEngine
 
 
 @dataclass(frozen=True)
 class Usage:
-    """Counts of tokens. Those that were read from the prompt cache are a part of the input."""
+    """This counts tokens. Those that were read from the prompt cache are a part of the input."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -47,7 +50,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class ModelResponse:
-    """What the model said, and the calls that it made."""
+    """A response holds what the model said, and the calls that it made."""
 
     text: str = ""
     calls: Sequence[ToolCall] = ()
@@ -55,12 +58,12 @@ class ModelResponse:
     # The provider paused in mid-turn, and wants to be asked again.
     paused: bool = False
     usage: Usage = Usage()
-    # Why it was cut off, filtered or failed. None of its calls then run.
+    # This says why the response was cut off, filtered or failed. None of its calls then run.
     incomplete: str = ""
 
 
 class Model(Protocol):
-    """What a `Task` needs of a model.
+    """`Task` needs this of a model.
 
     `respond` may be async. `Task.arun` prefers an `arespond` method where there is one. A model
     that can stream also has `stream(request)`, which gives a sync or an async iterator: pieces of

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions and Responses formats."""
+"""This module speaks OpenAI's Chat Completions and Responses formats."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from hookengine.providers.base import Json, Provider, as_json, made_invalid, req
 from hookengine.providers.model import Message, ModelRequest, ModelResponse, Usage
 from hookengine.providers.streams import ChatChunks, ResponsesEvents
 
-# The last three are those of local servers.
+# These finish reasons mean a whole response. The last three are those of local servers.
 _WHOLE = ("stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence")
 _TOOLS_OF_THE_HOST = ("apply_patch", "local_shell", "computer", "computer_use_preview")
 _CALLS_FOR_THE_HOST = (
@@ -32,6 +32,8 @@ _CALLS_FOR_THE_HOST = (
 
 
 class _OpenAI(Provider):
+    """OpenAI's two formats share this code for the client and the tool parameters."""
+
     def tool_params(self, engine: HookEngine) -> Json:
         allowed = engine.allowed_tools()
         tools = self._definitions(engine, allowed)
@@ -60,10 +62,13 @@ class _OpenAI(Provider):
 
 
 class OpenAIChat(_OpenAI):
-    """Chat Completions. With `base_url`, also Ollama, llama.cpp and vLLM."""
+    """This model uses Chat Completions.
+
+    With `base_url` it also serves Ollama, llama.cpp and vLLM.
+    """
 
     _name, _shape = "openai", CHAT
-    _gathering = ChatChunks
+    _assembler = ChatChunks
 
     def calls(self, response: Any) -> list[ToolCall]:
         choice = _first_choice(as_json(response))
@@ -115,7 +120,7 @@ class OpenAIChat(_OpenAI):
             text, calls, native, False, _usage(data, "prompt", "completion"), incomplete
         )
 
-    def _said(self, message: Message) -> list[Json]:
+    def _format_message(self, message: Message) -> list[Json]:
         calls = [
             {"id": call.id, "type": "function", "function": _function(call)}
             for call in message.calls
@@ -127,11 +132,14 @@ class OpenAIChat(_OpenAI):
 
 
 class OpenAIResponses(_OpenAI):
-    """The Responses API. The whole history is sent each time, so nothing need be stored."""
+    """This model uses the Responses API.
+
+    The whole history is sent each time, so nothing need be stored.
+    """
 
     _name, _shape = "openai-responses", RESPONSES
     _system_keys = ("instructions",)
-    _gathering = ResponsesEvents
+    _assembler = ResponsesEvents
 
     def calls(self, response: Any) -> list[ToolCall]:
         data = as_json(response)
@@ -207,14 +215,14 @@ class OpenAIResponses(_OpenAI):
         usage, incomplete = _usage(data, "input", "output"), _why_response_is_incomplete(data)
         return ModelResponse(text, calls, {self._name: kept}, False, usage, incomplete)
 
-    def _said(self, message: Message) -> list[Json]:
+    def _format_message(self, message: Message) -> list[Json]:
         said = [{"role": message.role, "content": message.text}] if message.text else []
         calls = ({"type": "function_call", "call_id": c.id, **_function(c)} for c in message.calls)
         return [*said, *calls]
 
 
 class _FreeTextCall(ToolCall):
-    """A call of a `custom` tool, whose answer has a type of its own."""
+    """This is a call of a `custom` tool, whose answer has a type of its own."""
 
     __slots__ = ()
 
@@ -240,7 +248,7 @@ def _chat_calls(message: Json) -> list[ToolCall]:
 
 
 def _make_replayable(function: Json) -> None:
-    """Some servers reject every later request if one holds arguments that are not JSON."""
+    """Replace arguments that are not JSON, for which some servers reject every later request."""
     arguments = function.get("arguments")
     call = ToolCall("", arguments)
     if call.problem or not (isinstance(arguments, str) and arguments.strip()):

@@ -1,13 +1,15 @@
-"""Each provider's streamed chunks, put together into the response that it would have sent whole."""
+"""This module joins each provider's streamed chunks into the response it would have sent whole."""
 
 from __future__ import annotations
 
 import json
 
-from hookengine.providers.base import ENDED_EARLY, Gathering, Json
+from hookengine.providers.base import ENDED_EARLY, Json, StreamAssembler
 
 
-class ChatChunks(Gathering):
+class ChatChunks(StreamAssembler):
+    """This assembles a response from the chunks of OpenAI's Chat Completions."""
+
     def __init__(self) -> None:
         self._message: Json = {}
         self._calls: list[Json] = []
@@ -53,7 +55,9 @@ def _extend(whole: Json, piece: Json) -> None:
             whole[key] = value
 
 
-class ResponsesEvents(Gathering):
+class ResponsesEvents(StreamAssembler):
+    """This takes the response from the last event of OpenAI's Responses API."""
+
     def __init__(self) -> None:
         self._response: Json = {"status": ENDED_EARLY, "output": []}
 
@@ -69,7 +73,9 @@ class ResponsesEvents(Gathering):
         return self._response
 
 
-class MessagesEvents(Gathering):
+class MessagesEvents(StreamAssembler):
+    """This assembles a response from the events of Anthropic's Messages API."""
+
     def __init__(self) -> None:
         self._message: Json = {}
         self._blocks: dict[int, Json] = {}
@@ -108,7 +114,9 @@ class MessagesEvents(Gathering):
         return {**self._message, "stop_reason": reason, "content": list(self._blocks.values())}
 
 
-class GeminiChunks(Gathering):
+class GeminiChunks(StreamAssembler):
+    """This assembles a response from Gemini's chunks."""
+
     def __init__(self) -> None:
         self._parts: list[Json] = []
         self._rest: Json = {}

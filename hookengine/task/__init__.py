@@ -1,4 +1,4 @@
-"""The prompt loop."""
+"""This package holds the prompt loop."""
 
 from hookengine.task.events import Status, TaskResult
 from hookengine.task.loop import Task

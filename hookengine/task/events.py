@@ -1,4 +1,4 @@
-"""What a task reports, as it goes and at its end."""
+"""A task reports these events as it goes, and a result at its end."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ Status = Literal["completed", "max_rounds", "needs_user", "incomplete"]
 
 @dataclass(frozen=True)
 class TextEvent:
-    """A piece of what the model says."""
+    """This event has a piece of what the model says."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class CallEvent:
-    """A call in a response that has arrived whole. It has not been checked yet."""
+    """This event has a call from a response that has arrived whole. It has not been checked yet."""
 
     call: ToolCall
 
 
 @dataclass(frozen=True)
 class DecisionEvent:
-    """The gate's decision on a call. It comes just before that call's result."""
+    """This event has the gate's decision on a call. It comes just before that call's result."""
 
     call: ToolCall
     decision: Decision
@@ -37,7 +37,7 @@ class DecisionEvent:
 
 @dataclass(frozen=True)
 class ResultEvent:
-    """What goes back to the model for a call."""
+    """This event has the result that goes back to the model for a call."""
 
     call: ToolCall
     result: ToolResult
@@ -52,14 +52,14 @@ class PhaseEvent:
 
 @dataclass(frozen=True)
 class ApprovalEvent:
-    """A request that now waits for `resolve_approval`."""
+    """This event has a request that now waits for `resolve_approval`."""
 
     request: ApprovalRequest
 
 
 @dataclass(frozen=True)
 class TaskResult:
-    """What came of one turn.
+    """A result says how one turn ended.
 
     `output` is the model's last answer, and `results` has the result of each call. If `status` is
     not `completed`, `reason` tells the user why the task stopped.
@@ -75,4 +75,4 @@ class TaskResult:
 Event: TypeAlias = (
     TextEvent | CallEvent | DecisionEvent | ResultEvent | PhaseEvent | ApprovalEvent | TaskResult
 )
-"""Anything that `Task.stream` yields."""
+"""An event is anything that `Task.stream` yields."""

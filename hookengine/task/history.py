@@ -1,4 +1,4 @@
-"""A task's messages as JSON data, and back."""
+"""This module turns a task's messages into JSON data, and back."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ def as_data(items: Sequence[Message | ToolCall]) -> list[Any]:
 
 
 def answered(messages: Sequence[Message]) -> Sequence[Message]:
-    """Calls that have no results yet would make the history invalid for any provider."""
-    is_open = bool(messages) and messages[-1].role == "assistant" and bool(messages[-1].calls)
-    return messages[: len(messages) - is_open]
+    """Drop a last message whose calls have no results yet, which every provider would reject."""
+    is_open = messages and messages[-1].role == "assistant" and messages[-1].calls
+    return messages[:-1] if is_open else messages
 
 
 def read_message(data: Mapping[str, Any]) -> Message:
-    """Raises KeyError, TypeError or ValueError if it is damaged."""
+    """Read a stored message. Raise KeyError, TypeError or ValueError if it is damaged."""
     if data["role"] not in ("user", "assistant", "tool") or not isinstance(data["text"], str):
         raise ValueError("a message has no role or no text")
     calls, results = tuple(map(read_call, data["calls"])), tuple(map(_result, data["results"]))

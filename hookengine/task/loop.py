@@ -1,4 +1,4 @@
-"""`Task`: lets a model work through an engine, from sync or async code, streamed or not."""
+"""`Task` lets a model work through an engine, from sync or async code, streamed or not."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ from hookengine.task.events import (
 from hookengine.task.turn import Memory, Turn
 
 _VERSION = 1
-# Sets a turn up, and gives the response that it starts with, if any.
+# Such a function sets a turn up, and gives the response that it starts with, if any.
 _Start = Callable[[], tuple[Turn, ModelResponse | None]]
 
 
 class Task:
-    """Lets a model work through an engine. Each `run` is one user turn of one conversation.
+    """A task lets a model work through an engine. Each `run` is one user turn of one conversation.
 
     `max_rounds` bounds the model requests of a turn. `instructions` join the system prompt.
     `execute` and `parallel` are as in `HookEngine.run`. An error from the model is raised, and
@@ -74,7 +74,7 @@ class Task:
 
     @property
     def messages(self) -> list[Message]:
-        """The history."""
+        """This list holds the conversation's history."""
         return self._memory.messages
 
     @messages.setter
@@ -83,7 +83,7 @@ class Task:
 
     @property
     def round(self) -> int:
-        """The model requests made so far in the present phase."""
+        """This counts the model requests made so far in the present phase."""
         return self._memory.round
 
     @round.setter
@@ -112,7 +112,7 @@ class Task:
         keep_intent: bool | None = None,
         intent_ids: Iterable[str] | None = None,
     ) -> TaskResult:
-        """Like `run`, for async code."""
+        """Do what `run` does, from async code."""
         return await _alast(
             self._aevents(partial(self._begin, prompt, keep_intent, intent_ids), False)
         )
@@ -124,7 +124,7 @@ class Task:
         keep_intent: bool | None = None,
         intent_ids: Iterable[str] | None = None,
     ) -> Generator[Event, None, None]:
-        """Like `run`, but it yields `hookengine.events` as it goes, and last the `TaskResult`."""
+        """Do what `run` does, and yield `hookengine.events` as it goes, the `TaskResult` last."""
         return self._events(partial(self._begin, prompt, keep_intent, intent_ids), True)
 
     def astream(
@@ -134,7 +134,7 @@ class Task:
         keep_intent: bool | None = None,
         intent_ids: Iterable[str] | None = None,
     ) -> AsyncGenerator[Event, None]:
-        """Like `stream`, for async code. Closing it cancels the call that is running."""
+        """Do what `stream` does, from async code. Closing it cancels the call that is running."""
         return self._aevents(partial(self._begin, prompt, keep_intent, intent_ids), True)
 
     def resume(self) -> TaskResult:
@@ -142,14 +142,14 @@ class Task:
 
         Each call whose approval has been answered meanwhile runs first, or is refused.
         """
-        return _last(self._events(self._go_on, False))
+        return _last(self._events(self._resume, False))
 
     async def aresume(self) -> TaskResult:
-        """Like `resume`, for async code."""
-        return await _alast(self._aevents(self._go_on, False))
+        """Do what `resume` does, from async code."""
+        return await _alast(self._aevents(self._resume, False))
 
     def snapshot(self) -> dict[str, Any]:
-        """The history and the engine's snapshot, as JSON data."""
+        """Return the history and the engine's snapshot, as JSON data."""
         memory = self._memory
         return {
             "version": _VERSION,
@@ -157,7 +157,7 @@ class Task:
             "messages": history.as_data(history.answered(memory.messages)),
             "waiting": history.as_data(memory.waiting),
             "round": memory.round,
-            "told": memory.told,
+            "told": memory.seen_status,
             "interrupted": memory.interrupted,
         }
 
@@ -192,12 +192,12 @@ class Task:
             intent_ids = self._host.intent_ids
         keep_intent = goes_on if keep_intent is None else keep_intent
         self.engine.begin_request(prompt, intent_ids=intent_ids, keep_intent=keep_intent)
-        memory.round, memory.told, memory.waiting = 0, "", []
+        memory.round, memory.seen_status, memory.waiting = 0, "", []
         turn = self._turn()
-        turn.say(prompt)
+        turn.add_user_message(prompt)
         return turn, None
 
-    def _go_on(self) -> tuple[Turn, ModelResponse | None]:
+    def _resume(self) -> tuple[Turn, ModelResponse | None]:
         if not (self._memory.waiting or (self.messages and self.messages[-1].role != "assistant")):
             raise HookEngineError(
                 "There is nothing to resume: no call waits, and the model has answered."
@@ -211,7 +211,7 @@ class Task:
             try:
                 if response is None:
                     step = turn.next_step()
-                    yield from turn.news()
+                    yield from turn.new_events()
                     if isinstance(step, TaskResult):
                         break
                     response = NO_RESPONSE
@@ -225,14 +225,14 @@ class Task:
             except BaseException:
                 self._host.end_response()
                 raise
-            calls, response = turn.hear(response), None
+            calls, response = turn.add_response(response), None
             results: list[ToolResult] = []
             try:
                 self.engine.run(calls, on_result=results.append, **self._running)
             finally:
-                turn.keep(calls, results)
+                turn.add_results(calls, results)
             for call, result in zip(calls, results, strict=True):
-                yield from _reports(call, result)
+                yield from _events_of(call, result)
         yield step
 
     async def _aevents(self, start: _Start, streams: bool) -> AsyncGenerator[Event, None]:
@@ -241,7 +241,7 @@ class Task:
             try:
                 if response is None:
                     step = await self._host.aside(turn.next_step)
-                    for event in turn.news():
+                    for event in turn.new_events():
                         yield event
                     if isinstance(step, TaskResult):
                         break
@@ -257,7 +257,7 @@ class Task:
             except BaseException:
                 self._host.end_response()
                 raise
-            calls, response = turn.hear(response), None
+            calls, response = turn.add_response(response), None
             async with aclosing(self._arun_calls(turn, calls, live=streams)) as reports:
                 async for event in reports:
                     yield event
@@ -266,7 +266,10 @@ class Task:
     async def _arun_calls(
         self, turn: Turn, calls: Sequence[ToolCall], *, live: bool
     ) -> AsyncGenerator[Event, None]:
-        """`live` reports each result as it comes, which takes an asyncio task of its own."""
+        """Run the calls.
+
+        With `live`, report each result as it comes, which takes an asyncio task of its own.
+        """
         results: list[ToolResult] = []
         arriving: asyncio.Queue[ToolResult | None] = asyncio.Queue()
 
@@ -282,7 +285,7 @@ class Task:
                 for call in calls:
                     if (result := await arriving.get()) is None:
                         break
-                    for event in _reports(call, result):
+                    for event in _events_of(call, result):
                         yield event
             await (running or work)
         finally:
@@ -290,7 +293,7 @@ class Task:
                 if running is not None and running.cancel():
                     await asyncio.wait([running])
             finally:
-                turn.keep(calls, results)
+                turn.add_results(calls, results)
 
     async def _aanswer(self, request: ModelRequest, streams: bool) -> Any:
         for method in ("astream", "stream") if streams else ():
@@ -300,7 +303,7 @@ class Task:
         return at_once(await off_the_loop(respond, request))
 
 
-def _reports(call: ToolCall, result: ToolResult) -> Iterator[Event]:
+def _events_of(call: ToolCall, result: ToolResult) -> Iterator[Event]:
     yield DecisionEvent(call, result.decision)
     yield ResultEvent(call, result)
 

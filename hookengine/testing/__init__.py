@@ -1,4 +1,4 @@
-"""Test agent flows offline: a scripted model, a recorder, and a flow that joins them."""
+"""This package tests agent flows offline, with a scripted model, a recorder and a `Flow`."""
 
 from typing import TYPE_CHECKING
 

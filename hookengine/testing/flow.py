@@ -1,4 +1,4 @@
-"""An engine in a workspace, with its recorder."""
+"""A flow joins an engine in a workspace, a scripted model and a recorder."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from hookengine.testing.scripted import ScriptedModel, Step
 
 
 class Flow(Recorder):
-    """Writes `files` into `workspace` and makes an engine there, with the engine's keywords.
+    """A flow writes `files` into `workspace` and makes an engine there, with the other keywords.
 
     If the workspace then has `.orchestration/`, the engine loads it. `answers` are the user's
     answers to approvals, in order: True, False, or a reason for a no. `asked` keeps the requests.
@@ -58,7 +58,10 @@ class Flow(Recorder):
     def run(
         self, *script: Step, prompt: str = "Do the work.", strict: bool | None = None, **turn: Any
     ) -> TaskResult:
-        """One user turn, in which the model gives these responses. Keywords go to `Task.run`."""
+        """Run one user turn, in which the model gives these responses.
+
+        Keywords go to `Task.run`.
+        """
         __tracebackhide__ = True
         model = self._task.model = ScriptedModel(script)
         result = self._task.run(prompt, **turn)

@@ -1,4 +1,4 @@
-"""A script as each framework's own kind of model. A framework is imported only when asked for."""
+"""This module turns a script into each framework's kind of model, importing it only on demand."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from hookengine.core.calls import ToolCall
 from hookengine.core.text import jsonable
 from hookengine.providers.model import ModelResponse
 
-# Given the names of the tools in a request.
+# Such a function is given the names of the tools in a request.
 Respond = Callable[[Iterable[str]], ModelResponse]
 
 
@@ -41,6 +41,8 @@ def for_langchain(respond: Respond) -> Any:
     from langchain_core.outputs import ChatGeneration, ChatResult
 
     class Scripted(BaseChatModel):
+        """This LangChain chat model plays the script."""
+
         shown: tuple[str, ...] = ()
 
         @property
@@ -75,6 +77,8 @@ def for_openai_agents(respond: Respond) -> Any:
         return ScriptedModel([calls or [assistant_message(response.text)]])
 
     class Scripted(Model):
+        """This model of the OpenAI Agents SDK plays the script."""
+
         async def get_response(self, *args: Any, **options: Any) -> Any:
             return await once(args, options).get_response(*args, **options)
 
@@ -89,5 +93,5 @@ def _arguments(call: ToolCall) -> str:
 
 
 def _id(call: ToolCall) -> str:
-    """A script may play one call twice, and frameworks take a repeated id for a mistake."""
+    """Return a fresh id. A script may play one call twice, and frameworks reject a repeated id."""
     return f"{call.id}_{os.urandom(3).hex()}"

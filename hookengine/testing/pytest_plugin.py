@@ -1,4 +1,7 @@
-"""The `make_flow` fixture. Nothing else of hookengine is imported until a test asks for it."""
+"""This plugin adds the `make_flow` fixture.
+
+Nothing else of hookengine is imported until a test asks for it.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def make_flow(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Flow]:
-    """A hookengine `Flow` in a temporary workspace: `make_flow(intents=..., files=...)`."""
+    """Make a hookengine `Flow` in a temporary workspace: `make_flow(intents=..., files=...)`."""
     from hookengine.testing.flow import Flow
 
     def make(**keywords: Any) -> Flow:

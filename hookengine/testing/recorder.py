@@ -1,4 +1,4 @@
-"""A plugin that notes what an engine does, and assertions on that."""
+"""The recorder notes what an engine does, and has assertions on that."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from hookengine.hookspecs import hookimpl
 
 
 class Recorder:
-    """A plugin that notes all that an engine does, for a test to assert on.
+    """This plugin notes all that an engine does, for a test to assert on.
 
     Pass it in `plugins=`. A failed assertion prints the timeline, with each deciding rule.
     """
 
     def __init__(self) -> None:
         self.transitions: list[Transition] = []
-        # The tools shown in each model request.
+        # These are the tools shown in each model request.
         self.offered: list[frozenset[str]] = []
         self.decisions: list[tuple[ToolCall, Decision]] = []
         self.results: list[tuple[ToolCall, ToolResult]] = []
@@ -30,17 +30,17 @@ class Recorder:
         self._taking_code: set[str] = set()
 
     def timeline(self) -> str:
-        """All that has happened, a numbered line each."""
+        """Return all that has happened, as numbered lines."""
         return printable("\n".join(f"{n:3}. {line}" for n, line in enumerate(self._lines, 1)))
 
     def assert_allowed(self, tool: str, /, **arguments: Any) -> None:
-        """There was such a call, with at least these arguments, and it was allowed."""
+        """Assert that a call of the tool, with at least these arguments, was allowed."""
         __tracebackhide__ = True
         found = self._matching(tool, arguments)
         self._expect(any(found), f"{_spelled(tool, arguments)} to be allowed", found)
 
     def assert_refused(self, tool: str, code: str | None = None, /, **arguments: Any) -> None:
-        """There was such a call that was refused, with this code if one is given.
+        """Assert that such a call was refused, with this code if one is given.
 
         `code=` works as a keyword too, unless the tool has an argument of that name.
         """
@@ -53,20 +53,20 @@ class Recorder:
         self._expect(refused, wanted, found)
 
     def assert_shown(self, tool: str, *, round: int | None = None) -> None:
-        """The tool was shown in this model request, counted from 1, or else in any."""
+        """Assert that the tool was shown in this model request, counted from 1, or else in any."""
         __tracebackhide__ = True
         shown = any(tool in names for names in self._rounds(round))
         self._expect(shown, f"{tool} to be shown" + (f" in round {round}" if round else ""))
 
     def assert_hidden(self, tool: str, *, round: int | None = None) -> None:
-        """The tool exists, and was not shown in this model request, or else in any."""
+        """Assert that the tool exists and was not shown in this model request, or else in any."""
         __tracebackhide__ = True
         hidden = all(tool not in names for names in self._rounds(round))
         self._expect(tool in self._known, f"{tool} to be a registered tool")
         self._expect(hidden, f"{tool} to be hidden" + (f" in round {round}" if round else ""))
 
     def assert_states(self, *states: str) -> None:
-        """These are all the states that the engine has been in, in order."""
+        """Assert that these are all the states that the engine has been in, in order."""
         __tracebackhide__ = True
         seen: list[str] = [each.source for each in self.transitions[:1]] or ["REQUEST"]
         seen += [each.target for each in self.transitions]
@@ -74,39 +74,39 @@ class Recorder:
 
     @hookimpl
     def on_transition(self, transition: Transition) -> None:
-        """Notes a change of state."""
+        """Note a change of state."""
         self.transitions.append(transition)
         why = " ".join(filter(None, (transition.trigger, transition.intent_id)))
         self._lines.append(f"{transition.source} -> {transition.target} ({why})")
 
     @hookimpl
     def on_phase_change(self, source: Phase, target: Phase) -> None:
-        """Notes a change of phase."""
+        """Note a change of phase."""
         self._lines.append(f"phase {source.name} -> {target.name}")
 
     @hookimpl
     def on_tools_filtered(self, shown: frozenset[str], hidden: frozenset[str]) -> None:
-        """Notes the tools of a model request."""
+        """Note the tools of a model request."""
         self.offered.append(shown)
         self._known |= shown | hidden
         self._lines.append(f"round {len(self.offered)} shows {listing(sorted(shown))}")
 
     @hookimpl
     def on_decision(self, call: ToolCall, decision: Decision) -> None:
-        """Notes a decision."""
+        """Note a decision."""
         self.decisions.append((call, decision))
         self._lines.append(f"{_spelled(call.name, call.arguments)}: {_verdict(decision)}")
 
     @hookimpl
     def on_tool_result(self, call: ToolCall, result: ToolResult) -> None:
-        """Notes a result."""
+        """Note a result."""
         self.results.append((call, result))
         if result.decision and result.is_error:
             self._lines.append(f"{call.name} failed: {quoted(result.content)}")
 
     @hookimpl(specname="on_decision")
     def _note_arguments(self, engine: HookEngine, call: ToolCall) -> None:
-        """Notes whether the tool has an argument named `code`."""
+        """Note whether the tool has an argument named `code`."""
         entry = engine.tools.entries.get(call.name)
         if "code" in call.arguments or (entry is not None and "code" in entry.properties):
             self._taking_code.add(call.name)
@@ -141,5 +141,5 @@ def _spelled(tool: str, arguments: Mapping[str, Any]) -> str:
 
 
 def _verdict(decision: Decision) -> str:
-    outcome = "allowed" if decision else f"refused with {decision.code}"
-    return f"{outcome} by rule {decision.rule}"
+    verdict = "allowed" if decision else f"refused with {decision.code}"
+    return f"{verdict} by rule {decision.rule}"

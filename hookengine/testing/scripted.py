@@ -1,4 +1,4 @@
-"""A model that says what it is told to."""
+"""The scripted model says what it is told to."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Step = str | ToolCall | Sequence[ToolCall]
 
 
 class ScriptedModel:
-    """A model for tests, which plays a script.
+    """This model plays a script, for tests.
 
     Each item of the script is one response: a text, a `ToolCall`, or a list of calls. `requests`
     keeps what `Task` has sent it, and `offered` the names of the tools in each request.
@@ -28,29 +28,29 @@ class ScriptedModel:
 
     @property
     def unplayed(self) -> list[Step]:
-        """The steps that no request has asked for yet."""
+        """Return the steps that no request has asked for yet."""
         return self._script[len(self.offered) :]
 
     def respond(self, request: ModelRequest) -> ModelResponse:
-        """The script's next response. Raises `HookEngineError` when there is none."""
+        """Return the script's next response. Raise `HookEngineError` when there is none."""
         response = self._next(request.engine.allowed_tools())
         self.requests.append(request)
         return response
 
     async def arespond(self, request: ModelRequest) -> ModelResponse:
-        """Like `respond`."""
+        """Do what `respond` does, from async code."""
         return await Host(request.engine).aside(self.respond, request)
 
     def for_pydantic_ai(self) -> Any:
-        """The same script, as the `model` of a pydantic-ai `Agent`."""
+        """Return the same script as the `model` of a pydantic-ai `Agent`."""
         return frameworks.for_pydantic_ai(self._next)
 
     def for_langchain(self) -> Any:
-        """The same script, as a LangChain chat model."""
+        """Return the same script as a LangChain chat model."""
         return frameworks.for_langchain(self._next)
 
     def for_openai_agents(self) -> Any:
-        """The same script, as the `model` of an OpenAI Agents `Agent`."""
+        """Return the same script as the `model` of an OpenAI Agents `Agent`."""
         return frameworks.for_openai_agents(self._next)
 
     def _next(self, shown: Iterable[str]) -> ModelResponse:

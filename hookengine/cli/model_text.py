@@ -1,4 +1,4 @@
-"""The model's words on the screen: as Markdown, while they arrive."""
+"""This module shows the model's text as Markdown while it arrives."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from hookengine.providers.model import ModelResponse
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["entity", "reference"])
 
 
-def show_speech(screen: Screen, text: str) -> None:
+def show_model_text(screen: Screen, text: str) -> None:
     if screen.console.is_terminal:
         screen.console.print(_markdown(text))
     else:
@@ -29,7 +29,10 @@ def show_speech(screen: Screen, text: str) -> None:
 def show_arriving(
     screen: Screen, pieces: Iterable[str | ModelResponse], status: str
 ) -> ModelResponse:
-    """Finished blocks are printed for good. Only the last is drawn again as it grows."""
+    """Show a response as it streams, and return it.
+
+    Finished blocks are printed once, and only the last is drawn again as it grows.
+    """
     console, unprinted = screen.console, ""
     response = NO_RESPONSE
     waiting = Spinner("dots", Text(status, "dim"))
@@ -48,7 +51,7 @@ def show_arriving(
             live.update("")
     finally:
         if unprinted.strip():
-            show_speech(screen, unprinted)
+            show_model_text(screen, unprinted)
     return response
 
 
@@ -63,7 +66,7 @@ def _markdown(text: str) -> Markdown:
 
 
 def _split(text: str) -> tuple[str, str]:
-    """The blocks that no further text can change, and the rest."""
+    """Split the text into the blocks that no further text can change, and the rest."""
     lines = text.split("\n")
     whole_lines = _PARSER.parse("\n".join(lines[:-1]).replace("\r", " "))
     last = max((each.map[0] for each in whole_lines if each.level == 0 and each.map), default=0)
