@@ -1,5 +1,6 @@
 """The `hookengine` command starts here."""
 
+import gc
 import io
 import sys
 
@@ -11,8 +12,14 @@ def main() -> None:
             from hookengine.integrations.coding_agents.client import main as hook
 
             sys.exit(hook(agent))
+    # What the imports create lives as long as the process, so the collector need never visit it.
+    gc.disable()
     from hookengine.cli.app import app
 
+    if sys.argv[1:]:
+        app.commands.get(sys.argv[1])  # This imports the command.
+    gc.freeze()
+    gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end in a traceback.
         sys.stdout.reconfigure(errors="backslashreplace")

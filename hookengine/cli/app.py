@@ -2,14 +2,57 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
 
-from hookengine.cli import calls, chat, check, demo, hosts, init, log, policy_tests, suggest, tools
 from hookengine.cli.screen import Screen
 from hookengine.core.errors import ConfigError, HookEngineError
+
+# Each command's name leads to its module in this package, and its function there.
+_COMMANDS = {
+    "demo": ("demo", "demo"),
+    "init": ("init", "init"),
+    "schema": ("init", "schema"),
+    "check": ("check", "check"),
+    "reload": ("check", "reload"),
+    "tools": ("tools", "tools"),
+    "explain": ("calls", "explain"),
+    "tool": ("calls", "tool"),
+    "run": ("calls", "run"),
+    "chat": ("chat", "chat"),
+    "log": ("log", "log"),
+    "blame": ("log", "blame"),
+    "suggest": ("suggest", "suggest"),
+    "test": ("policy_tests", "test"),
+    "mcp": ("hosts", "mcp"),
+    "hook": ("hosts", "hook"),
+    "install": ("hosts", "install"),
+    "approve": ("hosts", "approve"),
+    "select": ("hosts", "select"),
+    "propose": ("hosts", "ask"),
+    "widen": ("hosts", "ask"),
+}
+
+
+class _LazyCommands(Mapping[str, click.Command]):
+    """This imports a command when it is looked up, so that none pays for the others' imports."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        module, function = _COMMANDS[name]
+        command: click.Command = getattr(
+            importlib.import_module(f"{__package__}.{module}"), function
+        )
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
 
 
 class _Warnings(logging.Handler):
@@ -39,36 +82,12 @@ class _App(click.Group):
             logger.removeHandler(handler)
 
 
-@click.group(cls=_App, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_App, commands=_LazyCommands(), context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="hookengine")
 def app() -> None:
     """A tool gate for LLM agents.
 
     Exit codes: 0 fine, 1 refused or failed, 2 a bad file or bad usage.
     """
-
-
-for command in (
-    demo.demo,
-    init.init,
-    init.schema,
-    check.check,
-    check.reload,
-    tools.tools,
-    calls.explain,
-    calls.tool,
-    calls.run,
-    chat.chat,
-    log.log,
-    log.blame,
-    suggest.suggest,
-    policy_tests.test,
-    hosts.mcp,
-    hosts.hook,
-    hosts.install,
-    hosts.approve,
-    hosts.select,
-):
-    app.add_command(command)
-for name in ("propose", "widen"):
-    app.add_command(hosts.ask, name)

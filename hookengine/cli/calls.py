@@ -14,7 +14,6 @@ from hookengine.core.text import suggest
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.inner_host import InnerHost
 from hookengine.slash import parse_arguments
-from hookengine.task import Task
 
 _EXIT_CODES = {"completed": 0, "max_rounds": 3, "needs_user": 4, "incomplete": 5}
 
@@ -113,6 +112,8 @@ def run(
     Exits with 3 at the round limit, with 4 when it needs the user, and with 5 when the model's
     response was cut off, filtered or failed.
     """
+    from hookengine.task import Task  # It brings asyncio, which `explain` and `tool` do not need.
+
     engine = options.open_engine(
         mode=mode,
         workflow=workflow,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,16 +12,18 @@ from hookengine.engine.facade import HookEngine
 from hookengine.integrations.coding_agents.agent import CodingAgent
 from hookengine.integrations.coding_agents.conversation import open_host
 from hookengine.integrations.coding_agents.settings import AGENTS, installed_events
-from hookengine.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
-from hookengine.providers.base import Provider
 from hookengine.workspace.layout import find_root
 from hookengine.workspace.worktrees import checkout_at, find_home
 
-_PROVIDERS: dict[str, type[Provider]] = {
-    "openai": OpenAIChat,
-    "openai-responses": OpenAIResponses,
-    "anthropic": Anthropic,
-    "gemini": Gemini,
+if TYPE_CHECKING:
+    from hookengine.providers.base import Provider
+
+# These name the classes, because only `run` and `chat` should pay for importing them.
+_PROVIDERS = {
+    "openai": "OpenAIChat",
+    "openai-responses": "OpenAIResponses",
+    "anthropic": "Anthropic",
+    "gemini": "Gemini",
 }
 
 _PREVIEW: dict[str, Any] = {"approver": lambda request: request.intent is not None, "ledger": False}
@@ -69,10 +71,13 @@ def preview_engine_for(tool: str, **keywords: Any) -> HookEngine:
 
 
 def open_model(spec: str, base_url: str | None, delivery: str | None) -> Provider:
+    from hookengine import providers
+
     provider, _, name = spec.partition(":")
     if provider not in _PROVIDERS or not name:
         raise ConfigError(f"--model cannot be {spec!r}", remedy=f"Write {MODEL_HELP}")
-    model = _PROVIDERS[provider](name, base_url=base_url, delivery=delivery)
+    kind: type[Provider] = getattr(providers, _PROVIDERS[provider])
+    model = kind(name, base_url=base_url, delivery=delivery)
     try:
         model.connect()
     except ConfigError:
