@@ -13,8 +13,7 @@ from hookengine.core.decide_hazards import (
 )
 from hookengine.core.decide_paths import may_write
 from hookengine.core.grants import Grant, Restriction
-from hookengine.core.shell.activation import relied_on_by_activation
-from hookengine.core.shell.allow_rules import names, passing_spelling
+from hookengine.core.shell.allow_rules import names, passing_spelling, relied_on_by_activation
 from hookengine.core.shell.deny_rules import DeniedCommand, exclusion_of, find_denied, may_run
 from hookengine.core.shell.findings import Findings, Form, spelled
 from hookengine.core.shell.syntax import Word

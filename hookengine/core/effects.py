@@ -91,7 +91,7 @@ def rough_effects(
     unparsed: Findings, effects: Effects, policy: Policy, disk: Disk
 ) -> Effects | None:
     """For a command that is not understood: what its pieces would do, each taken by itself."""
-    from hookengine.core.shell.rough import read_roughly
+    from hookengine.core.shell.rough_reading import read_roughly
 
     shell = read_roughly(unparsed, policy, disk)
     if shell is None:

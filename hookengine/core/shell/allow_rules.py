@@ -1,26 +1,35 @@
-"""Whether an entry of an intent's `commands` names a command. What is not known counts as no."""
+"""Tell whether an entry of an intent's `commands` allows a command.
+
+What is not known counts as no.
+"""
 
 from __future__ import annotations
 
+import posixpath
 import re
 import shlex
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from hookengine.core.command_patterns import CommandPattern, fits_word
-from hookengine.core.shell.findings import Argv, program_name
+from hookengine.core.shell.findings import Argv, Findings, program_name
 from hookengine.core.shell.git_discarding import spells_the_loss
+from hookengine.core.shell.paths import join
 from hookengine.core.shell.syntax import Word
 from hookengine.core.shell.words import is_assignment, unquote
+from hookengine.core.writes import Disk
 
 _LEAVES_ITS_FOLDER = re.compile(r"(?:\A|[/=\\])\.(?:\.(?:[/\\]|\Z)|[*?\[])")
 _ENDING = re.compile(r"(?::|(?<=\w))\*\Z")
 _LAUNCHER = re.compile(
     r"\A(?:\w+=\S* |\S*python[\d.]* -m |(?:uv|poetry|pipenv) run |npx |pnpm exec )*"
 )
+_SCRIPT = re.compile(r"(.+)/(?:bin|Scripts)/activate")
+_USUAL_NAME = re.compile(r"\.?v?env[\w.-]*")
 
 
 def names(entry: CommandPattern, argv: Argv) -> bool:
-    """Whether the command starts with the entry's words. A lone `*` is one word or more."""
+    """Tell whether the command starts with the entry's words. A lone `*` is one word or more."""
     places, at_program = {0}, True
     for wanted in entry.words:
         if wanted == "*":
@@ -37,19 +46,21 @@ def names(entry: CommandPattern, argv: Argv) -> bool:
 
 
 def waives(entry: CommandPattern) -> bool:
-    """Whether it spells out a command that may change files which its text does not name.
+    """Tell whether the entry spells out a command that may change files which its text does not
+    name.
 
     Neither `git`, `git reset` nor a wildcard says that `git reset --hard` was thought of.
     """
     is_git = entry.words[:1] == ("git",)
-    head = [each.removesuffix(":*") for each in entry.words[: 1 + is_git]]
-    if len(head) <= is_git or "*" in "".join(head):
+    least = 2 if is_git else 1
+    head = [each.removesuffix(":*") for each in entry.words[:least]]
+    if len(head) < least or "*" in "".join(head):
         return False
     return not is_git or spells_the_loss([_ENDING.sub("", each) for each in entry.words[1:]])
 
 
 def passing_spelling(entries: Sequence[CommandPattern], argv: Argv) -> str | None:
-    """The same command as an entry spells it, if the two differ only in how it is started."""
+    """Return the command as an entry spells it, if the two differ only in how it is started."""
     for entry in entries:
         start = _launcher_length(entry)
         if entry.excludes or start >= len(entry.words) or "*" in "".join(entry.words[: start + 1]):
@@ -64,7 +75,7 @@ def passing_spelling(entries: Sequence[CommandPattern], argv: Argv) -> str | Non
 
 
 def covers(entry: CommandPattern, other: CommandPattern) -> bool:
-    """Whether it names the shortest command that the other entry names."""
+    """Tell whether the entry names the shortest command that the other entry names."""
     spellings = (other.words, other.words[_launcher_length(other) :])
     return any(names(entry, list(map(Word, words))) for words in spellings)
 
@@ -90,3 +101,37 @@ def _fits(word: Word, wanted: str, is_program: bool) -> bool:
     if is_program and ("=" in text or not word.known or ("/" in text and "/" not in wanted)):
         return False
     return fits_word(text, wanted)
+
+
+def relied_on_by_activation(argv: Argv, shell: Findings, disk: Disk) -> list[str]:
+    """Return the paths that `source .venv/bin/activate` trusts, or none for any other command.
+
+    The script only puts a folder of programs first on PATH, so it needs no entry unless the model
+    can write one of these.
+    """
+    if len(argv) != 2 or argv[0] not in (Word("source"), Word(".")) or not argv[1].fixed:
+        return []
+    paths: list[str] = []
+    for step in shell.steps:
+        if step.name != argv[0].text or list(step.args) != [argv[1]]:
+            continue
+        script = join(step.folder, argv[1].text) if "/" in argv[1].text else None
+        found = _SCRIPT.fullmatch(script or "")
+        if found is None or step.after_link or not _is_environment(found[1], disk):
+            return []
+        programs = posixpath.dirname(found[0])
+        names = sorted({each for each in shell.programs if re.fullmatch(r"\w[^/]*", each)})
+        # A link on the way could be replaced by a folder of the model's.
+        above = map(str, PurePosixPath(programs).parents)
+        links = [each for each in above if _is_link(each, disk)]
+        paths += [found[0], *(f"{programs}/{name}" for name in names), programs, *links]
+    return paths
+
+
+def _is_environment(folder: str, disk: Disk) -> bool:
+    is_usual = _USUAL_NAME.fullmatch(posixpath.basename(folder)) is not None
+    return is_usual or disk.exists(f"{folder}/pyvenv.cfg")
+
+
+def _is_link(path: str, disk: Disk) -> bool:
+    return disk.real_path(path) != disk.real_path(path, follow=False)

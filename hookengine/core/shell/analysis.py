@@ -10,16 +10,17 @@ from itertools import takewhile
 
 from hookengine.core.config.policy import Policy, hides_variable
 from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
-from hookengine.core.shell import inputs, variables, zsh
+from hookengine.core.shell import redirections, variables, zsh
 from hookengine.core.shell.findings import Argv, Findings, Step
 from hookengine.core.shell.functions import ARGUMENTS, Call, Functions, arguments, shifted
 from hookengine.core.shell.invocation import GitChange
+from hookengine.core.shell.loops import MOST_UNROLLED_LEVELS, Loops, any_of, as_item, read_by
+from hookengine.core.shell.options import without_leading
 from hookengine.core.shell.outputs import printed_by_pipeline
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.paths import Folder, Paths, join
-from hookengine.core.shell.redirections import note_redirections
 from hookengine.core.shell.simple_command import Setting, SimpleCommand
-from hookengine.core.shell.situations import Expander, Outcome, Situation, Situations, anywhere, few
+from hookengine.core.shell.situations import Ending, Expander, Situation, Situations, anywhere, few
 from hookengine.core.shell.syntax import (
     ANYTHING,
     Block,
@@ -89,6 +90,8 @@ def _walk_through(command: str, walker: Walker, folder: str) -> Walker:
 
 
 class Walker:
+    """Walks the syntax tree of one command, and adds what each part does to the findings."""
+
     def __init__(
         self,
         findings: Findings,
@@ -120,6 +123,7 @@ class Walker:
         self._steps = 0
         self._depth = 0
         self._functions = Functions()
+        self._loops = Loops(findings.source)
         self._calls: list[Call] = []
         # In zsh, arithmetic makes a new variable an integer, whose later values are evaluated.
         self._integers: set[str] = set()
@@ -145,8 +149,9 @@ class Walker:
             raise TooMuch(f"over {_MOST_STEPS:,} words")
 
     def start_afresh(self) -> None:
-        """After an error, which may have come from deep inside a script."""
+        """Reset the depth and the dialect after an error in a nested script."""
         self._depth, self.paths.dialect = 0, "bash"
+        self._loops.depth = self._loops.unrolled = 0
 
     def walk_all(self, tree: Node, start: Situation) -> None:
         end = self.walk(tree, frozenset({start})).either
@@ -156,42 +161,44 @@ class Walker:
             for situation in end or [defined_in]:
                 self._call(function, arguments([], is_whole=False), situation)
 
-    def walk(self, node: Node, situations: Situations, piped: Block | None = None) -> Outcome:
-        """`piped` has the parts of a pipeline that come before this one."""
+    def walk(self, node: Node, situations: Situations, piped: Block | None = None) -> Ending:
+        """Walk one node. `piped` has the parts of a pipeline that come before it."""
         # Code that cannot be reached is checked all the same.
         situations = few(situations)
         if isinstance(node, Simple):
-            return Outcome.of_any([self._simple(node, each, piped) for each in situations])
+            return Ending.of_any([self._simple(node, each, piped) for each in situations])
         if isinstance(node, Chain):
             return self._chain(node, situations)
         if isinstance(node, Evaluation):
             reached = frozenset(self._evaluate(node, each) for each in situations)
-            return Outcome(reached, reached)
+            return Ending(reached, reached)
         if isinstance(node, Function):
             defined = (self._set(each, *self._functions.define(node, each)) for each in situations)
-            return Outcome(frozenset(defined), _NONE)
+            return Ending(frozenset(defined), _NONE)
         return self._block(node, situations, piped)
 
     def script(self, text: str, situation: Situation, shell: str) -> None:
-        """Text for a new shell, which is in no function."""
+        """Walk text that is handed to a new shell, which is inside no function."""
         outer, self._calls = self._calls, []
         self._text(text, situation, shell)
         self._calls = outer
 
-    def _text(self, text: str, situation: Situation, shell: str) -> Outcome:
+    def _text(self, text: str, situation: Situation, shell: str) -> Ending:
         self._depth += 1
         self.step(len(text) // 100)
         if self._depth > MAX_NESTING:
             raise Unsupported(f"nesting over {MAX_NESTING}")
-        outer = self.dialect
+        # The text is parsed anew each time, so the loops around it could not recall its own.
+        outer, outer_loops = self.dialect, self._loops
+        self._loops = Loops(text, is_inner=True)
         trees = {each: parse(text, self._depth, each) for each in _READ_AS[shell]}
         if shell == "sh" and trees["bash"] == trees["dash"] and not _BASH_BUILTIN.search(text):
             del trees["bash"]
         for self.paths.dialect, tree in trees.items():
-            outcome = self.walk(tree, frozenset({situation}))
-        self.paths.dialect = outer
+            ending = self.walk(tree, frozenset({situation}))
+        self.paths.dialect, self._loops = outer, outer_loops
         self._depth -= 1
-        return outcome
+        return ending
 
     def steers(self, assignment: Word, *, exports: bool) -> bool:
         if self._steers_zsh(assignment):
@@ -202,19 +209,20 @@ class Walker:
         )
 
     def assign(self, assignment: Word, *, exports: bool) -> None:
-        """A variable of the shell's own reaches no program, unless it was exported already."""
+        """Note an assignment that may reach a program, as an exported one does."""
         if not variables.is_harmless(assignment) and (
             exports or variables.is_read_by_the_shell(assignment) or self._is_exported(assignment)
         ):
             self.exports_unknown_variable = True
 
     def forget(self, name: str | None) -> None:
-        """This variable, or with None any, may now hold anything."""
+        """Note that this variable, or with None any variable, may now hold anything."""
         self._changes.append((name, ONE_VALUE))
 
     def guess(self, argv: Argv, folder: Folder, *, is_fed: bool) -> None:
-        """Words that an unknown program may run. It may run them anywhere, on another machine
-        too, so their writes say nothing. What counts is which commands they hold.
+        """Note the commands in words that an unknown program may run.
+
+        It may run them anywhere, on another machine too, so their writes say nothing.
         """
         aside = Walker(Findings(self.findings.source), self.policy, self._disk)
         aside._depth, aside._steps = self._depth + 1, self._steps
@@ -268,22 +276,22 @@ class Walker:
 
     # Compound commands.
 
-    def _chain(self, chain: Chain, situations: Situations) -> Outcome:
-        outcome = Outcome(situations, _NONE)
+    def _chain(self, chain: Chain, situations: Situations) -> Ending:
+        ending = Ending(situations, _NONE)
         for operator, node in chain.links:
             if operator == "&&":
-                following = self.walk(node, outcome.succeeded or outcome.failed)
-                skipped = self._without_temporary(node, outcome.failed, following.succeeded)
-                outcome = Outcome(following.succeeded, following.failed | skipped)
+                following = self.walk(node, ending.succeeded or ending.failed)
+                skipped = self._without_temporary(node, ending.failed, following.succeeded)
+                ending = Ending(following.succeeded, following.failed | skipped)
             elif operator == "||":
-                following = self.walk(node, outcome.failed or situations | outcome.succeeded)
-                outcome = Outcome(following.succeeded | outcome.succeeded, following.failed)
+                following = self.walk(node, ending.failed or situations | ending.succeeded)
+                ending = Ending(following.succeeded | ending.succeeded, following.failed)
             else:
-                outcome = self.walk(node, outcome.either or situations)
-        return outcome
+                ending = self.walk(node, ending.either or situations)
+        return ending
 
     def _without_temporary(self, node: Node, skipped: Situations, done: Situations) -> Situations:
-        """Where `make && tmp=$(mktemp -d)` fails, the variable is empty.
+        """Make the variable empty where `make && tmp=$(mktemp -d)` has skipped the assignment.
 
         This is only for what follows an opaque command, so that it gives a model no more power.
         """
@@ -302,23 +310,23 @@ class Walker:
             for each in skipped
         )
 
-    def _block(self, block: Block, situations: Situations, piped: Block | None) -> Outcome:
+    def _block(self, block: Block, situations: Situations, piped: Block | None) -> Ending:
         if block.kind == "loop":
             reached = _NONE.union(*(self._loop(block, each, piped) for each in situations))
-            return Outcome(reached, reached)
+            return Ending(reached, reached)
         if block.frame is not None and any(block.frame):
             situations = self.walk(block.frame, situations).either
         if block.kind in ("group", "negation"):
-            outcome = self.walk(block.parts[0], situations)
-            either = outcome.either | situations
+            ending = self.walk(block.parts[0], situations)
+            either = ending.either | situations
             # A redirection that fails keeps the group from running.
-            failed = outcome.failed | (
+            failed = ending.failed | (
                 situations if block.frame and block.frame.redirects else _NONE
             )
             return (
-                Outcome(outcome.succeeded, failed)
+                Ending(ending.succeeded, failed)
                 if block.kind == "group"
-                else Outcome(either, either)
+                else Ending(either, either)
             )
         reached, is_pipeline = situations, block.kind == "concurrent"
         with self.paths.unordered(is_pipeline):
@@ -330,57 +338,79 @@ class Walker:
                     else None
                 )
                 with self._capturing(is_pipeline and at < len(block.parts) - 1):
-                    outcome = self.walk(part, reached, before)
-                reached |= outcome.either if block.kind == "branches" else _NONE
+                    ending = self.walk(part, reached, before)
+                reached |= ending.either if block.kind == "branches" else _NONE
         if is_pipeline:
             # Some shells run a pipeline's last part in the shell itself, and zsh always does.
             reached = self._or_after(mark, reached)
-            reached |= outcome.either if self.dialect == "zsh" and at else _NONE
-        return Outcome(reached, reached)
+            reached |= ending.either if self.dialect == "zsh" and at else _NONE
+        return Ending(reached, reached)
 
     def _loop(self, loop: Block, situation: Situation, piped: Block | None) -> Situations:
         frame = loop.frame or Simple([], [], [], [])
         name, values = self._loop_values(loop, frame, situation, piped)
-        start = self._simple(frame, situation).either
+        loops = self._loops
+        start = loops.recalled(loop, self._simple(frame, situation).either)
         while True:
-            mark, moves, reached = len(self._changes), self._moves, start
-            with self.paths.unordered(True):
-                for value in values:
-                    is_too_long = self._steps > _MOST_UNROLLED_STEPS and len(values) > 1
-                    reached |= self._pass(
-                        loop, start, name, _any_of(values) if is_too_long else value
-                    )
-                    if is_too_long:
-                        break
+            mark, moves = len(self._changes), self._moves
+            if not loops.depth:
+                loops.is_unsettled = False
+            self._passes(loop, start, name, values)
             # Each pass starts where the last one ended, or was cut short.
-            following = self._or_after(mark, anywhere(start) if self._moves > moves else start)
-            if following == start:
-                return start
+            has_moved = self._moves > moves
+            following = self._or_after(mark, anywhere(start) if has_moved else start)
+            if loops.depth and following != start:
+                loops.remember(loop, self._changes[mark:], moves=has_moved)
+            if loops.depth or (following == start and not loops.is_unsettled):
+                return following
             start = following
+
+    def _passes(self, loop: Block, start: Situations, name: str | None, values: list[str]) -> None:
+        """Walk the body once for each value, or once for all of them if that would be too much."""
+        loops, outer = self._loops, self._loops.unrolled
+        if name is None or not loops.is_used(name):
+            values = [any_of(values)] if values[1:] else values
+        loops.depth += 1
+        loops.unrolled += 1 if values[1:] else 0
+        with self.paths.unordered(True):
+            for value in values:
+                is_too_much = self._steps > _MOST_UNROLLED_STEPS or outer >= MOST_UNROLLED_LEVELS
+                if not (is_too_much and values[1:]):
+                    self._pass(loop, start, name, value)
+                    continue
+                # A reader that is given the unknown value may still be handed any of these.
+                names = [to_word(each) for each in values]
+                folders = dict.fromkeys(each.folder for each in start)
+                self.findings.steps += [
+                    Step("echo", names, each, is_captured=True) for each in folders
+                ]
+                self._pass(loop, start, name, any_of(values))
+                break
+        loops.depth, loops.unrolled = loops.depth - 1, outer
 
     def _loop_values(
         self, loop: Block, frame: Simple, situation: Situation, piped: Block | None
     ) -> tuple[str | None, list[str]]:
-        """The loop's variable, and the value that it has in each pass."""
+        """Return the loop's variable, and the value that it has in each pass."""
         expander = self._expander(situation, frame.nested)
         if loop.items is not None:
             words = [each for item in loop.items for each in expander.words(item)]
             matches = self.paths.expand(words, situation.folder)
-            values = list(dict.fromkeys(map(_as_item, matches)))
+            values = list(dict.fromkeys(map(as_item, matches)))
             return variables.name_of(frame.assignments[0]), values or [ONE_VALUE]
-        name = _read_by(loop.parts[0])
+        name = read_by(loop.parts[0])
         if name and piped and not frame.redirects and not situation.values.are_lost:
             printed = printed_by_pipeline(piped.parts, expander)
             return name, [printed if printed in (COUNT, HASHES) else ONE_VALUE]
         return None, [ONE_VALUE]
 
-    def _pass(self, loop: Block, start: Situations, name: str | None, value: str) -> Situations:
+    def _pass(self, loop: Block, start: Situations, name: str | None, value: str) -> None:
         *head, body = loop.parts
         for part in head:
             start = self.walk(part, start).either
         if name is not None:
             start = frozenset(self._set(each, name, value) for each in start)
-        return self.walk(body, start).either
+        self.walk(body, start)
 
     def _evaluate(self, evaluation: Evaluation, situation: Situation) -> Situation:
         (situation,) = self._substitutions(evaluation.nested, situation)
@@ -400,15 +430,15 @@ class Walker:
         situations, moves = frozenset({situation}), self._moves
         for node in nested:
             with self._capturing(True):
-                outcome = self.walk(node, situations)
+                ending = self.walk(node, situations)
             # All others run in a shell of their own.
-            situations = outcome.either if isinstance(node, Evaluation) else situations
+            situations = ending.either if isinstance(node, Evaluation) else situations
         self._moves = moves
         return situations
 
     # Simple commands.
 
-    def _simple(self, command: Simple, situation: Situation, piped: Block | None = None) -> Outcome:
+    def _simple(self, command: Simple, situation: Situation, piped: Block | None = None) -> Ending:
         self.step(1 + len(command.words) + len(command.redirects))
         # Whether a redirection or a substitution sees an assignment beside it depends on much.
         sees_them = len(command.assignments) > 1 or command.redirects
@@ -422,24 +452,24 @@ class Walker:
         self.step(len(words) - len(command.words))
         command = command._replace(words=words, redirects=redirects)
         earlier_writes, earlier_opaque = len(self.findings.writes), len(self.findings.opaque)
-        note_redirections(
+        redirections.note_redirections(
             command, situation.folder, self.paths, self.findings, is_piped=piped is not None
         )
         outputs = self.findings.writes[earlier_writes:]
-        outcome = self._command(command, situation, piped)
+        ending = self._command(command, situation, piped)
         self.findings.outputs.update(outputs if self.findings.opaque[earlier_opaque:] else ())
         # A redirection that fails keeps the command from running.
-        return outcome._replace(failed=outcome.failed | {situation}) if redirects else outcome
+        return ending._replace(failed=ending.failed | {situation}) if redirects else ending
 
-    def _command(self, command: Simple, situation: Situation, piped: Block | None) -> Outcome:
+    def _command(self, command: Simple, situation: Situation, piped: Block | None) -> Ending:
         words = command.words
         called, is_sure = self._functions.called_by(
             words[0] if words else ANYTHING, situation.values
         )
         if called:
-            outcomes = [self._call_with(each, command, situation) for each in called]
-            return Outcome.of_any(
-                outcomes + ([] if is_sure else [self._run(command, situation, piped)])
+            endings = [self._call_with(each, command, situation) for each in called]
+            return Ending.of_any(
+                endings + ([] if is_sure else [self._run(command, situation, piped)])
             )
         while len(words) > 1 and words[0] in (Word("builtin"), Word("command")):
             if words[1].text not in _CHANGE_FOLDER:
@@ -454,7 +484,7 @@ class Walker:
         if words:
             return self._change_folder(words, situation)
         reached = frozenset({situation})
-        return Outcome(reached, reached if command.nested else _NONE)
+        return Ending(reached, reached if command.nested else _NONE)
 
     def _assignment(self, assignment: Word, command: Simple, situation: Situation) -> Situation:
         name, exports = variables.name_of(assignment), bool(command.words)
@@ -466,9 +496,9 @@ class Walker:
         value = ONE_VALUE if exports else before + whole.partition("=")[2]
         return self._set(situation, name, value)
 
-    def _run(self, command: Simple, situation: Situation, piped: Block | None) -> Outcome:
+    def _run(self, command: Simple, situation: Situation, piped: Block | None) -> Ending:
         words, (folder, values), mark = command.words, situation, len(self._changes)
-        source: inputs.Stream | None = inputs.unknown if piped else None
+        source: redirections.Stream | None = redirections.unknown if piped else None
         before = piped.parts[-1] if piped else None
         if (
             piped
@@ -476,13 +506,13 @@ class Walker:
             and all(each.operator[0] == "<" for each in before.redirects)
         ):
             printing = self._expander(situation, []).expanded(before)
-            source = inputs.output_of(
+            source = redirections.output_of(
                 before if before.assignments else printing,
                 folder,
                 self.paths,
                 is_piped=len(piped.parts) > 1,
             )
-        stdin = inputs.input_of(command, folder, self.paths, source)
+        stdin = redirections.input_of(command, folder, self.paths, source)
         env = [
             self._expander(situation, command.nested).whole(each)
             if len(command.assignments) == 1
@@ -495,7 +525,7 @@ class Walker:
         is_piped = piped is not None and not any(
             each.operator[0] == "<" or each.descriptor == "0" for each in command.redirects
         )
-        is_fed = inputs.ends_by_itself(command, piped)
+        is_fed = redirections.ends_by_itself(command, piped)
         SimpleCommand(self, words, Setting(folder, values, env, stdin, is_piped, is_fed)).analyze()
         for assignment in env if words[0].text in _SPECIAL_BUILTINS else ():
             # In a POSIX shell, an assignment before one of these outlasts it.
@@ -503,7 +533,7 @@ class Walker:
             if self.dialect == "dash":
                 self.assign(assignment, exports=True)
         if words[0] == Word("exit") and len(words) <= 2 and not command.redirects:
-            return Outcome(_NONE, _NONE)
+            return Ending(_NONE, _NONE)
         reached = self._or_after(mark, frozenset({situation}))
         assigns = words[0] == Word("export") or (words[0] == Word("local") and self._calls)
         if assigns and all(re.match(r"\w+=", each.text) for each in words[1:]):
@@ -514,12 +544,12 @@ class Walker:
         if builtins & _OF_FUNCTIONS:
             reached = frozenset(self._in_function(words, each) for each in reached)
             if self._calls and words[0] == Word("return") and len(words) <= 2:
-                return Outcome(_NONE, _NONE)
+                return Ending(_NONE, _NONE)
         if builtins & _CHANGE_FOLDER and words[0].text in _BEFORE_A_BUILTIN:
             self._moves += 1
             self.forget(None)
             reached = anywhere(self._or_after(mark, reached))
-        return Outcome(reached, reached)
+        return Ending(reached, reached)
 
     def _exported(self, assignments: list[Word], situation: Situation) -> Situation:
         for each in assignments:
@@ -527,11 +557,11 @@ class Walker:
             situation = self._set(situation, name, quote(text) if each.fixed else ONE_VALUE)
         return situation
 
-    def _change_folder(self, words: list[Word], situation: Situation) -> Outcome:
-        """`eval` belongs here, because its text can change the folder too."""
+    def _change_folder(self, words: list[Word], situation: Situation) -> Ending:
+        """Follow `cd`, `pushd` or `popd`, or `eval`, whose text can change the folder too."""
         name, args, (folder, values) = words[0].text, words[1:], situation
         self.findings.invocations.append(words)
-        args = args[args[:1] == [Word("--")] :]
+        args = without_leading("--", args)
         if name == "eval":
             if all(word.known for word in args):
                 text = " ".join(word.text for word in args)
@@ -540,23 +570,26 @@ class Walker:
             self.findings.invocations.append([ANYTHING])
             self.forget(None)
             reached = frozenset({situation.or_after([ALL_LOST])})
-            return Outcome(reached, reached)
+            return Ending(reached, reached)
         self._moves += 1
         if name == "popd" or len(args) != 1 or not args[0].known or args[0].text[:1] in "-+":
-            return Outcome(*[frozenset({Situation(None, values)})] * 2)
+            unknown = frozenset({Situation(None, values)})
+            return Ending(unknown, unknown)
         path = join(folder, args[0].text)
         if path is None or len(path) > MAX_PATH_LENGTH:
-            return Outcome(frozenset({Situation(None, values)}), frozenset({situation}))
+            return Ending(frozenset({Situation(None, values)}), frozenset({situation}))
         # Bash takes `..` off the text first, and follows links only if that leads nowhere.
         logical = posixpath.normpath(path)
         is_sure = self.paths.is_folder(logical) and self.paths.is_folder(path)
-        folders = {"" if logical == "." else logical, *[path] * (".." in path and not is_sure)}
+        folders = {"" if logical == "." else logical}
+        if ".." in path and not is_sure:
+            folders.add(path)
         reached = frozenset(Situation(each, values) for each in folders)
-        return Outcome(reached, _NONE if is_sure else frozenset({situation}))
+        return Ending(reached, _NONE if is_sure else frozenset({situation}))
 
     # Functions.
 
-    def _call_with(self, function: Function, command: Simple, situation: Situation) -> Outcome:
+    def _call_with(self, function: Function, command: Simple, situation: Situation) -> Ending:
         args = self.paths.expand(command.words[1:], situation.folder)
         placed = list(takewhile(lambda word: not (word.splits or word.glob), args))
         values = list(map(self._expander(situation, command.nested).value, placed))
@@ -566,20 +599,20 @@ class Walker:
         self.findings.steps.append(Step("echo", args, situation.folder, is_captured=True))
         return self._call(function, arguments(values, is_whole=placed == args), situation)
 
-    def _call(self, function: Function, given: Mapping[str, str], situation: Situation) -> Outcome:
+    def _call(self, function: Function, given: Mapping[str, str], situation: Situation) -> Ending:
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise Unsupported(f"functions that call each other over {MAX_NESTING} deep")
         mark, call = len(self._changes), Call(situation.values)
         self._calls.append(call)
-        outcome = self.walk(function.body, frozenset({self._set_all(situation, given)}))
+        ending = self.walk(function.body, frozenset({self._set_all(situation, given)}))
         self._calls.pop()
         self._depth -= 1
         changes = self._changes[mark:] = [e for e in self._changes[mark:] if e[0] not in ARGUMENTS]
-        return call.afterwards(outcome, changes)
+        return call.afterwards(ending, changes)
 
     def _in_function(self, words: list[Word], situation: Situation) -> Situation:
-        """After `local`, `return` or `shift`, which may stand behind `builtin` or `command`."""
+        """Follow `local`, `return` or `shift`, which may stand behind `builtin` or `command`."""
         if self._calls:
             self._calls[-1].note(words, situation)
         if Word("shift") not in words:
@@ -591,26 +624,3 @@ class Walker:
         for name, value in values.items():
             situation = self._set(situation, name, value)
         return situation
-
-
-def _as_item(word: Word) -> str:
-    """The value that a loop's variable takes from one word of its list."""
-    if word.known:
-        return quote(word.text)
-    if word.pattern in (COUNT.upper(), HASHES.upper()):
-        return word.pattern.lower()
-    return ONE_VALUE if word.splits else quote(word.text) + ONE_VALUE
-
-
-def _any_of(values: list[str]) -> str:
-    return re.sub(r"(?s)[\\\0].*", "", posixpath.commonprefix(values)) + ONE_VALUE
-
-
-def _read_by(head: Node) -> str | None:
-    """The variable of `while read name`."""
-    command = head.links[0][1] if isinstance(head, Chain) and len(head.links) == 1 else None
-    if not isinstance(command, Simple) or command.redirects or command.nested:
-        return None
-    line = " ".join(word.text if word.fixed else "?" for word in command.words)
-    found = re.fullmatch(r"read (?:-r )?(\w+)", line)
-    return found[1] if found and all(each == Word("IFS=") for each in command.assignments) else None

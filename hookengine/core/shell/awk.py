@@ -1,4 +1,4 @@
-"""awk, whose program can write files and run commands."""
+"""Read an awk program, which can write files and run commands."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The commands that a text spells out, when it is code in some language that is not parsed here."""
+"""Find the commands that are spelt out in code of some language that is not parsed here."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _BEFORE_A_PROGRAM = re.compile(r"\A(?:.*=!?|-[xc]|!)")
 
 
 def code_of(shell: Findings) -> Iterator[str]:
-    """The texts in a command that some program may run."""
+    """Yield the texts in a command that some program may run."""
     for step in shell.steps:
         has_backticks = step.name.startswith(("php", "ruby"))
         for code in step.code:
@@ -48,7 +48,7 @@ def code_of(shell: Findings) -> Iterator[str]:
 
 
 def commands_in(code: str, is_program: Callable[[str], bool]) -> Iterator[list[Word]]:
-    """Each that starts with such a program, up to where it seems to end."""
+    """Yield each command that starts with such a program, up to where it seems to end."""
     unescaped = code.replace("\\n", "\n").replace("\\t", " ")
     for text in dict.fromkeys(_NO_END.sub(" ", each) for each in (code, unescaped)):
         for found in _BARE.finditer(text):

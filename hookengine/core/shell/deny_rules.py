@@ -1,4 +1,4 @@
-"""Whether a command may run one that is barred. What is not known counts as yes.
+"""Tell whether a command may run one that is denied. What is not known counts as yes.
 
 `find_denied` serves `commands.deny`, `commands.ask` and an intent's `!` entries. `may_run` is
 broader, and serves the commands that stand for a manual-only tool.
@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from hookengine.core.command_patterns import CommandPattern, fits_word, spell_out_home
 from hookengine.core.shell.code_text import MOST_WORDS, code_of, commands_in
-from hookengine.core.shell.exempting import is_exempt
 from hookengine.core.shell.findings import Argv, Findings, program_name, spelled
 from hookengine.core.shell.git import handed_on, invocations_of, without_own_options
+from hookengine.core.shell.rule_exceptions import is_exempt
 from hookengine.core.shell.subcommands import (
     has_other_forms,
     inner_form,
@@ -36,6 +36,8 @@ _LAUNCHING = ("run", "exec", "-m", "npx", "--")
 
 
 class DeniedCommand(NamedTuple):
+    """Holds a command that was found, and the entry that denies it."""
+
     entry: CommandPattern
     argv: Argv
     # False if it takes some unknown word to be just the right one.
@@ -43,13 +45,13 @@ class DeniedCommand(NamedTuple):
 
 
 def find_denied(entries: Sequence[CommandPattern], shell: Findings) -> DeniedCommand | None:
-    """The first command that an entry bars. One that a `!` entry surely names is let off."""
+    """Return the first command that an entry denies, unless a `!` entry surely covers it."""
     exceptions = [each.at_home(shell.home) for each in entries if each.excludes]
-    barring = [each for each in entries if each.words and not each.excludes]
-    shown = _shown_commands(shell) if barring else []
+    denying = [each for each in entries if each.words and not each.excludes]
+    shown = _shown_commands(shell) if denying else []
     exempt = partial(is_exempt, exceptions, source=shell.source)
     doubtful = None
-    for entry in barring:
+    for entry in denying:
         words = _program_of(entry.at_home(shell.home))
         for argv, is_whole in (*shown, *_commands_in_code(words[0], shell)):
             forms = [each for each in _forms(argv, words) if _is(words, each, guessing=True)]
@@ -62,21 +64,21 @@ def find_denied(entries: Sequence[CommandPattern], shell: Findings) -> DeniedCom
 
 
 def commands_run(shell: Findings) -> Iterator[str]:
-    """As text, each with its program's bare name."""
+    """Yield each command that is run as text, with its program's bare name."""
     launched = (argv for before, argv in shell.wrapped if before[-1].text in _LAUNCHING)
     for program, *args in (*shell.invocations, *launched):
         yield spelled([program._replace(text=program_name(program.text)), *args])
 
 
 def shortest_command(entry: CommandPattern) -> Findings:
-    """To ask whether all that an entry names is barred."""
+    """Return the shortest command that an entry names, to ask whether all of them are denied."""
     shell = Findings(entry.text)
     shell.invocations += invocations_of(list(map(Word, entry.words))) if entry.words else []
     return shell
 
 
 def exclusion_of(entries: Sequence[CommandPattern], shell: Findings) -> DeniedCommand | None:
-    """The first command that one of an intent's `!` entries bars."""
+    """Return the first command that one of an intent's `!` entries denies."""
     excluded = [each._replace(excludes=False) for each in entries if each.excludes]
     return find_denied(excluded, shell) if excluded else None
 
@@ -104,7 +106,7 @@ def may_run(entry: CommandPattern, shell: Findings) -> bool:
 
 
 def _wrapped(shell: Findings) -> Iterator[tuple[Argv, Argv]]:
-    """What may be run by another program, each after the words that stand before it."""
+    """Yield what another program may run, each after the words that stand before it."""
     yield from shell.wrapped
     for argv in shell.invocations:
         inner = handed_on(argv)
@@ -119,7 +121,10 @@ def _wrapped(shell: Findings) -> Iterator[tuple[Argv, Argv]]:
 
 
 def _shown_commands(shell: Findings) -> list[tuple[Argv, bool]]:
-    """Each with whether all of its words are there. Long ones are cut short behind a wrapper."""
+    """List the commands, each with whether it is whole.
+
+    Long ones are cut short behind a wrapper.
+    """
     wrapped = (argv for before, argv in _wrapped(shell) if may_start_what_follows(before))
     return [
         *((argv, True) for argv in shell.invocations),
@@ -145,7 +150,7 @@ def _commands_in_code(program: str, shell: Findings) -> Iterator[tuple[Argv, boo
 
 
 def _forms(argv: Argv, words: Sequence[str]) -> list[Argv]:
-    """The spellings of a command that an entry with these words is held against."""
+    """List the spellings of a command that an entry with these words is compared with."""
     if not has_other_forms(words[0]):
         return [argv]
     short = short_form(argv)
@@ -155,14 +160,14 @@ def _forms(argv: Argv, words: Sequence[str]) -> list[Argv]:
 
 @lru_cache(maxsize=4096)
 def _program_of(entry: CommandPattern) -> Sequence[str]:
-    """Its words from the program on. Variables before that are not told apart."""
+    """Return the entry's words from the program on. Variables before that are not told apart."""
     first = next((at for at, word in enumerate(entry.words) if not is_assignment(word)), 0)
     return tuple(word.text for word in short_form(list(map(Word, entry.words[first:]))))
 
 
 @lru_cache(maxsize=4096)
 def _is_program(text: str, wanted: str) -> bool:
-    """`pip3.12` is pip and `npm@10` is npm."""
+    """Tell whether the text names this program. `pip3.12` is pip and `npm@10` is npm."""
     name, wanted = (
         re.split(r"@|==|(?:\.cmd|-cli\.js)\Z", program_name(text))[0],
         program_name(wanted),
@@ -207,7 +212,7 @@ def _is(words: Sequence[str], argv: Argv, *, guessing: bool) -> bool:
 def _has_operands(
     operands: Iterable[tuple[Word, bool]], wanted: list[str], usage: Usage, guessing: bool
 ) -> bool:
-    """The words must come in order, and a subcommand in its own place."""
+    """Tell whether the wanted words come in order, with a subcommand in its own place."""
     in_place = 0 if "*" in wanted[:1] else usage.levels
     wanted = [each for each in wanted if each != "*"]
     places = {0}
@@ -281,7 +286,7 @@ def _may_start(word: Word, wanted: str) -> bool:
 
 
 def _spells(tokens: list[str], words: Sequence[str]) -> bool:
-    """Whether the tokens start with these words, options and their values aside."""
+    """Tell whether the tokens start with these words, options and their values aside."""
     wanted, previous = _TOKEN.findall(" ".join(words).replace(":", " ").removesuffix(" *")), ""
     for token in tokens:
         if wanted and fits_word(token, wanted[0]):

@@ -1,4 +1,7 @@
-"""curl and wget. They stay opaque, and the files that their text shows are held to the scope."""
+"""Find the files that curl and wget write.
+
+Both stay opaque, and those files are held to the scope.
+"""
 
 from __future__ import annotations
 
@@ -74,7 +77,7 @@ def wget(args: list[Word], invocation: Invocation) -> None:
 
 
 def _remote_names(operands: list[Word]) -> list[Word] | None:
-    """The last part of each URL. Without a scheme, a URL looks like any option's value."""
+    """Return the last part of each URL. Without a scheme, a URL looks like any option's value."""
     urls = [word for word in operands if "://" in word.text or not word.known] or operands
     if not urls or not all(word.known for word in urls):
         return None

@@ -1,4 +1,4 @@
-"""find, whose expression can delete, write and run."""
+"""Report what find's expression deletes, writes and runs."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _run(action: Part, expression: Expression, invocation: Invocation) -> None:
 
 
 def _matches(action: Part, expression: Expression, invocation: Invocation) -> list[Word] | None:
-    """The paths that it may take this action on. None if that may be a whole tree."""
+    """Return the paths that find may take this action on, or None if that may be a whole tree."""
     found: list[str] = []
     for root in expression.roots:
         own_kind = "d" if invocation.is_folder(root) else None
@@ -84,6 +84,6 @@ def _matches(action: Part, expression: Expression, invocation: Invocation) -> li
 
 
 def _stand_in(root: Word, expression: Expression) -> str:
-    """Where nothing matches yet, it still counts as a write, as an unmatched glob does."""
+    """Return a path to count as written where nothing matches yet, as for an unmatched glob."""
     names = (each.values[0].text for each in expression.parts if each.name in ("-name", "-iname"))
     return posixpath.join(root.text, next(names, "*").replace("/", "") or "*")

@@ -1,5 +1,6 @@
-"""What find's expression does with one path. Tests of its name and its type are followed, and
-any other test may be true or false.
+"""Work out what find's expression does with one path.
+
+Tests of its name and its type are followed, and any other test may be true or false.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ _MOST_PARTS = 500
 
 
 class Part(NamedTuple):
-    """An operator, a test or an action, with the words that it takes."""
+    """Holds an operator, a test or an action, with the words that it takes."""
 
     name: str
     values: Sequence[Word]
@@ -39,16 +40,21 @@ class Part(NamedTuple):
 
 
 class _Joined(NamedTuple):
+    """Holds the members that one operator joins."""
+
     operator: str
     members: Sequence[Part | _Joined]
 
 
 class _Malformed(Exception):
-    pass
+    """Says that the expression cannot be followed, so that any path may reach any action."""
 
 
 class Expression:
-    """A path's `kind` is find's letter for its type, or None if that is not known."""
+    """Holds find's arguments.
+
+    A path's `kind` is find's letter for its type, or None if not known.
+    """
 
     def __init__(self, args: Sequence[Word]) -> None:
         at = 0
@@ -80,7 +86,9 @@ class Expression:
         return not (is_tested and all(each.prunes for each in self._visits(root, path, "d")))
 
     def reaches(self, root: str, path: str, kind: str | None, action: Part | None = None) -> bool:
-        """Whether this action, or else any, may be taken on the path, which is "" for the root."""
+        """Tell whether this action, or else any, may be taken on the path, which is "" for the
+        root.
+        """
         if not self._least <= _depth_of(path) <= self._most:
             return False
         return self._tree is None or any(
@@ -141,15 +149,21 @@ class Expression:
 
 
 class _Visit:
+    """Evaluates the expression for one path, and notes the actions that may be taken."""
+
     def __init__(self, path: str, kind: str | None) -> None:
         self._path, self._kind = path, kind
         self.actions: set[int] = set()
         self.prunes = self.is_printed = False
 
     def results(self, node: Part | _Joined, *, is_sure: bool) -> frozenset[bool]:
-        """What it may come to. `is_sure` says that find cannot have stopped before it."""
+        """Return what the node may come to.
+
+        `is_sure` says that find cannot have stopped before it.
+        """
         if isinstance(node, Part):
-            self.actions.update([node.place] * (node.name in _ACTIONS))
+            if node.name in _ACTIONS:
+                self.actions.add(node.place)
             self.prunes |= is_sure and node.name == "-prune"
             holds = self._holds(node)
             return _EITHER if holds is None else frozenset({holds})
@@ -194,7 +208,7 @@ def _parts(words: Sequence[Word]) -> Iterator[Part]:
 
 
 def _command(rest: Iterator[Word]) -> list[Word]:
-    """Its words. One that ends in `{} +` has the `{}` twice, since it takes several paths."""
+    """Return the words of `-exec`. After `{} +` the `{}` comes twice, since it is several paths."""
     argv: list[Word] = []
     for word in rest:
         if word == Word(";"):

@@ -1,4 +1,4 @@
-"""The outcome of analysing a command."""
+"""Hold what the analysis of a command has found."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Argv = Sequence[Word]
 
 
 class Hazard(NamedTuple):
-    """A command that changes files which its text does not name."""
+    """Stands for a command that changes files which its text does not name."""
 
     argv: Argv
     # The question to git that names them, or else why nothing can.
@@ -22,7 +22,7 @@ class Hazard(NamedTuple):
 
 
 class Form(NamedTuple):
-    """One spelling of a command, by which an entry of `commands` may name it."""
+    """Holds one spelling of a command, by which an entry of `commands` may name it."""
 
     argv: Argv
     # Files that would run as the program, so the model must not be able to write them.
@@ -32,7 +32,7 @@ class Form(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One simple command, or with the name `<` a redirection from a file."""
+    """Stands for one simple command, or with the name `<` for a redirection from a file."""
 
     name: str
     # Without those that it hands on to a command which is a step of its own.
@@ -53,6 +53,8 @@ class Step(NamedTuple):
 
 
 class Findings:
+    """Collects what a command writes, reads and runs, and what cannot be known about it."""
+
     def __init__(self, source: str, folder: str = "") -> None:
         self.source = source
         # Where it starts.
@@ -106,7 +108,7 @@ class Findings:
 
 
 def program_name(path: str) -> str:
-    """`/usr/bin/git` and `GIT.exe` are git, on some system."""
+    """Return a program's bare name. On some system, `/usr/bin/git` and `GIT.exe` are git."""
     return re.split(r"[/\\]", path)[-1].lower().removesuffix(".exe")
 
 

@@ -1,4 +1,4 @@
-"""The shell functions that a command defines, and the arguments that they are called with."""
+"""Keep track of the shell functions that a command defines, and of their arguments."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hookengine.core.shell import variables
 from hookengine.core.shell.programs import ALWAYS_READ_ONLY, RULES, SHOW_FILES
-from hookengine.core.shell.situations import Outcome, Situation
+from hookengine.core.shell.situations import Ending, Situation
 from hookengine.core.shell.syntax import Function, Unsupported, Word
 from hookengine.core.shell.values import BREAK, Change, Values
 from hookengine.core.shell.words import ONE_VALUE
@@ -22,14 +22,14 @@ _TAKEN = re.compile(
 
 
 class Functions:
-    """Which definition a name has is kept among the variables, since a branch may skip one."""
+    """Holds the definitions. Which one a name has is a variable, since a branch may skip one."""
 
     def __init__(self) -> None:
         self._defined: list[tuple[Function, Situation]] = []
         self._called: list[Function] = []
 
     def define(self, function: Function, situation: Situation) -> tuple[str, str]:
-        """Returns the variable that stands for it, and that one's value."""
+        """Note a definition, and return the variable that stands for it with its value."""
         name = function.name
         if name in RULES or name in ALWAYS_READ_ONLY | SHOW_FILES or _TAKEN.fullmatch(name):
             raise Unsupported(f"a function with the name of the command {name!r}")
@@ -40,7 +40,7 @@ class Functions:
         return f"{name}()", str(known.index(function))
 
     def called_by(self, program: Word, values: Values) -> tuple[list[Function], bool]:
-        """The definitions that this word may call, and whether it surely calls one."""
+        """Return the definitions that this word may call, and whether it surely calls one."""
         named = [each for each, _ in self._defined if program.fixed and each.name == program.text]
         place = values.text_of(f"{program.text}()") if named else None
         called = named if place is None else [self._defined[int(place)][0]]
@@ -48,18 +48,18 @@ class Functions:
         return called, place is not None
 
     def uncalled(self) -> Iterator[tuple[Function, Situation]]:
-        """Each with the situation that it was defined in."""
+        """Yield each function that nothing has called, with where it was defined."""
         for function, situation in self._defined:
             if function not in self._called:
                 yield function, situation
 
 
 class Call:
-    """One call of a function, while it is under way."""
+    """Follows one call of a function while it is under way."""
 
     def __init__(self, before: Values) -> None:
         self._before = before
-        self._returns: list[Outcome] = []
+        self._returns: list[Ending] = []
         self._locals: set[str | None] = set()
 
     def note(self, words: Sequence[Word], situation: Situation) -> None:
@@ -68,17 +68,17 @@ class Call:
         if Word("return") in words:
             here = frozenset({situation})
             fails = len(words) == 2 and words[1].fixed and re.fullmatch(r"[1-9]\d?", words[1].text)
-            self._returns.append(Outcome(frozenset() if fails else here, here))
+            self._returns.append(Ending(frozenset() if fails else here, here))
 
-    def afterwards(self, ended: Outcome, changes: Sequence[Change]) -> Outcome:
-        """The caller has its own arguments again, and its own values for the local variables."""
+    def afterwards(self, ended: Ending, changes: Sequence[Change]) -> Ending:
+        """Give the caller its own arguments back, and its own values for the local variables."""
         # A branch may have skipped `local`, so such a variable may also keep any new value.
         unsure = [(name, self._before.get(name or "")) for name in self._locals]
         unsure += [each for each in changes if each[0] in self._locals]
-        return Outcome(
+        return Ending(
             *(
                 frozenset(self._restored(each.or_after(unsure)) for each in situations)
-                for situations in Outcome.of_any([ended, *self._returns])
+                for situations in Ending.of_any([ended, *self._returns])
             )
         )
 
@@ -90,7 +90,7 @@ class Call:
 
 
 def arguments(values: Sequence[str], *, is_whole: bool) -> Mapping[str, str]:
-    """Unless the list `is_whole`, any number of unknown arguments follow these."""
+    """Return the values of `$1` and the rest. Unless `is_whole`, unknown arguments follow these."""
     rest = ["" if is_whole else ONE_VALUE] * len(ARGUMENTS)
     numbered = dict(zip(ARGUMENTS, [*values, *rest], strict=False))
     # An empty text could stand for no argument or for an empty one.
@@ -99,7 +99,7 @@ def arguments(values: Sequence[str], *, is_whole: bool) -> Mapping[str, str]:
 
 
 def shifted(values: Values, args: Sequence[Word]) -> Mapping[str, str]:
-    """The arguments after `shift`, which changes nothing if there are too few."""
+    """Return the arguments after `shift`, which changes nothing if there are too few."""
     count, listed = args[0] if args else Word("1"), values.get("@")
     if not (count.fixed and re.fullmatch(r"[0-9]", count.text)) or listed == ONE_VALUE or args[1:]:
         return arguments([], is_whole=False)

@@ -1,4 +1,4 @@
-"""gh: what the policy calls read-only is so only while it asks GitHub, and gives nothing away."""
+"""Tell whether a read-only `gh` command asks only GitHub, and gives nothing away."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _TELLS_NOTHING = re.compile("|".join((COUNT, DIGITS, HASHES, NAME, NUMBER)), re.
 
 
 def may_reach_further(entry: str, args: list[Word]) -> bool:
-    """Whether it may name another host, or send a value that the command does not show."""
+    """Tell whether it may name another host, or send a value that the command does not show."""
     if not all(map(_tells_nothing, _without_values(args, _STAY_HERE))):
         return True
     parsed, words = _OF_THE_HOST.skim(args), _without_values(args, _NAME_NO_HOST)
@@ -34,7 +34,10 @@ def may_reach_further(entry: str, args: list[Word]) -> bool:
 
 
 def _without_values(args: list[Word], options: tuple[str, ...]) -> list[Word]:
-    """After another option, one of these may itself be a value, and then takes none."""
+    """Drop the values of options.
+
+    After another option, one may itself be a value, and takes none.
+    """
     texts = ["", "", *(each.text for each in args)]
     return [
         word

@@ -1,4 +1,4 @@
-"""git: its own options, and which subcommand they lead to."""
+"""Read git's own options, and report what its subcommand does to the work tree."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from hookengine.core.shell.findings import Argv, program_name
-from hookengine.core.shell.git_reading import only_reads, reads_config
-from hookengine.core.shell.git_writing import report_writes
-from hookengine.core.shell.invocation import Invocation
+from hookengine.core.shell.git_discarding import DISCARDING
+from hookengine.core.shell.git_reading import only_reads, options_after_dashes, reads_config
+from hookengine.core.shell.invocation import Invocation, Rule
 from hookengine.core.shell.options import Syntax
+from hookengine.core.shell.patching import git_apply
 from hookengine.core.shell.syntax import ANYTHING, Word
+from hookengine.core.shell.writers import move
+from hookengine.core.writes import Kind
 
 _GLOBAL = Syntax(
     "C:c:Ppvh",
@@ -26,6 +29,12 @@ _RUN_WHAT_THEY_ARE_GIVEN = ("rebase", "config", "filter-branch", "difftool", "fo
 _BEFORE_A_COMMAND = {"submodule": "foreach", "submodule--helper": "foreach", "bisect": "run"}
 _TAKES_A_COMMAND = Syntax("x:", "exec/x extcmd/x")
 _FOR_EACH_REPO = Syntax("", "config= keep-going", stops_at_operand=True)
+_REMOVE = Syntax("rfqn", "cached no-cached dry-run/n no-dry-run pathspec-from-file=")
+_MOVE = Syntax("fkvn", "dry-run/n no-dry-run")
+_MAIL = Syntax("3kqs", "3way keep keep-cr quiet signoff whitespace= ignore-whitespace")
+_OUTPUT = Syntax("", "output= output-directory= output-indicator-new=")
+# After these, git's present answer about uncommitted work no longer holds.
+_CHANGE_THE_INDEX = {"add", "stage", "rm", "mv", "restore", "update-index", "read-tree"}
 
 
 def git(args: list[Word], invocation: Invocation) -> None:
@@ -38,8 +47,10 @@ def git(args: list[Word], invocation: Invocation) -> None:
     if not parsed.operands:
         return None if plain else invocation.opaque()
     name, rest = parsed.operands[0], parsed.operands[1:]
-    for folder in [*parsed.values("C"), *[ANYTHING] * parsed.has("work-tree")]:
+    for folder in parsed.values("C"):
         invocation.change_folder(folder)
+    if parsed.has("work-tree"):
+        invocation.change_folder(ANYTHING)
     reads = name.fixed and only_reads(name.text, rest)
     # A repository's settings can name programs that even `git status` runs.
     if plain and reads and invocation.in_trusted_repository():
@@ -52,7 +63,7 @@ def git(args: list[Word], invocation: Invocation) -> None:
 
 
 def invocations_of(argv: list[Word]) -> list[Argv]:
-    """The commands that this one amounts to. For any program but git, that is itself."""
+    """Return the commands that this one amounts to. For any program but git, that is itself."""
     args = as_git(argv)
     if args is None:
         return [argv]
@@ -60,7 +71,7 @@ def invocations_of(argv: list[Word]) -> list[Argv]:
 
 
 def handed_on(argv: Argv) -> Argv:
-    """The command that git runs in each submodule, or for each step of a search or a rebase.
+    """Return what git runs in each submodule, or for each step of a search or a rebase.
 
     `argv` has none of git's own options. A command that is all one text comes back as one word.
     """
@@ -84,7 +95,10 @@ def _without_options(args: list[Word]) -> list[Word]:
 
 
 def as_git(argv: list[Word]) -> list[Word] | None:
-    """Git's arguments, if this is git. Each subcommand is also a program, such as `git-push`."""
+    """Return git's arguments if this is git.
+
+    Each subcommand is also a program, such as `git-push`.
+    """
     program, dash, verb = program_name(argv[0].text).partition("-")
     if not argv[0].known or program != "git":
         return None
@@ -97,7 +111,7 @@ def without_own_options(args: Sequence[Word]) -> list[Word]:
 
 
 def _asked_of_git(args: list[Word]) -> list[list[Word]]:
-    """What git is asked to do, with its own options taken off."""
+    """Return what git is asked to do, with its own options taken off."""
     parsed = _GLOBAL.parse(args)
     settings = parsed.values("c", "config-env") if parsed else []
     aliased = any("alias." in each.text.lower() or "=" not in each.text for each in settings)
@@ -119,3 +133,45 @@ def _asked_of_git(args: list[Word]) -> list[list[Word]]:
         aliases = any(text.lower().startswith("alias.") for text in texts)
         asked += [[Word(each) for each in text.split()] for text in texts if aliases]
     return [[Word("git"), *words] for words in asked]
+
+
+def report_writes(name: str, args: list[Word], invocation: Invocation) -> None:
+    for words in (args, [each for each in options_after_dashes(name, args) if each != Word("--")]):
+        for output in _OUTPUT.skim(words).values("output"):
+            invocation.write(output, Kind.CONTENT)
+    if name in _RULES:
+        _RULES[name](args, invocation)
+    sets_recursion = name == "config" and any("submodule" in each.text.lower() for each in args)
+    if name in _CHANGE_THE_INDEX or sets_recursion:
+        invocation.note_git("staged")
+
+
+def _remove(args: list[Word], invocation: Invocation) -> None:
+    parsed = _REMOVE.skim(args)
+    if parsed.has("cached", "n") and not parsed.has("no-cached", "no-dry-run"):
+        return
+    if parsed.has("pathspec-from-file"):
+        invocation.discard(None)
+    for path in parsed.operands:
+        invocation.write(ANYTHING if re.search(r"^:|[*?]", path.text) else path, Kind.ENTRY)
+
+
+def _move(args: list[Word], invocation: Invocation) -> None:
+    parsed = _MOVE.skim(args)
+    if not parsed.has("n") or parsed.has("no-dry-run"):
+        move([Word("--"), *parsed.operands], invocation)
+
+
+def _apply_mail(args: list[Word], invocation: Invocation) -> None:
+    """Report the patch of `git am`. Its other forms, such as `--continue`, show no patch."""
+    if (parsed := _MAIL.parse(args)) is not None:
+        git_apply([Word("--"), *parsed.operands], invocation)
+
+
+_RULES: dict[str, Rule] = {
+    **DISCARDING,
+    "am": _apply_mail,
+    "apply": git_apply,
+    "mv": _move,
+    "rm": _remove,
+}

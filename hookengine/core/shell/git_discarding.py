@@ -1,4 +1,4 @@
-"""The subcommands by which git throws uncommitted work away, or takes it out of the work tree."""
+"""Report the uncommitted work that git's subcommands throw away, or take out of the work tree."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ _DISCARDING_WORDS = {
 
 
 def spells_the_loss(words: Sequence[str]) -> bool:
-    """Whether these words after `git` rule out the subcommand's harmless uses."""
+    """Tell whether these words after `git` rule out the subcommand's harmless uses."""
     name, args = words[0], [Word(each) for each in words[1:]]
     if name == "submodule" and "foreach" in words:
         return any(spells_the_loss(each) for each in _run_in_each(args))
@@ -72,12 +72,15 @@ def spells_the_loss(words: Sequence[str]) -> bool:
 
 
 def only_stashes(argv: Argv) -> bool:
-    """Such work can be brought back, so it may be anybody's."""
+    """Tell whether the command only stashes.
+
+    Such work can be brought back, so it may be anybody's.
+    """
     return list(argv[:2]) == [Word("git"), Word("stash")] and _stashed(argv[2:]) is not None
 
 
 def question(hazard: Hazard, shell: Findings) -> Discard | None:
-    """What to ask git. In a loop, one name stands for another stash each time."""
+    """Return what to ask git. In a loop, one name stands for another stash each time."""
     discard = hazard.discard
     if discard is not None and discard.what == "stashes" and _MAY_REPEAT.search(shell.source):
         return discard._replace(revision=None)
@@ -85,7 +88,7 @@ def question(hazard: Hazard, shell: Findings) -> Discard | None:
 
 
 def at_worst(argv: Argv, shell: Findings) -> list[Discard]:
-    """All that may leave the workspace, where git cannot be asked about the command itself."""
+    """List all that may leave the workspace, where git cannot be asked about the command itself."""
     name, args = argv[1].text if argv[1:] and argv[0] == Word("git") else "", argv[2:]
     is_stash = name == "stash" and not (args and args[0].fixed and args[0].text in _STASH_VERBS)
     if not is_stash and name not in _IN_THE_WORK_TREE:
@@ -98,15 +101,19 @@ def at_worst(argv: Argv, shell: Findings) -> list[Discard]:
         if parsed is None or parsed.has("a", "x", "X"):
             found.append(changed._replace(options=("-uall", "--ignored")))
         elif parsed.has("u") or not is_stash:
-            found.append(changed._replace(options=("-uall", *["--ignored"] * frees_files)))
+            found.append(changed._replace(options=_with_ignored("-uall", frees_files)))
     for each in shell.invocations:
         if each[0] == Word("git") and each[1:] and each[1].text in ("add", "stage", "update-index"):
             found += _added(each[2:], changed)
     return found
 
 
+def _with_ignored(untracked: str, counts_ignored: bool) -> tuple[str, ...]:
+    return (untracked, "--ignored") if counts_ignored else (untracked,)
+
+
 def _added(args: Argv, changed: Discard) -> list[Discard]:
-    """The untracked files that `git add` may hand to git, from whichever folder."""
+    """List the untracked files that `git add` may hand to git, from whichever folder."""
     parsed = _ADD.parse(args)
     if parsed is not None and parsed.has("u"):
         return []
@@ -117,7 +124,7 @@ def _added(args: Argv, changed: Discard) -> list[Discard]:
         for each in paths
     )
     anywhere = (f":(top,glob,icase)**/{name}{end}" for name in names for end in ("", "/**"))
-    options = ("-uall", *["--ignored"] * (parsed is None or parsed.has("f")))
+    options = _with_ignored("-uall", parsed is None or parsed.has("f"))
     return [changed._replace(paths=tuple(anywhere) if is_plain else (), options=options)]
 
 
@@ -125,8 +132,8 @@ def _checkout(args: list[Word], invocation: Invocation) -> None:
     separator = args.index(Word("--")) if Word("--") in args else len(args)
     parsed, paths = _CHECKOUT.skim(args[:separator]), args[separator + 1 :]
     operands, reach = parsed.operands, _reach(parsed)
-    if parsed.has("p") and not paths:
-        operands = [*operands, *[Word(":/")] * (not _any_path(operands, invocation))]
+    if parsed.has("p") and not paths and not _any_path(operands, invocation):
+        operands = [*operands, Word(":/")]
     if parsed.has("pathspec-from-file"):
         invocation.discard(None)
     elif paths:
@@ -150,8 +157,9 @@ def _restore(args: list[Word], invocation: Invocation) -> None:
         return
     if parsed.has("pathspec-from-file"):
         invocation.discard(None)
-    source = parsed.values("s")[-1:] or [Word("HEAD")] * parsed.has("S")
-    _restore_paths(parsed.operands or [Word(":/")] * parsed.has("p"), source, parsed, invocation)
+    source = parsed.values("s")[-1:] or ([Word("HEAD")] if parsed.has("S") else [])
+    paths = parsed.operands or ([Word(":/")] if parsed.has("p") else [])
+    _restore_paths(paths, source, parsed, invocation)
 
 
 def _reset(args: list[Word], invocation: Invocation) -> None:
@@ -193,7 +201,7 @@ def _stash(args: list[Word], invocation: Invocation) -> None:
             invocation.discard(None)
         else:
             untracked = "-uall" if parsed.has("u", "a") else "-uno"
-            options = (untracked, *["--ignored"] * parsed.has("a"))
+            options = _with_ignored(untracked, parsed.has("a"))
             discard = Discard("uncommitted", options=options, is_stashed=True)
             _discard(invocation, discard, [] if verb == "save" else parsed.operands)
         invocation.note_git("stash")
@@ -212,7 +220,7 @@ def _stash(args: list[Word], invocation: Invocation) -> None:
 
 
 def _stashed(args: Argv) -> Argv | None:
-    """The arguments of `git stash push`, if that is what this is."""
+    """Return the arguments of `git stash push`, if that is what this command is."""
     if not args or args[0].text[:1] == "-":
         return args
     return args[1:] if args[0] in (Word("push"), Word("save")) else None
@@ -225,7 +233,7 @@ def _drop(invocation: Invocation, name: str | None = None) -> None:
 
 
 def _reflog(args: list[Word], invocation: Invocation) -> None:
-    """The stashes are the entries of one reference's log."""
+    """Report `git reflog`, which can drop stashes, since those are the entries of one log."""
     texts = {word.text for word in args}
     may_be_stash = "--all" in texts or any("stash" in each.text or not each.known for each in args)
     if may_be_stash and texts & _DISCARDING_WORDS["reflog"] and not texts & {"-n", "--dry-run"}:
@@ -269,14 +277,15 @@ def _submodule(args: list[Word], invocation: Invocation) -> None:
 
 
 def _run_in_each(args: Argv) -> list[list[str]]:
-    """The discarding subcommands in the script of `git submodule foreach`, however it is quoted."""
+    """Find the discarding subcommands in the script of `git submodule foreach`, however quoted."""
     found = []
     for command in re.split(r"[;&|()`\n]", " ".join(word.text for word in args)):
         words = re.findall(r"""[^\s'"]+""", command)
         start = next((at for at, each in enumerate(words) if program_name(each) == "git"), None)
         for at in range(start + 1, len(words)) if start is not None else ():
             if words[at][0] != "-" and words[at - 1] not in ("-c", "-C"):
-                found += [words[at:]] * (words[at] in DISCARDING)
+                if words[at] in DISCARDING:
+                    found.append(words[at:])
                 break
     return found
 
@@ -284,7 +293,7 @@ def _run_in_each(args: Argv) -> list[list[str]]:
 def _restore_paths(
     paths: list[Word], source: list[Word], parsed: Parsed, invocation: Invocation
 ) -> None:
-    """A path that is spelt out is a write. For `.` and patterns, git is asked."""
+    """Report each path that is spelt out as a write. For `.` and patterns, git is asked."""
     broad = [each for each in paths if each.known and _is_broad(each.text)]
     for path in paths:
         if path not in broad:

@@ -1,4 +1,4 @@
-"""The forms of git's subcommands that only read."""
+"""List the forms of git's subcommands that only read."""
 
 from __future__ import annotations
 
@@ -164,7 +164,7 @@ def only_reads(name: str, args: list[Word]) -> bool:
 
 
 def options_after_dashes(name: str, args: list[Word]) -> list[Word]:
-    """The words after `--` that may be read as options all the same."""
+    """Return the words after `--` that git may read as options all the same."""
     if name in _STOP_AT_DASHES or Word("--") not in args:
         return []
     words = args[args.index(Word("--")) + 1 :]

@@ -1,4 +1,4 @@
-"""Programs that take commands from their input, for a host where a model can type into that."""
+"""Find programs that take commands from their input, where a model could type them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from hookengine.core.shell.findings import Findings, Step
 
 
 class _Interpreter(NamedTuple):
+    """Describes the options that give an interpreter its code, or leave it reading."""
+
     # The options after which it ends by itself, and those that make it read on.
     ends: str
     reads_on: str = r"-i|--interactive"
@@ -51,7 +53,7 @@ _INFORMS = ("--version", "--help")
 
 
 def left_reading(shell: Findings) -> str | None:
-    """The first shell or interpreter that would wait for someone to type."""
+    """Return the first shell or interpreter that would wait for someone to type."""
     return next((step.name for step in shell.steps if not step.is_fed and _reads(step)), None)
 
 

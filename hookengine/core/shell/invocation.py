@@ -1,4 +1,4 @@
-"""What a program's rule can see and report."""
+"""Define what a program's rule can see and report."""
 
 from __future__ import annotations
 
@@ -13,18 +13,21 @@ GitChange = Literal["staged", "stash", "dropped", "moved"]
 
 
 class Invocation(Protocol):
-    """One simple command in one folder. If its rule reports nothing, it is read-only."""
+    """Stands for one simple command in one folder. If its rule reports nothing, it is read-only."""
 
     # Reports.
 
     def opaque(self) -> None:
-        """It may do anything."""
+        """Report that the command may do anything."""
 
     def known_as(self, argv: Sequence[Word], *, plainly: bool) -> None:
-        """The command without the program's own options. `plainly` if those change nothing."""
+        """Report the command without the program's own options.
+
+        `plainly` if those change nothing.
+        """
 
     def change_folder(self, folder: Word) -> None:
-        """Its further paths start there."""
+        """Report that its further paths start in this folder."""
 
     def write(
         self,
@@ -37,23 +40,26 @@ class Invocation(Protocol):
     ) -> None: ...
 
     def unknown_target(self, reason: str) -> None:
-        """It writes, but there is no telling where."""
+        """Report that it writes, and that there is no telling where."""
 
     def unnamed_writes(self, reason: str) -> None:
-        """The same, but an intent that lists this very program may run it."""
+        """Report such writes of a program that an intent may run by listing it."""
 
     def discard(self, discard: Discard | None) -> None:
-        """Git throws away uncommitted work. None if there is no telling which."""
+        """Report that git throws away uncommitted work.
+
+        None says that there is no telling which.
+        """
 
     def note_git(self, change: GitChange) -> None: ...
 
     def link(self) -> None:
-        """It makes a symbolic link, which may redirect the command's other writes."""
+        """Report a new symbolic link, which may redirect the command's other writes."""
 
     def read(self, file: Word) -> None: ...
 
     def include(self, file: Word) -> None:
-        """It reads a file that is none of its arguments."""
+        """Report that it reads a file that is none of its arguments."""
 
     def assign(self, assignment: Word, *, exports: bool) -> None: ...
 
@@ -62,40 +68,40 @@ class Invocation(Protocol):
     def run(
         self, argv: Sequence[Word], *, folder: Word | None = None, env: Sequence[Word] = ()
     ) -> None:
-        """It runs another command. A bare name in `env` is unset."""
+        """Report that it runs another command. A bare name in `env` is unset."""
 
     def run_script(self, script: Word, shell: str) -> None:
-        """It hands text to this shell."""
+        """Report that it hands text to this shell."""
 
     # Questions. Each answer allows for what earlier parts of the command may have done.
 
     def is_folder(self, path: Word) -> bool | None:
-        """None when there is no telling."""
+        """Tell whether the path is a folder, or return None when there is no telling."""
 
     def exists(self, path: Word) -> bool: ...
 
     def entries_below(
         self, folder: Word, enters: Callable[[str], bool]
     ) -> list[tuple[str, str | None]] | None:
-        """The folder itself as "", and what is in it, each with find's letter for its type."""
+        """List the folder itself as "", and what is in it, each with find's letter for its type."""
 
     def temporary_path(self, args: list[Word]) -> str | None:
-        """A path that stands for the one that mktemp makes, if that lies in scratch space."""
+        """Return a path that stands for the one that mktemp makes, if that is in scratch space."""
 
     def content(self, file: Word) -> list[str] | None:
-        """Every text that the file may hold by then."""
+        """Return every text that the file may hold by then."""
 
     def input(self) -> list[str] | None:
-        """The same for its standard input."""
+        """Return every text that its standard input may hold."""
 
     def may_find(self, names: Sequence[str]) -> bool:
-        """Whether the workspace may have one of these, in this folder or above it."""
+        """Tell whether the workspace may have one of these, in this folder or above it."""
 
     def in_trusted_repository(self) -> bool:
-        """Whether git would read only settings that no model can have written."""
+        """Tell whether git would read only settings that no model can have written."""
 
     def repository_prefix(self) -> str | None:
-        """This folder's path from the top of its work tree, with a last slash, or ""."""
+        """Return this folder's path from the top of its work tree, with a last slash, or ""."""
 
     def has_noted_git(self, change: GitChange) -> bool: ...
 

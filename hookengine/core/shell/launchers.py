@@ -1,4 +1,4 @@
-"""The everyday ways to start one program: `python -m pytest` and `uv run pytest` are `pytest`."""
+"""Find the everyday ways to start one program, such as `python -m pytest` for `pytest`."""
 
 from __future__ import annotations
 
@@ -62,14 +62,14 @@ def other_spellings(argv: Argv, folder: Folder, paths: Paths) -> list[Form]:
 
 
 class _Place:
-    """The folder that the command starts in."""
+    """Looks for files in the folder that the command starts in."""
 
     def __init__(self, folder: str, paths: Paths) -> None:
         self._folder = folder
         self._paths = paths
 
     def here(self, *names: str) -> tuple[str, ...]:
-        """Those of these files that exist, or that the command may make first."""
+        """Return those of these files that exist, or that the command may make first."""
         paths = (join(self._folder, name) or name for name in names)
         return tuple(each for each in paths if self._paths.exists(each) or self._may_make(each))
 
@@ -78,7 +78,7 @@ class _Place:
         return self.here(*("../" * up + name for up in range(min(depth, 30) + 1)))
 
     def declaring(self, name: str, declaration: str) -> tuple[str, ...]:
-        """The files of this name that have such a text."""
+        """Return the files of this name that have such a text."""
         return tuple(
             each
             for each in self.here_or_above(name)
@@ -97,7 +97,7 @@ class _Place:
         return False
 
     def _may_make(self, path: str) -> bool:
-        """`a/__init__.py` is not made by a command that only writes `b/__init__.py`."""
+        """Tell whether the command may make this path. `b/__init__.py` is not `a/__init__.py`."""
         folder, name = posixpath.split(path)
         has_folder = self._paths.exists(folder) or self._paths.may_write_name(
             posixpath.basename(folder)
@@ -136,8 +136,10 @@ def _uv(args: Argv, place: _Place) -> Iterator[Form]:
     if parsed is None or not all(re.fullmatch(r"[\d.]+", each.text) for each in parsed.values("p")):
         return
     command = parsed.operands
-    if parsed.has("m") or (command and command[0].text.endswith(".py")):
-        command = [Word("python"), *[Word("-m")] * parsed.has("m"), *command]
+    if parsed.has("m"):
+        command = [Word("python"), Word("-m"), *command]
+    elif command and command[0].text.endswith(".py"):
+        command = [Word("python"), *command]
     yield from _in_environment(command, place)
 
 
@@ -196,7 +198,7 @@ def _synonyms(form: Form, place: _Place) -> Iterator[Form]:
 
 
 def _script(manager: str, args: Argv, place: _Place) -> Argv | None:
-    """The script of package.json that this runs, with its arguments."""
+    """Return the script of package.json that this command runs, with its arguments."""
     parsed = _MANAGERS[manager].parse(args) if manager in _MANAGERS else None
     words = parsed.operands if parsed else []
     if manager == "yarn" and words[:1] == [Word("workspace")] and words[1:2] and words[1].fixed:

@@ -1,4 +1,4 @@
-"""Characters to words: quoting, expansions and heredocs."""
+"""Read characters into words, with their quoting, expansions and heredocs."""
 
 from __future__ import annotations
 
@@ -51,6 +51,8 @@ _HOME = re.compile(r"~(?=[/ \t\n|&;)<>]|\Z)")
 
 
 class Heredoc(NamedTuple):
+    """Holds a heredoc whose body is still to come, on the lines after its command."""
+
     delimiter: str
     expands: bool
     strips_tabs: bool
@@ -95,6 +97,10 @@ class Lexer:
     def sees(self, *texts: str) -> bool:
         return self.text.startswith(texts, self.at)
 
+    def skip(self, text: str) -> None:
+        if self.sees(text):
+            self.at += len(text)
+
     def skip_blanks(self) -> None:
         self.match(_BLANKS)
 
@@ -109,7 +115,7 @@ class Lexer:
             self.skip_blanks()
 
     def word(self, nested: list[Node]) -> str | None:
-        """The next word's pattern, or None if an operator or the end comes first."""
+        """Read the next word's pattern, or return None if an operator or the end comes first."""
         parts = [reference("~", ONE_VALUE)] if self.match(_HOME) else []
         while (part := self._part(nested)) is not None:
             parts.append(part)
@@ -153,7 +159,7 @@ class Lexer:
         return inside
 
     def quoted(self, nested: list[Node], *, closed: bool) -> str:
-        """The inside of double quotes, or, when not `closed`, a heredoc's body."""
+        """Read the inside of double quotes, or, when not `closed`, a heredoc's body."""
         parts: list[str] = []
         while self.at < len(self.text):
             self._count()
@@ -233,7 +239,7 @@ class Lexer:
         return marker if may_grow and found.re is not _BRACED else reference(source, marker)
 
     def arithmetic(self) -> Evaluation:
-        """From `((` to `))`."""
+        """Read arithmetic, from `((` to `))`."""
         start, depth = self.at, 0
         self.at += 2
         plain: list[str] = []
@@ -258,7 +264,8 @@ class Lexer:
         names = _ARITHMETIC_NAME.findall(code)
         operands += [reference(name, ONE_VALUE) for name in names]
         # Joined to other text, a number or nothing could spell another name or an operator.
-        operands += [ONE_VALUE] * bool(re.search(r"\$[\w$]|[-+]\$[-+=]|[*/%<>&|^]\$=", code))
+        if re.search(r"\$[\w$]|[-+]\$[-+=]|[*/%<>&|^]\$=", code):
+            operands.append(ONE_VALUE)
         assigned = tuple(names) if _ARITHMETIC_ASSIGNS.search(code) else ()
         words = [to_word(each) for each in operands]
         return Evaluation(self.text[start : self.at], words, nested, assigned)
@@ -302,7 +309,7 @@ class Lexer:
             heredoc.body.append(to_word(quote(text)) if "\0" in text else Word(text))
 
     def _heredoc_line(self, heredoc: Heredoc) -> str | None:
-        """None at the end of the input, which closes a heredoc too."""
+        """Read a line, or return None at the end of the input, which closes a heredoc too."""
         pieces: list[str] = []
         while True:
             if self.at >= len(self.text) and not (pieces or self._substitutions):

@@ -1,4 +1,4 @@
-"""Command-line options, read as getopt would read them."""
+"""Read command-line options as getopt would."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _Option = tuple[str, Word | None]
 
 @dataclass(slots=True)
 class Parsed:
+    """Holds a command's options and operands."""
+
     # Each option with its value, in the order given: short ones by letter, long ones by name.
     options: list[tuple[str, Word]] = field(default_factory=list)
     operands: list[Word] = field(default_factory=list)
@@ -24,13 +26,19 @@ class Parsed:
     def has(self, *names: str) -> bool:
         return any(name in names for name, _ in self.options)
 
+    def files(self, *giving_the_script: str) -> list[Word]:
+        """Return the operands without the first, which is a script unless an option gives one."""
+        return self.operands if self.has(*giving_the_script) else self.operands[1:]
+
     def values(self, *names: str) -> list[Word]:
         return [value for name, value in self.options if name in names]
 
 
 class Syntax:
-    """All the options that are understood. `x:` and `name=` take a value; `x?` and `name?` may
-    have one attached. A long option that is another name for a letter is written `name/x`.
+    """Lists the options that are understood.
+
+    `x:` and `name=` take a value; `x?` and `name?` may have one attached. A long option that is
+    another name for a letter is written `name/x`.
 
     `attached` is what may follow a letter in its own word, for a program that does not read
     `-abc` as getopt does.
@@ -54,13 +62,13 @@ class Syntax:
         self._attached = attached
 
     def as_on_bsd(self) -> Self:
-        """GNU programs take options after operands. To most others those are operands too."""
+        """Return a syntax in which options after an operand are operands too, as outside GNU."""
         other = copy.copy(self)
         other.stops_at_operand = True
         return other
 
     def parse(self, args: Sequence[Word], *, globs_as_values: bool = False) -> Parsed | None:
-        """None if anything is, or could turn out to be, an option that is not understood.
+        """Parse the arguments. Return None if any may be an option that is not understood.
 
         `globs_as_values` is for programs to which a glob's further matches are harmless operands.
         """
@@ -116,7 +124,7 @@ class Syntax:
         return parsed
 
     def _split(self, word: Word) -> list[_Option] | None:
-        """The options in one word, or None if any of them is not understood."""
+        """Return the options in one word, or None if any of them is not understood."""
         text = word.text
         if text.startswith("--"):
             name, equals, _ = text[2:].partition("=")
@@ -162,7 +170,10 @@ class Syntax:
         return name, Word(value) if word.known else word._replace(text=value)
 
     def _may_take_next(self, text: str) -> bool:
-        """Whether it is an option with an optional value. Some programs take even `--` for that."""
+        """Tell whether it is an option with an optional value.
+
+        Some programs take even `--` for that.
+        """
         if text.startswith("--"):
             return self._long.get(text[2:], ("", ""))[1] == "?"
         valued = next((at for at, letter in enumerate(text) if self._short.get(letter)), 0)
@@ -173,8 +184,13 @@ def _may_start_with_dash(word: Word) -> bool:
     return word.may_be_option or (word.text.startswith("-") and word.text != "-")
 
 
+def without_leading(text: str, args: Sequence[Word]) -> list[Word]:
+    """Return the arguments without the first, if that is this very word."""
+    return list(args[1:] if args and args[0] == Word(text) else args)
+
+
 def may_use(args: Sequence[Word], short: str = "", long: str = "", valued: str = "") -> bool:
-    """Whether any of these options could be among `args`, abbreviated or in a cluster.
+    """Tell whether any of these options could be among `args`, abbreviated or in a cluster.
 
     `valued` holds the letters whose value fills the rest of their word.
     """

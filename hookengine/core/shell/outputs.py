@@ -1,4 +1,4 @@
-"""What a command substitution prints, where its commands leave no doubt about that."""
+"""Work out what a command substitution prints, where its commands leave no doubt about that."""
 
 from __future__ import annotations
 
@@ -31,16 +31,18 @@ _OF_GIT = {
 
 
 class Surroundings(Protocol):
+    """Answers questions about the place in which a substitution runs."""
+
     def expanded(self, command: Simple) -> Simple: ...
     def here(self) -> str:
-        """The present folder as an absolute path, or ONE_VALUE."""
+        """Return the present folder as an absolute path, or ONE_VALUE."""
 
     def is_top_of_repository(self) -> bool: ...
     def temporary_path(self, args: list[Word]) -> str | None: ...
 
 
 def printed_by(node: Node, around: Surroundings) -> str:
-    """As a value, without the last newline."""
+    """Return what the node prints as a value, without the last newline."""
     if isinstance(node, Chain) and len(node.links) == 1:
         node = node.links[0][1]
     is_pipeline = isinstance(node, Block) and node.kind == "concurrent" and len(node.parts) > 1

@@ -1,4 +1,4 @@
-"""Words to a syntax tree: lists, pipelines, subshells, groups, `if`, `case` and loops."""
+"""Read words into a syntax tree: lists, pipelines, groups, `if`, `case`, loops and functions."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ _CONTINUED_TOKEN = re.compile(r"(?:\\\n)+[<>&|(;]")
 
 
 def parse(text: str, depth: int = 0, dialect: Dialect = "bash") -> Node:
-    """Raises `Unsupported` for whatever lies outside the subset."""
+    """Parse a command. Raise `Unsupported` for whatever lies outside the subset."""
     try:
         return Parser(text, depth, dialect).commands_until("")
     except RecursionError:
@@ -68,8 +68,10 @@ def parse(text: str, depth: int = 0, dialect: Dialect = "bash") -> Node:
 
 
 class Parser(Lexer):
+    """Reads the commands of one text, as one shell would."""
+
     def commands_until(self, closer: str) -> Node:
-        """Commands up to `)`, or to the end when `closer` is empty."""
+        """Read commands up to `)`, or to the end when `closer` is empty."""
         commands = self._list()
         if closer and self.sees(closer):
             self.at += 1
@@ -109,7 +111,8 @@ class Parser(Lexer):
                 raise Unsupported("an operator split over lines")
             self._refuse_zsh_operator()
             links.append((";", self._in_background(command) if self.sees("&") else command))
-            self.at += self.sees(";", "&") and not self._ends_list()
+            if self.sees(";", "&") and not self._ends_list():
+                self.at += 1
             self.skip_lines()
         return Chain(links)
 
@@ -197,7 +200,7 @@ class Parser(Lexer):
         return loop
 
     def _conditional(self, frame: Simple) -> list[Node]:
-        """The inside of `[[ ]]`, where `&&`, `<` and a quoted `]]` are all part of the test."""
+        """Read the inside of `[[ ]]`, where `&&`, `<` and a quoted `]]` are part of the test."""
         start, depth, words = self.at - 2, 0, []
         while True:
             before = self.at
@@ -208,7 +211,7 @@ class Parser(Lexer):
                 break
             before = self.at
             if operator := self.match(_CONDITIONAL_OPERATOR):
-                depth += (operator[0] == "(") - (operator[0] == ")")
+                depth += {"(": 1, ")": -1}.get(operator[0], 0)
             elif self.sees("#") or (pattern := self.word(frame.nested)) is None:
                 raise self._unexpected()
             elif self.text[before : self.at].replace("\\\n", "") == "]]":
@@ -241,7 +244,7 @@ class Parser(Lexer):
         self._take("in")
         self.skip_lines()
         while self._reserved() != "esac":
-            self.at += self.sees("(")
+            self.skip("(")
             self._case_word(frame)
             while self.sees("|"):
                 self.at += 1
@@ -280,7 +283,7 @@ class Parser(Lexer):
         else:
             raise Unsupported("a for loop that is not `for name in words`")
         self.skip_blanks()
-        self.at += self.sees(";")
+        self.skip(";")
         self.skip_lines()
         return loop
 
@@ -365,7 +368,7 @@ class Parser(Lexer):
 
 
 def _evaluated(words: list[Word]) -> list[Word]:
-    """The words that a `[[ ]]` test takes for arithmetic or for a variable's name."""
+    """Return the words that a `[[ ]]` test takes for arithmetic or for a variable's name."""
     if any(word.text in ("-v", "-R") for word in words):
         return [ANYTHING]
     return [

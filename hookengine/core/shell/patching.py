@@ -1,4 +1,4 @@
-"""Programs that write the files which a patch names."""
+"""Report the writes of programs that apply a patch."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _UNREADABLE = "its patch cannot be read beforehand"
 
 
 def apply_patch(args: list[Word], invocation: Invocation) -> None:
-    """Codex's, which models also type into the shell."""
+    """Report the writes of Codex's `apply_patch`, which models also type into the shell."""
     literal = [word.text for word in args] if all(word.fixed for word in args) else None
     patches = _read(literal if args else invocation.input(), invocation)
     if patches is None:
@@ -55,7 +55,7 @@ def git_apply(args: list[Word], invocation: Invocation) -> None:
     folder = (parsed.values("directory") or [Word("")])[-1]
     for patch in patches:
         names = _names(
-            patch, counts or [1, *[0] * guesses_none], invocation, reverse=parsed.has("R")
+            patch, counts or ([1, 0] if guesses_none else [1]), invocation, reverse=parsed.has("R")
         )
         if prefix:
             # In a subfolder, a name may also start at the top. Those outside it are skipped.
@@ -86,7 +86,7 @@ def patch(args: list[Word], invocation: Invocation) -> None:
     source = [*parsed.values("i"), *parsed.operands[1:]]
     patches = _read_all(source, invocation) if source else _read(piped, invocation)
     counts = _strip_counts(parsed)
-    suffixes = ["", *[".orig"] * parsed.has("b")]
+    suffixes = ["", ".orig"] if parsed.has("b") else [""]
     for target in [] if parsed.has("o") else parsed.operands[:1]:
         for suffix in suffixes:
             invocation.write(target._replace(text=target.text + suffix), Kind.ENTRY, edits=True)
@@ -132,7 +132,7 @@ def _strip_counts(parsed: Parsed | None) -> list[int] | None:
 def _names(
     patch: FilePatch, counts: Sequence[int], invocation: Invocation, *, reverse: bool
 ) -> list[str]:
-    """Of several readings, one that needs a file which is not there writes nothing."""
+    """Return the files that a patch writes. A reading that needs a missing file writes nothing."""
     needs_file = patch.has_lines(" ") or (
         patch.has_lines("-") and (patch.has_lines("+") or not reverse)
     )

@@ -1,4 +1,4 @@
-"""The paths that a command writes, in the order in which it writes them.
+"""Record the paths that a command writes, in the order in which it writes them.
 
 The disk is looked at before the command runs, so this also tracks which of its answers an
 earlier part of the command may have made untrue.
@@ -15,8 +15,8 @@ from itertools import islice
 from hookengine.core.globs import fold
 from hookengine.core.limits import MAX_PATH_LENGTH
 from hookengine.core.shell.findings import Findings
-from hookengine.core.shell.inputs import Stream
 from hookengine.core.shell.options import Syntax
+from hookengine.core.shell.redirections import Stream
 from hookengine.core.shell.syntax import ANYTHING, Dialect, TooMuch, Unsupported, Word
 from hookengine.core.shell.words import REFERENCE, source_of, unquote
 from hookengine.core.writes import Disk, Kind, Repository, Write
@@ -40,7 +40,10 @@ def join(folder: Folder, path: str) -> str | None:
 
 
 class Paths:
-    """`foreseen` comes from an earlier walk through the same command, and so knows all of it."""
+    """Holds a command's writes, and answers questions about the disk in their light.
+
+    `foreseen` comes from an earlier walk through the same command, and so knows all of it.
+    """
 
     def __init__(
         self, disk: Disk, findings: Findings, scratch: Sequence[str], foreseen: Paths | None = None
@@ -76,7 +79,7 @@ class Paths:
 
     @contextmanager
     def unordered(self, unordered: bool) -> Iterator[None]:
-        """In a loop or a pipeline, a later command may already have run."""
+        """Mark a loop or a pipeline, in which a later command may already have run."""
         outer = self.is_unordered
         self.is_unordered |= unordered
         yield
@@ -95,7 +98,7 @@ class Paths:
         return None if self.is_unordered or posixpath.normpath(path) in self._made else False
 
     def temporary(self, args: Sequence[Word], folder: Folder, tmpdir: str | None) -> str | None:
-        """A path that stands for the one that mktemp makes, if that lies in scratch space."""
+        """Return a path that stands for the one that mktemp makes, if that is in scratch space."""
         parsed = _MKTEMP.parse(args) if self._scratch and all(each.fixed for each in args) else None
         if parsed is None or tmpdir is None or len(parsed.operands) > 1:
             return None
@@ -110,14 +113,15 @@ class Paths:
         is_sound = path == template and re.search(r"XXX[^/]*\Z", template) and "\n" not in template
         if not is_sound or self.exists(path) or not self.is_all_scratch(template):
             return None
-        self._temporary_folders.update([template] * parsed.has("d"))
+        if parsed.has("d"):
+            self._temporary_folders.add(template)
         return template
 
     def is_temporary_folder(self, path: str) -> bool:
         return path in self._temporary_folders
 
     def is_all_scratch(self, path: str, *globs: str) -> bool:
-        """Whether this path is scratch space, and so is all that these globs match."""
+        """Tell whether this path is scratch space, and so is all that these globs match."""
         if not self._scratch or len(path) > _LONGEST_GLOB or self._disk.locate(path) is not None:
             return False
         found = [[path], *(self._disk.expand("", each, ()) for each in globs)]
@@ -134,7 +138,7 @@ class Paths:
         return path is not None and len(path) <= MAX_PATH_LENGTH and self._disk.exists(path)
 
     def may_write_name(self, *names: str) -> bool:
-        """Whether a file of such a name may have been written by now, in any folder."""
+        """Tell whether a file of such a name may have been written by now, in any folder."""
         past = self._past()
         written = (posixpath.basename(each.path) for each in past.writes)
         return past.is_reshaped or not {*map(fold, names)}.isdisjoint(
@@ -150,7 +154,10 @@ class Paths:
     def entries_below(
         self, folder: str | None, enters: Callable[[str], bool]
     ) -> list[tuple[str, str | None]] | None:
-        """A file that the command itself makes is missing here, but is judged as a write anyway."""
+        """List a folder's tree.
+
+        A file that the command makes is missing here, but is judged as a write anyway.
+        """
         if not folder or len(folder) > MAX_PATH_LENGTH or self._past().is_reshaped:
             return None
         found = list(islice(self._disk.entries_below(folder, enters), self._entries_left))
@@ -165,12 +172,15 @@ class Paths:
         )
 
     def repository(self, folder: Folder) -> Repository | None:
-        """None if there is no telling. Git takes a folder with a `HEAD` for a repository."""
+        """Return the folder's repository, or None if there is no telling.
+
+        Git takes any folder with a `HEAD` for one.
+        """
         if folder is None or len(folder) > MAX_PATH_LENGTH:
             return None
         found = self._disk.repository(folder, self._scratch)
         is_settled = found.is_top and posixpath.normpath(folder) in (".", self._disk.root)
-        names = (*found.obeys, *["HEAD"] * (not is_settled))
+        names = found.obeys if is_settled else (*found.obeys, "HEAD")
         return found._replace(trusted=False) if names and self.may_write_name(*names) else found
 
     def content(self, folder: Folder, file: Word) -> list[str] | None:
@@ -211,7 +221,7 @@ class Paths:
         edits: bool = False,
         text: Stream | None = None,
     ) -> bool:
-        """False if the target is a stream, and no file."""
+        """Record a write. Return False if the target is a stream, and no file."""
         if target.known and target.text in _STREAMS and not (kind is Kind.ENTRY and not source):
             return False
         if target == Word("") and self._findings.opaque:
@@ -249,11 +259,11 @@ class Paths:
 
     @property
     def is_reshaped(self) -> bool:
-        """A tree or a link has arrived, with names that nobody has listed."""
+        """Tell whether a tree or a link has arrived, with names that nobody has listed."""
         return bool(self._trees) or self.first_link is not None
 
     def _past(self) -> Paths:
-        """All that may have been written by now."""
+        """Return the paths that know all that may have been written by now."""
         self.looked_ahead |= self.is_unordered
         return self._foreseen if self.is_unordered and self._foreseen else self
 
@@ -300,7 +310,7 @@ class Paths:
 
 
 def without_brackets(glob: str) -> str:
-    """Bracket expressions depend on the locale, so take each as "anything"."""
+    """Replace each bracket expression by a wildcard, since its meaning depends on the locale."""
     return re.sub(r"\\.|\[[^/]*\]", lambda m: "?*" if m[0][0] == "[" else m[0], glob)
 
 

@@ -1,4 +1,4 @@
-"""The table of what everyday programs do. Whatever is missing here is opaque."""
+"""List what everyday programs do. Whatever is missing here is opaque."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ RUNS_TEXT = {
 
 
 def rule_from_policy(argv: list[Word], programs: Mapping[str, Program]) -> Rule | None:
-    """The policy's entry with the most words that start this command."""
+    """Return a rule for the policy's entry with the most words that start this command."""
     head = [word.text if word.fixed else None for word in argv[:8]]
     matches = [name for name in programs if name.split() == head[: len(name.split())]]
     if not matches:

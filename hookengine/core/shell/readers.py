@@ -1,4 +1,4 @@
-"""Programs that only read with the options listed here, and may write or run with others."""
+"""List programs that only read with certain options, and may write or run with others."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ _GO = {"version": Syntax(), "env": Syntax()}
 
 
 def reader(syntax: Syntax, operand: str = "", most: int | None = None) -> Rule:
-    """Read-only with these options. With `most`, it may have so many operands, which must match."""
+    """Make a rule that is read-only with these options, and at most `most` matching operands."""
 
     def rule(args: list[Word], invocation: Invocation) -> None:
         parsed = syntax.parse(args, globs_as_values=most is None)
@@ -107,7 +107,12 @@ def reader(syntax: Syntax, operand: str = "", most: int | None = None) -> Rule:
 
 
 def version_query(*settings: str) -> Rule:
-    """`settings` are files that the program obeys even then, so the workspace must have none."""
+    """Make a rule for `--version`.
+
+    The program obeys `settings` even then, so the workspace must have none.
+
+    The program obeys `settings` even then, so there must be none.
+    """
 
     def rule(args: list[Word], invocation: Invocation) -> None:
         if args != [Word("--version")] or (settings and invocation.may_find(settings)):

@@ -1,4 +1,4 @@
-"""Which files a program reads when it is given a folder."""
+"""Work out which files a program reads when it is given a folder."""
 
 from __future__ import annotations
 
@@ -46,7 +46,10 @@ _TYPES = {
 
 
 class Search(NamedTuple):
-    """Both questions are about a path from one of the `folders`, which is given too."""
+    """Describes a recursive search.
+
+    Its functions take one of the `folders` and a path from there.
+    """
 
     folders: list[Word]
     enters: Callable[[str, str], bool] = lambda folder, path: True
@@ -61,11 +64,11 @@ class Search(NamedTuple):
 
 
 def read_grep(args: Sequence[Word]) -> tuple[list[Word], Search | None]:
-    """The words that name files, and its search if it goes into folders."""
+    """Return the words that name files, and grep's search if it goes into folders."""
     parsed = GREP.parse(args)
     is_understood = parsed is not None
     parsed = parsed or GREP.skim(args)
-    paths = parsed.operands[not parsed.has("e", "f") :]
+    paths = parsed.files("e", "f")
     named = [*(paths if is_understood else args), *parsed.values("f", "exclude-from")]
     if not (parsed.has("r", "R") or any(each.text[:1] == "r" for each in parsed.values("d"))):
         return named, None
@@ -79,8 +82,9 @@ def read_grep(args: Sequence[Word]) -> tuple[list[Word], Search | None]:
         matching = [name for name, glob in filters if _is_named(path, glob.text)]
         return matching[-1] == "include" if matching else not filters or filters[0][0] == "exclude"
 
+    may_search_here = not paths or (not is_understood and len(paths) == 1)
     return named, Search(
-        [*paths, *[Word(".")] * (not paths or (not is_understood and len(paths) == 1))],
+        [*paths, Word(".")] if may_search_here else paths,
         lambda folder, path: not any(_is_named(path, each) for each in skipped),
         reads,
         follows_links=parsed.has("R", "S"),
@@ -92,7 +96,7 @@ def read_rg(args: Sequence[Word], *, is_piped: bool = False) -> tuple[list[Word]
     parsed = RG.parse(args)
     if parsed is None:
         return list(args), Search([*RG.skim(args).operands[1:]] or [Word(".")], follows_links=True)
-    paths = parsed.operands[not parsed.has("e", "f", "files") :]
+    paths = parsed.files("e", "f", "files")
     if parsed.has("files", "type-list", "version", "V", "help", "h") or (is_piped and not paths):
         return parsed.values("f"), None
     globs = [
@@ -135,7 +139,7 @@ def read_rg(args: Sequence[Word], *, is_piped: bool = False) -> tuple[list[Word]
 
 
 def read_find(expression: Expression) -> Search:
-    """The files that it may hand on to a reader."""
+    """Return a search for the files that find may hand on to a reader."""
     return Search(
         expression.roots,
         expression.enters,
@@ -146,7 +150,7 @@ def read_find(expression: Expression) -> Search:
 
 
 def read_copier(name: str, args: Sequence[Word]) -> Search | None:
-    """Programs that take a whole folder, to copy, pack or compare it."""
+    """Return the search of a program that takes a whole folder, to copy, pack or compare it."""
     if name not in ("cp", "diff", "rsync", "scp", "tar", "zip"):
         return None
     texts = [word.text for word in args]
@@ -187,7 +191,7 @@ def read_copier(name: str, args: Sequence[Word]) -> Search | None:
 
 
 def _from_folder(args: Sequence[Word]) -> list[Word]:
-    """The operands of tar, whose `-C` changes the folder for those after it."""
+    """Return the operands of tar, whose `-C` changes the folder for those after it."""
     folder, operands, rest = "", [], iter(args)
     for word in rest:
         if word.text in ("-C", "--directory"):
@@ -204,7 +208,7 @@ def _is_named(path: str, glob: str) -> bool:
 
 
 def _fits_rg_glob(path: str, glob: str, *, blind: bool) -> bool:
-    """Where there is doubt, a glob that chooses files matches, and one that skips them does not."""
+    """Match a glob. In doubt, one that chooses files matches, and one that skips them does not."""
     skips, glob = glob.startswith("!"), glob.removeprefix("!")
     if re.search(r"[\[\\]|\.\.", glob) or len(glob) > 200 or not glob.strip("/"):
         return not skips

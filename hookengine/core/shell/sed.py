@@ -1,4 +1,4 @@
-"""sed, whose script can write files and run commands."""
+"""Read sed's arguments and its script, which can write files and run commands."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _BRACKETS = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n])*+\]")
 
 
 class _NotUnderstood(Exception):
-    pass
+    """Says that the script may do anything."""
 
 
 def sed(args: list[Word], invocation: Invocation) -> None:
@@ -62,7 +62,7 @@ def sed(args: list[Word], invocation: Invocation) -> None:
 
 
 def _would_run(parsed: Parsed) -> bool:
-    """Whether BSD's sed may write anything, and not just stop with an error."""
+    """Tell whether BSD's sed may write anything, and not just stop with an error."""
     scripts = parsed.values("e") or parsed.operands[:1]
     reader = _Script("\n".join(script.text for script in scripts))
     try:
@@ -70,7 +70,7 @@ def _would_run(parsed: Parsed) -> bool:
     except _NotUnderstood:
         # A script for GNU's sed is mostly followed by a path, which is no script.
         return bool(reader.written) or not re.fullmatch(r"[\w./-]*", reader.text)
-    return bool(reader.written) or len(parsed.operands) > (not parsed.has("e"))
+    return bool(reader.written) or bool(parsed.files("e"))
 
 
 def _report(parsed: Parsed, files: list[Word], invocation: Invocation) -> None:
@@ -106,6 +106,8 @@ def _read_scripts(scripts: list[Word], invocation: Invocation, *, complete: bool
 
 
 class _Script:
+    """Reads a sed script, and notes the files that it writes and includes."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0

@@ -1,11 +1,11 @@
-"""The shell's own commands that can assign to a variable or evaluate text."""
+"""Check the shell's own commands that can assign to a variable or evaluate text."""
 
 from __future__ import annotations
 
 import re
 
 from hookengine.core.shell.invocation import Invocation, Rule
-from hookengine.core.shell.options import Syntax
+from hookengine.core.shell.options import Syntax, without_leading
 from hookengine.core.shell.syntax import Word
 
 # Every conversion but `%n`, which assigns. A name with a subscript is then evaluated.
@@ -14,7 +14,7 @@ _SHELL_OPTION = re.compile(r"[-+][euxv]*o?|pipefail|errexit|nounset|xtrace")
 
 
 def printf(args: list[Word], invocation: Invocation) -> None:
-    words = args[args[:1] == [Word("--")] :]
+    words = without_leading("--", args)
     if words and not (words[0].fixed and _FORMAT.fullmatch(words[0].text)):
         return invocation.opaque()
     # `-v` assigns too. Bash refuses a format such as `---` as a bad option.
@@ -22,7 +22,7 @@ def printf(args: list[Word], invocation: Invocation) -> None:
 
 
 def test(args: list[Word], invocation: Invocation) -> None:
-    """`-v 'a[$(cmd)]'` runs cmd, so neither half may be able to turn up."""
+    """Check `test`. `-v 'a[$(cmd)]'` runs cmd, so neither half may be able to turn up."""
     for word, following in zip(args, [*args[1:], Word("")], strict=False):
         may_ask = word.may_be_option or word.text in ("-v", "-R")
         may_be_both = word.may_be_option and (word.splits or word.glob is not None)
@@ -37,7 +37,7 @@ def set_options(args: list[Word], invocation: Invocation) -> None:
 
 
 def wait(args: list[Word], invocation: Invocation) -> None:
-    """`-p` assigns."""
+    """Check `wait`, whose `-p` assigns to a variable."""
     if any(word.may_be_option or word.text.startswith("-") for word in args):
         invocation.opaque()
 
@@ -75,7 +75,7 @@ _CHANGE_THE_SHELL = set(
 
 
 def may_change_the_shell(program: Word, args: list[Word]) -> bool:
-    """For a command that is opaque."""
+    """Tell whether an opaque command may change the variables of the shell itself."""
     if program == Word("trap") and len(args) == 2 and args[0].known and args[1] == Word("EXIT"):
         return False
     if program.text in ("source", ".") and len(args) == 1 and args[0].text.endswith("/activate"):

@@ -1,4 +1,4 @@
-"""One simple command: look its program up, and take its rule's reports."""
+"""Analyse one simple command: look its program up, and take its rule's reports."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from hookengine.core.limits import MAX_NESTING, MAX_PATH_LENGTH
 from hookengine.core.shell import variables, zsh
 from hookengine.core.shell.findings import Argv, Findings, Form, Hazard, Step, program_name
 from hookengine.core.shell.git import as_git, invocations_of
-from hookengine.core.shell.inputs import Stream, unknown
 from hookengine.core.shell.invocation import GitChange, Rule
 from hookengine.core.shell.launchers import other_spellings
 from hookengine.core.shell.paths import Folder, Paths, join
@@ -24,6 +23,7 @@ from hookengine.core.shell.programs import (
     SHOW_FILES,
     rule_from_policy,
 )
+from hookengine.core.shell.redirections import Stream, unknown
 from hookengine.core.shell.shell_builtins import SHELL_BUILTINS, may_change_the_shell
 from hookengine.core.shell.situations import Situation
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
@@ -39,6 +39,8 @@ _IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
 
 
 class Walk(Protocol):
+    """Declares what a simple command needs from the walker that has found it."""
+
     findings: Findings
     policy: Policy
     inherited: Values
@@ -60,7 +62,7 @@ class Walk(Protocol):
 
 
 class Setting(NamedTuple):
-    """What a command inherits from the wrappers around it."""
+    """Holds what a command inherits from the wrappers around it."""
 
     folder: Folder
     values: Values
@@ -73,7 +75,7 @@ class Setting(NamedTuple):
 
 
 class SimpleCommand:
-    """One program with its arguments, in one folder: the `Invocation` that its rule reports to."""
+    """Stands for one program with its arguments: the `Invocation` that its rule reports to."""
 
     def __init__(self, walker: Walk, argv: Argv, setting: Setting) -> None:
         self._walker = walker
@@ -131,7 +133,7 @@ class SimpleCommand:
             self._note_what_it_may_wrap(args)
 
     def _apply(self, rule: Rule | None, name: str, args: list[Word]) -> list[Word]:
-        """Returns its arguments, with globs expanded if its rule was given them so."""
+        """Apply the rule. Return the arguments, with globs expanded if it was given them so."""
         verb: list[Word] = []
         if rule is None:
             self.opaque()
@@ -157,7 +159,8 @@ class SimpleCommand:
         if self._takes_code:
             source, is_whole = self._findings.source, all(word.known for word in own)
             given = self.input() if is_whole else None
-            code += given or [source] * (not is_whole or bool(re.search(r"<<|\|", source)))
+            may_be_elsewhere = not is_whole or re.search(r"<<|\|", source)
+            code += given or ([source] if may_be_elsewhere else [])
         after_ignore_file = name == "rg" and self._paths.may_write_name(*_IGNORE_FILES)
         self._findings.steps.append(
             Step(
@@ -176,7 +179,7 @@ class SimpleCommand:
         self._findings.steps += [Step("<", [file], self._folder) for file in self._included]
 
     def _note_what_it_may_wrap(self, args: list[Word]) -> None:
-        """An unknown program may run its arguments, as `uv run git push` does."""
+        """Note the arguments that an unknown program may run, as `uv run git push` does."""
         for index, word in enumerate(args):
             if word.known:
                 argv = [
@@ -198,7 +201,7 @@ class SimpleCommand:
             self._walker.guess([Word("eval"), script], self._folder, is_fed=False)
 
     def _forms(self) -> list[Form]:
-        """Every spelling that an entry of `commands` may name it by, its own first."""
+        """List every spelling that an entry of `commands` may name it by, its own first."""
         program, args, folder = self._argv[0], self._argv[1:], self._setting.folder
         forms = [Form(self._argv)]
         if _SYSTEM_FOLDERS.match(program.text):
@@ -216,9 +219,9 @@ class SimpleCommand:
         return [*self._with_variables(forms), *self._setting.outer]
 
     def _with_variables(self, forms: list[Form]) -> list[Form]:
-        """An entry must name the variables that steer, and may name all."""
+        """Put variables before each form. An entry must name those that steer, and may name all."""
         given = [each for each in self._setting.env if "=" in each.text]
-        starts = [self._steering, *[given] * (given != self._steering)]
+        starts = [given] if given == self._steering else [self._steering, given]
         return [each._replace(argv=[*start, *each.argv]) for start in starts for each in forms]
 
     # Reports.

@@ -1,4 +1,4 @@
-"""Where the shell may be and what its variables may hold, at one point of a command."""
+"""Track where the shell may be and what its variables may hold, at one point of a command."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _MOST = 8
 
 
 class Situation(NamedTuple):
+    """Holds one folder that the shell may be in, with what is known of its variables there."""
+
     folder: Folder
     values: Values
 
@@ -39,13 +41,15 @@ Situations = frozenset[Situation]
 UNKNOWN: Situations = frozenset({Situation(None, Values(are_lost=True))})
 
 
-class Outcome(NamedTuple):
+class Ending(NamedTuple):
+    """Holds the situations that a command may end in, by whether it has succeeded."""
+
     succeeded: Situations
     failed: Situations
 
     @classmethod
-    def of_any(cls, outcomes: Iterable[Outcome]) -> Outcome:
-        return cls(*(frozenset().union(*each) for each in zip(*outcomes, strict=True)))
+    def of_any(cls, endings: Iterable[Ending]) -> Ending:
+        return cls(*(frozenset().union(*each) for each in zip(*endings, strict=True)))
 
     @property
     def either(self) -> Situations:
@@ -53,7 +57,7 @@ class Outcome(NamedTuple):
 
 
 def few(situations: Situations) -> Situations:
-    """Give up what tells them apart, the values first, until they are few."""
+    """Merge situations until they are few. Their values are given up before their folders."""
     if len(situations) <= _MOST:
         return situations or UNKNOWN
     folders = {each.folder for each in situations}
@@ -134,7 +138,9 @@ class Expander:
         return redirect._replace(target=targets[0] if len(targets) == 1 else ANYTHING, body=body)
 
     def _as_if_made(self, word: Word) -> Word:
-        """Where `tmp=$(mktemp -d)` was skipped, `$tmp/new` is a path at the top of the disk.
+        """Put a temporary folder in the place of a variable whose `tmp=$(mktemp -d)` was skipped.
+
+        Then `$tmp/new` is a path at the top of the disk.
 
         If nothing has that name, nothing can be lost there, so it counts as scratch space.
         """
@@ -148,7 +154,7 @@ class Expander:
         return word._replace(pattern=quote(folder) + rest) if is_new else word
 
     def _in_scratch(self, pattern: str) -> str:
-        """In scratch space, any digits will do for those of `/tmp/log.$$`."""
+        """Fill in the digits of `/tmp/log.$$`, since in scratch space any will do."""
         if not pattern.startswith("/") or DIGITS not in pattern:
             return pattern
         stand_in = pattern.replace(DIGITS, "0" * 12)

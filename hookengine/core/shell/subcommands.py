@@ -1,4 +1,4 @@
-"""The other names under which a program takes a subcommand."""
+"""List the other names under which a program takes a subcommand."""
 
 from __future__ import annotations
 
@@ -79,7 +79,10 @@ def has_other_forms(program: str) -> bool:
 
 
 def short_form(argv: Argv) -> Argv:
-    """`docker image push` is `docker push`, and `docker-compose` is `docker compose`."""
+    """Return a command's short form.
+
+    That of `docker image push` is `docker push`, and that of `docker-compose` is `docker compose`.
+    """
     name = program_name(argv[0].text) if argv[0].known else ""
     if plugin := _PLUGINS.fullmatch(name):
         name, verb = filter(None, plugin.groups())
@@ -88,13 +91,13 @@ def short_form(argv: Argv) -> Argv:
 
 
 def inner_form(argv: Argv) -> Argv:
-    """`yarn workspace web publish` runs `yarn publish`."""
+    """Return the command inside another, as `yarn workspace web publish` runs `yarn publish`."""
     starts = _BEFORE_A_SUBCOMMAND.get(program_name(argv[0].text), ())
     return _replaced(argv, dict.fromkeys(starts, ""))
 
 
 def script_runs(argv: Argv) -> list[Argv]:
-    """`yarn deploy` runs the same script of package.json as `npm run deploy` does."""
+    """List the commands that run the same script, as `yarn deploy` and `npm run deploy` do."""
     name, args = program_name(argv[0].text), argv[1:]
     scripts = []
     for at in _places_of_subcommand(args) if name in _MANAGERS else ():
@@ -112,7 +115,7 @@ def script_runs(argv: Argv) -> list[Argv]:
 
 
 def _is_script(manager: str, verb: str) -> bool:
-    """Whether the manager takes this for a script's name, with no `run` before it."""
+    """Tell whether the manager takes this for a script's name, with no `run` before it."""
     if manager == "npm":
         return verb in ("test", "start", "stop", "restart")
     return verb not in OF_A_MANAGER or (verb == "deploy" and manager != "pnpm")
@@ -130,7 +133,7 @@ def _replaced(argv: Argv, subcommands: Mapping[str, str]) -> Argv:
 
 
 def _places_of_subcommand(args: Argv) -> list[int]:
-    """A word that follows an option may be its value, and then the subcommand comes later."""
+    """List where the subcommand may stand. A word after an option may be that one's value."""
     places = []
     for at, word in enumerate(args[:MOST_WORDS]):
         if word.text[:1] not in ("-", "+"):

@@ -1,4 +1,4 @@
-"""The syntax tree."""
+"""Define the syntax tree of a command."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class TooMuch(Unsupported):
 
 
 class Word(NamedTuple):
-    """One argument. When it is not `known`, `text` is the part that it surely starts with."""
+    """Holds one argument. When it is not `known`, `text` is the part that it surely starts with."""
 
     text: str
     known: bool = True
@@ -31,7 +31,7 @@ class Word(NamedTuple):
 
     @property
     def fixed(self) -> bool:
-        """Known, and certain to stand at this position."""
+        """Tell whether the word is known, and certain to stand at this position."""
         return self.known and self.glob is None
 
     @property
@@ -43,6 +43,8 @@ ANYTHING = Word("", known=False, splits=True)
 
 
 class Redirect(NamedTuple):
+    """Holds one redirection, such as `2> log`."""
+
     descriptor: str
     operator: str
     target: Word
@@ -51,6 +53,8 @@ class Redirect(NamedTuple):
 
 
 class Simple(NamedTuple):
+    """Holds a command that is no compound: its assignments, words and redirections."""
+
     assignments: list[Word]
     words: list[Word]
     redirects: list[Redirect]
@@ -59,13 +63,13 @@ class Simple(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """Commands in order, each with what joins it to the one before: `;`, `&&` or `||`."""
+    """Holds commands in order, each with what joins it to the one before: `;`, `&&` or `||`."""
 
     links: list[tuple[str, Node]]
 
 
 class Block(NamedTuple):
-    """`kind` is subshell, concurrent, group, branches, loop or negation."""
+    """Holds a compound. `kind` is subshell, concurrent, group, branches, loop or negation."""
 
     kind: str
     parts: list[Node]
@@ -76,7 +80,10 @@ class Block(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """Arithmetic. Bash evaluates each operand's value, so any but a number can run commands."""
+    """Holds arithmetic.
+
+    Bash evaluates each operand's value, so any operand but a number can run commands.
+    """
 
     text: str
     operands: list[Word]
@@ -86,6 +93,8 @@ class Evaluation(NamedTuple):
 
 
 class Function(NamedTuple):
+    """Holds the definition of a shell function."""
+
     name: str
     body: Node
 

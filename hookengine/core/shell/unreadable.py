@@ -1,4 +1,4 @@
-"""Whether a command would show a file that the policy lists as `unreadable`."""
+"""Tell whether a command would show a file that the policy lists as `unreadable`."""
 
 from __future__ import annotations
 
@@ -57,6 +57,8 @@ _MOST_HITS = 1_000
 
 
 class Exposure(NamedTuple):
+    """Holds an unreadable file that a command would show."""
+
     # None if there are too many files to tell.
     path: str | None
     # Set for a search: the options that would leave those files out, which may be none.
@@ -66,7 +68,7 @@ class Exposure(NamedTuple):
 
 
 class _TooMany(Exception):
-    pass
+    """Says that a search reaches more files than the gate will look at."""
 
 
 def find_exposure(shell: Findings, unreadable: Unreadable, disk: Disk) -> Exposure | None:
@@ -77,7 +79,7 @@ def find_exposure(shell: Findings, unreadable: Unreadable, disk: Disk) -> Exposu
 
 
 def files_read(shell: Findings, disk: Disk) -> list[str]:
-    """Every file that the command is seen to read. Raises `HookEngineError` for too many."""
+    """List every file that the command is seen to read. Raise `HookEngineError` for too many."""
     try:
         found = list(_Finder(shell, Unreadable(["*"], disk), disk, _MOST_FILES).exposures())
     except _TooMany:
@@ -91,6 +93,8 @@ def files_read(shell: Findings, disk: Disk) -> list[str]:
 
 
 class _Finder:
+    """Goes through a command's steps, and finds the unreadable files that they reach."""
+
     def __init__(
         self, shell: Findings, unreadable: Unreadable, disk: Disk, most_hits: int = _MOST_HITS
     ) -> None:
@@ -115,7 +119,7 @@ class _Finder:
             yield from self._handed_on(steps)
 
     def _handed_on(self, steps: list[Step]) -> Iterator[Exposure]:
-        """Some reader is given unknown names, so those that any command yields count."""
+        """Check the names that any step yields, since some reader is given unknown names."""
         namers = list(filter(self._hands_on, steps))
         for step in namers:
             if step.name == "find":
@@ -139,13 +143,13 @@ class _Finder:
             yield from self._named(step, defaults, must_exist=True)
 
     def _hands_on(self, step: Step) -> bool:
-        """Whether the names that it prints or is given may reach a reader."""
+        """Tell whether the names that a step prints or is given may reach a reader."""
         runs = step.name == "find" and any(word.text in RUNS for word in step.args)
         keeps = step.name in ("export", "local", "read") or Word("-v") in step.args
         return _names_only(step) and (step.is_captured or runs or keeps or self._writes)
 
     def _folders(self, step: Step) -> list[Word]:
-        """The folders that it may name."""
+        """List the folders that a step may name."""
         if step.name in ("pwd", "dirname") or any("%h" in each.text for each in step.args):
             return [Word(".")]
         if step.name != "find":
@@ -217,7 +221,7 @@ class _Finder:
                     yield Exposure(text, files=[join(step.folder, text) or text])
 
     def _paths_in(self, step: Step, word: Word) -> Iterator[tuple[str, bool]]:
-        """Each text in the word that may be a path, and whether that is all of the word."""
+        """Yield each text in the word that may be a path, and whether that is all of the word."""
         if word.glob is not None:
             matches = self._matches(step, word.glob, hidden=self._matches_dots)
             yield from ((each, True) for each in matches)
@@ -229,7 +233,8 @@ class _Finder:
                 yield tail, True
             elif re.search(r"\A/.|\.\w", tail) and self._unreadable.may_cover(f"x{tail}"):
                 yield tail.lstrip("/"), True
-            yield from [(f"{word.text}x", True)] * word.text.endswith("/")
+            if word.text.endswith("/"):
+                yield f"{word.text}x", True
         elif len(word.text) <= MAX_PATH_LENGTH:
             text = word.text
             yield text, not text.startswith("-") and "=" not in text
@@ -251,7 +256,7 @@ class _Finder:
             yield from deeper
 
     def _is_secret(self, step: Step, text: str, *, is_sure: bool) -> bool:
-        """Unless it `is_sure` to be a path, it counts only if there is such a file."""
+        """Tell whether the text names an unreadable file. Unless it `is_sure`, that must exist."""
         if not text or "\0" in text or len(text) > MAX_PATH_LENGTH:
             return False
         path = text if text.startswith("~") else join(step.folder, text)
@@ -265,12 +270,12 @@ class _Finder:
         return (is_sure or self._disk.exists(real)) and self._unreadable.covers(path)
 
     def _read_by_git(self, step: Step) -> Generator[Exposure, None, list[Word]]:
-        """Returns the words that may name a file."""
+        """Yield what git's own searches reach, and return the words that may name a file."""
         verb, *args = without_own_options(step.args) or [Word("")]
         folder = step.folder or ""
         if verb.text == "grep":
             parsed = READERS["grep"].parse(_plain(args)) or READERS["grep"].skim(args)
-            operands = parsed.operands[not parsed.has("e", "f") :]
+            operands = parsed.files("e", "f")
             options = ["-c", "-o"] if parsed.has("untracked", "no-index") else ["-c"]
             if parsed.has("exclude-standard") or not parsed.has("no-index", "no-exclude-standard"):
                 options.append("--exclude-standard")
@@ -373,7 +378,7 @@ class _Finder:
             )
 
     def _reached(self, step: Step, search: Search, text: str, start: str) -> list[str]:
-        """The unreadable files that the search reaches from `start`, which it calls `text`."""
+        """List the unreadable files that the search reaches from `start`, which it calls `text`."""
         covers, overrides = self._unreadable, []
 
         def is_hit(path: str, is_linked: bool) -> bool:
@@ -430,7 +435,7 @@ class _Finder:
         return [hit for hit, way in ways.items() if not any(map(is_skipped, way))]
 
     def _names_of(self, hits: list[str]) -> list[str]:
-        """Few names or globs that match all of these files."""
+        """Return a few names or globs that match all of these files."""
         names = map(posixpath.basename, hits)
         globs = self._unreadable.names
         return list(
@@ -448,7 +453,7 @@ class _Finder:
 
 
 def _is_handed(step: Step, folder: Word) -> bool:
-    """Whether a folder to search comes from another command, as by xargs."""
+    """Tell whether a folder to search comes from another command, as by xargs."""
     if folder.known or folder.glob is not None:
         return False
     is_filled_in = folder.pattern is None or FILLED in folder.pattern
@@ -456,16 +461,16 @@ def _is_handed(step: Step, folder: Word) -> bool:
 
 
 def _names_printed(step: Step) -> list[Word]:
-    """Its arguments, and for `ls` also what it lists of the present folder."""
+    """Return a step's arguments, or for a bare `ls` what it lists of the present folder."""
     options = "".join(each.text for each in step.args if re.fullmatch(r"-\w+", each.text))
     lists_here = all(each.known and re.fullmatch(r"-.*|\./?", each.text) for each in step.args)
     if step.name not in ("ls", "dir") or not lists_here or "d" in options:
         return list(step.args)
-    return list(map(to_word, ["*", *[".*"] * ("a" in options.lower())]))
+    return list(map(to_word, ["*", ".*"] if "a" in options.lower() else ["*"]))
 
 
 def _leads_to_matches(expression: Expression, root: str, path: str) -> bool:
-    """A folder that matches is searched whole, so the matches in it add nothing."""
+    """Tell whether to look inside a folder. One that matches is searched whole anyway."""
     return expression.enters(root, path) and not expression.reaches(root, path, "d")
 
 
@@ -474,7 +479,7 @@ def _is_a_path(text: str) -> bool:
 
 
 def _with_defaults(word: Word) -> Word:
-    """The word as it is when each `${name:-default}` in it has its default."""
+    """Return the word as it is when each `${name:-default}` in it has its default."""
 
     def default(found: re.Match[str]) -> str:
         given = _DEFAULT.fullmatch(f"${{{source_of(found)}}}")
@@ -485,7 +490,7 @@ def _with_defaults(word: Word) -> Word:
 
 
 def _files_of_jq(args: Sequence[Word]) -> list[Word]:
-    """Its arguments without its script, and without the values that it is given as text."""
+    """Return jq's arguments without its script, and without the values that it is given as text."""
     files: list[Word] = []
     operands: list[Word] = []
     rest = iter(args)
@@ -507,7 +512,7 @@ def _verb(step: Step) -> str:
 
 
 def _plain(args: Sequence[Word]) -> list[Word]:
-    """Each word as known text: a glob as it was typed, and a variable as some name."""
+    """Turn each word into known text: a glob as it was typed, and a variable as some name."""
     return [
         word if word.known else Word(unquote(word.glob) if word.glob else f"{word.text}\x01{at}")
         for at, word in enumerate(args)

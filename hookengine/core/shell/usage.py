@@ -1,4 +1,4 @@
-"""How programs take their options and subcommands, as far as barring a command depends on it."""
+"""Describe how programs take their options and subcommands, as far as `deny` depends on it."""
 
 from __future__ import annotations
 
@@ -56,6 +56,8 @@ _START_NOTHING_ELSE = set(
 
 @dataclass(slots=True)
 class Arguments:
+    """Holds a command's options, their values and its operands."""
+
     options: set[str] = field(default_factory=set)
     # Those of its options, where that is certain.
     values: list[Word] = field(default_factory=list)
@@ -65,6 +67,8 @@ class Arguments:
 
 
 class Usage(NamedTuple):
+    """Describes how one program takes its options and subcommands."""
+
     command: str
     # How many of its first operands are subcommands.
     levels: int
@@ -118,7 +122,7 @@ class Usage(NamedTuple):
     def _read_option(
         self, word: Word, found: Arguments, *, is_entry: bool
     ) -> tuple[str, Word | None]:
-        """The last option in the word, and the value that is attached to it."""
+        """Return the last option in the word, and the value that is attached to it."""
         name, equals, value = word.text.partition("=")
         found.may_have_more_options |= not word.known and (word.splits or not equals)
         if name.startswith("--") or self.command in _ONE_DASH:
@@ -135,7 +139,7 @@ class Usage(NamedTuple):
 
 
 def usage_of(program: str, words: Sequence[str]) -> Usage:
-    """`words` are those that follow the program in an entry."""
+    """Look a program's usage up. `words` are those that follow the program in an entry."""
     command = f"git {words[0].removesuffix(':*')}" if program == "git" and words else program
     groups = _OPTIONS.get(command, "").split()
     # Inside this module a long option has one dash, and a letter has none.
@@ -154,7 +158,10 @@ def usage_of(program: str, words: Sequence[str]) -> Usage:
 
 
 def may_name_paths(usage: Usage, args: Argv, *, guessing: bool) -> bool:
-    """For an entry that ends with `--`. `args` start with git's subcommand."""
+    """Tell whether git is given paths, for an entry that ends in `--`.
+
+    `args` start with the verb.
+    """
     if Word("--") in args or usage.command not in _TAKE_REVISIONS:
         return True
     typed = usage.read(args[1:])
@@ -169,10 +176,12 @@ def may_name_paths(usage: Usage, args: Argv, *, guessing: bool) -> bool:
 
 
 def may_start_what_follows(before: Argv) -> bool:
-    """`uv run curl` runs curl. `apt install curl` and `docker rm -f` do not run what they name."""
+    """Tell whether these words may run the next. `uv run curl` does, and `apt install curl` not."""
     words = [word.text for word in before[1:]]
     if "--" in words or not _RUN_VERBS.isdisjoint(words):
         return True
     names_only = not _NAMING_VERBS.isdisjoint(words[:2])
-    programs = {program_name(before[0].text), *words[1:2] * (words[:1] == ["-m"])}
+    programs = {program_name(before[0].text)}
+    if words[:1] == ["-m"]:
+        programs.update(words[1:2])
     return not names_only and programs.isdisjoint(_START_NOTHING_ELSE)

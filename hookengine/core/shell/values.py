@@ -1,4 +1,4 @@
-"""What is known of the shell's variables, and the words that then come of an expansion.
+"""Track what is known of the shell's variables, and the words that then come of an expansion.
 
 A value is a pattern, as `words` describes it, with all of its own characters quoted. So it can be
 known in part, as in `src/$x`.
@@ -35,7 +35,7 @@ ALL_LOST: Change = (None, ONE_VALUE)
 
 
 class Values(NamedTuple):
-    """A variable that is missing here may hold anything."""
+    """Holds what is known of the variables. One that is missing here may hold anything."""
 
     pairs: frozenset[tuple[str, str]] = frozenset()
     # The shell was told something, such as `declare -n`, after which even `a=1` may mean more.
@@ -55,10 +55,10 @@ class Values(NamedTuple):
         return type(self)(frozenset(pairs | {(name, value)} if is_kept else pairs))
 
     def or_after(self, changes: Iterable[Change]) -> Self:
-        """What is known whether or not these changes were made."""
+        """Return what is known whether or not these changes were made."""
         values = self
         for name, value in changes:
-            values = values.set(name, _either(values.get(name or ""), value))
+            values = values.set(name, either(values.get(name or ""), value))
         return values
 
     def or_else(self, other: Values) -> Self:
@@ -67,7 +67,7 @@ class Values(NamedTuple):
         return self.or_after((name, other.get(name)) for name, _ in self.pairs)
 
     def parameter(self, source: str) -> str:
-        """The value of `${source}`."""
+        """Return the value of `${source}`."""
         if source == "~":
             home = self.text_of("HOME")
             return quote(home) if home else quote("~") + ONE_VALUE
@@ -90,7 +90,7 @@ def is_numeric(value: str) -> bool:
 def expand(
     word: Word, value_of: Callable[[str], str], *, splits: bool = True, zsh: bool = False
 ) -> list[str]:
-    """The patterns that come of a word. Without `splits` it is one, as in an assignment."""
+    """Return the patterns that come of a word. Without `splits` it is one, as in an assignment."""
 
     def fill(found: re.Match[str]) -> str:
         source = source_of(found)
@@ -108,7 +108,7 @@ def expand(
 
 
 def as_value(word: Word, value_of: Callable[[str], str]) -> str:
-    """The word as the right side of an assignment takes it: not split, and not a glob."""
+    """Return the word as the right side of an assignment takes it: not split, and not a glob."""
     if word.known:
         return quote(word.text)
     if word.pattern is None and word.glob is None:
@@ -127,14 +127,14 @@ def _quoted_piece(found: re.Match[str]) -> str:
 
 
 def _unquoted(value: str, *, globs: bool) -> str:
-    """Outside quotes a value is split at blanks, and its wildcards count."""
+    """Split a value at blanks and let its wildcards count, as happens outside quotes."""
     if value != value.strip(" \t\n") or "\\\\" in value:
         return ANY_VALUES
     value = re.sub(r"\0[chw]", lambda found: found[0].upper(), value.replace(ONE_VALUE, ANY_VALUES))
     return re.sub(r"[ \t\n]+", BREAK, re.sub(r"\\([*?\[\]])", r"\1", value) if globs else value)
 
 
-def _either(one: str, other: str) -> str:
+def either(one: str, other: str) -> str:
     if one == other:
         return one
     is_one_number = all(is_numeric(each) and each not in ("", "\0c") for each in (one, other))

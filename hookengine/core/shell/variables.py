@@ -1,4 +1,4 @@
-"""Which variables a command may set.
+"""Tell which variables a command may set.
 
 One that *steers* changes which program runs or how the shell reads the rest, and makes any
 command opaque. Any other variable that reaches a program takes away its read-only status, unless
@@ -62,7 +62,10 @@ def steers(assignment: Word) -> bool:
 
 
 def is_a_scripts_own(assignment: Word) -> bool:
-    """It steers nothing, unless it is exported."""
+    """Tell whether scripts use this name for themselves.
+
+    It steers nothing unless it is exported.
+    """
     return _OF_A_SCRIPT.fullmatch(name_of(assignment)) is not None
 
 

@@ -1,4 +1,4 @@
-"""From a word as it was written to the arguments that it stands for.
+"""Turn a word as it was written into the arguments that it stands for.
 
 The lexer hands over a pattern: quoted characters carry a backslash, and each expansion is a
 marker, which says what it may turn into. A reference before the marker says where it comes from,
@@ -42,7 +42,10 @@ def unquote(pattern: str) -> str:
 
 
 def reference(source: str, marker: str) -> str:
-    """`source` is what stands inside `${}`, or `(` and a substitution's place among the nested."""
+    """Encode what an expansion comes from.
+
+    `source` is what stands inside `${}`, or `(` and a substitution's place among the nested.
+    """
     return f"\0r{source.encode(errors='surrogatepass').hex()}{marker}"
 
 
@@ -90,7 +93,7 @@ def to_word(pattern: str) -> Word:
 
 
 def literal_tail(word: Word) -> str:
-    """The text that it surely ends with."""
+    """Return the text that the word surely ends with."""
     if word.known:
         return word.text
     pattern = word.pattern or word.glob or ""
@@ -99,7 +102,7 @@ def literal_tail(word: Word) -> str:
 
 
 def filled(word: Word, marker: str, start: str = "") -> Word:
-    """The word with some text in place of each marker. That text begins with `start`."""
+    """Return the word with some text in place of each marker. That text begins with `start`."""
     before, found, _ = word.text.partition(marker)
     if not found:
         return word
@@ -126,7 +129,7 @@ def _expand_braces(pattern: str) -> list[str]:
 
 
 def _first_braces(pattern: str) -> tuple[int, int, list[str]] | None:
-    """The first brace expression: where it starts and ends, and its choices."""
+    """Find the first brace expression: where it starts and ends, and its choices."""
     cuts: list[int] = []
     depth = 0
     literal_braces = False

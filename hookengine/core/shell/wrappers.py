@@ -1,4 +1,4 @@
-"""Programs that run another command."""
+"""Find the command inside programs that run another."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from hookengine.core.shell.findings import program_name
 from hookengine.core.shell.invocation import Invocation, Rule
-from hookengine.core.shell.options import Syntax
+from hookengine.core.shell.options import Syntax, without_leading
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.syntax import ANYTHING, Unsupported, Word
 from hookengine.core.shell.words import filled
@@ -35,13 +35,13 @@ _TAKE_SCRIPTS = {"hyperfine", "tmux", "screen", "sg", "concurrently", "watchexec
 
 
 def not_understood(invocation: Invocation) -> None:
-    """It runs something, but there is no telling what."""
+    """Report that the program runs something, and that there is no telling what."""
     invocation.runs_inline_code()
     invocation.opaque()
 
 
 def wrapper(short: str = "", long: str = "", *, skips: int = 0, opaque: bool = False) -> Rule:
-    """Options, then `skips` operands of its own, then the command."""
+    """Make a rule for a program that takes options, `skips` operands, and then a command."""
     syntax = _leading(short, long)
 
     def rule(args: list[Word], invocation: Invocation) -> None:
@@ -67,24 +67,26 @@ def env(args: list[Word], invocation: Invocation) -> None:
     parsed = _ENV.parse(args)
     if parsed is None or len(parsed.values("C")) > 1:
         return not_understood(invocation)
-    words = parsed.operands[parsed.operands[:1] == [Word("-")] :]
+    words = without_leading("-", parsed.operands)
     count = 0
     while count < len(words) and "=" in words[count].text and not words[count].splits:
         count += 1
     clears = parsed.has("i") or len(words) < len(parsed.operands)
     unset = [Word(each.text if each.known else "PATH") for each in parsed.values("u")]
-    changes = [*unset, *[Word("PATH")] * clears, *words[:count]]
+    if clears:
+        unset.append(Word("PATH"))
+    changes = [*unset, *words[:count]]
     return invocation.run(words[count:], folder=next(iter(parsed.values("C")), None), env=changes)
 
 
 def arch(args: list[Word], invocation: Invocation) -> None:
-    """Alone it prints the machine's type. macOS's also runs a command."""
+    """Check `arch`. Alone it prints the machine's type, but macOS's also runs a command."""
     if args:
         invocation.opaque()
     while args and args[0].fixed and args[0].text.startswith("-"):
         if not (_ARCHITECTURE.fullmatch(args[0].text) or args[0].text == "-arch"):
             return not_understood(invocation)
-        args = args[1 + (args[0].text == "-arch") :]
+        args = args[2:] if args[0].text == "-arch" else args[1:]
     return invocation.run(args)
 
 
@@ -118,7 +120,7 @@ def shell(name: str) -> Rule:
 
 
 def _run_input(invocation: Invocation, shell: str) -> None:
-    """Its commands can read the rest of the script, so this reading is not trusted either."""
+    """Read a script on a shell's input. Its commands can read the rest, so it stays opaque."""
     not_understood(invocation)
     for script in invocation.input() or ():
         try:
@@ -129,19 +131,19 @@ def _run_input(invocation: Invocation, shell: str) -> None:
 
 
 def other_shell(args: list[Word], invocation: Invocation) -> None:
-    """Close enough to bash to look into, but not to trust the reading."""
+    """Check a shell that is close enough to bash to look into, but not to trust the reading."""
     not_understood(invocation)
     shell("bash")(args, invocation)
 
 
 def zsh(args: list[Word], invocation: Invocation) -> None:
-    """It first runs the user's `.zshenv`, so it too stays opaque."""
+    """Check `zsh`, which stays opaque because it first runs the user's `.zshenv`."""
     other_shell(args, invocation)
     shell("zsh")(args, invocation)
 
 
 def scripts_among(argv: list[Word]) -> Iterator[Word]:
-    """The arguments that an unknown program seems to hand to a shell."""
+    """Yield the arguments that an unknown program seems to hand to a shell."""
     takes_scripts = False
     for before, word in pairwise(argv):
         takes_scripts |= program_name(before.text) in _TAKE_SCRIPTS

@@ -1,4 +1,4 @@
-"""Programs that write the paths they are given."""
+"""Report the writes of programs that write the paths they are given."""
 
 from __future__ import annotations
 
@@ -73,11 +73,12 @@ def tee(args: list[Word], invocation: Invocation) -> None:
 
 
 def change_mode(args: list[Word], invocation: Invocation) -> None:
-    """A mode such as `-w` may stand anywhere before `--`, and then every operand is a path."""
+    """Check chmod. A mode such as `-w` may stand anywhere, and then every operand is a path."""
     end = args.index(Word("--")) if Word("--") in args else len(args)
     rest = [word for word in args[:end] if not (word.known and _DASHED_MODE.fullmatch(word.text))]
     first_path = next((at for at, word in enumerate(rest) if word.text[:1] != "-"), len(rest))
-    rest[first_path:first_path] = [Word("mode")] * (len(rest) < end)
+    if len(rest) < end:
+        rest.insert(first_path, Word("mode"))
     change_owner([*rest, *args[end:]], invocation)
 
 
@@ -157,9 +158,9 @@ def uniq(args: list[Word], invocation: Invocation) -> None:
 def write_second_operand(operands: list[Word], invocation: Invocation) -> None:
     # A glob's matches may come in any order, and a variable may hold two words.
     ordered = not any(word.glob or word.splits for word in operands)
-    for output in (
-        operands[ordered:] if len(operands) > 1 or any(word.splits for word in operands) else ()
-    ):
+    if len(operands) < 2 and not any(word.splits for word in operands):
+        return
+    for output in operands[1:] if ordered else operands:
         if output != Word("-"):
             invocation.write(output, Kind.CONTENT)
 
@@ -170,7 +171,7 @@ def perl(args: list[Word], invocation: Invocation) -> None:
     if not any(re.match(r"-[0-9alnpw]*i", word.text) for word in args):
         return
     parsed = Syntax("0123456789alnpwi?e:E:", stops_at_operand=True).parse(args)
-    files = [ANYTHING] if parsed is None else parsed.operands[not parsed.has("e", "E") :]
+    files = [ANYTHING] if parsed is None else parsed.files("e", "E")
     for file in files:
         invocation.write(file, Kind.ENTRY, edits=True)
 

@@ -1,4 +1,4 @@
-"""Where zsh, with its usual options, reads a command otherwise than bash does.
+"""Find where zsh, with its usual options, reads a command otherwise than bash does.
 
 A command that zsh may run is read twice, once as each shell would. What only zsh has is not
 followed: it is either unsupported, or a word whose value is not known.
@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle
 
 from hookengine.core.shell import variables
+from hookengine.core.shell.options import without_leading
 from hookengine.core.shell.syntax import Unsupported, Word
 from hookengine.core.shell.values import is_numeric
 from hookengine.core.shell.words import (
@@ -59,13 +60,17 @@ def only_in_zsh(text: str, remedy: str = "") -> Unsupported:
 
 
 def as_read(pattern: str) -> str:
-    """A word's pattern, with whatever zsh would expand further marked as not known."""
+    """Return a word's pattern, with whatever zsh would expand further marked as not known."""
     braces = "".join(each for each in _UNQUOTED_BRACE.findall(pattern) if len(each) == 1)
     if braces.count("}") > braces.count("{") and pattern.endswith("}"):
         # It closes a group even without a `;` before it.
         raise only_in_zsh(unquote(REFERENCE.sub("$", pattern))[-20:])
     # `=ls` stands for the path of that program.
-    places = [_IN_WORD, *[_IN_VALUE] * is_assignment(pattern), *[_IN_BRACES] * bool(braces)]
+    places = [_IN_WORD]
+    if is_assignment(pattern):
+        places.append(_IN_VALUE)
+    if braces:
+        places.append(_IN_BRACES)
     for place in places if "=" in pattern else ():
         pattern = place.sub(lambda found: found[0] + ONE_VALUE, pattern)
     if not braces:
@@ -77,7 +82,7 @@ def as_read(pattern: str) -> str:
 
 
 def steers(assignment: Word) -> bool:
-    """A value for an integer is evaluated."""
+    """Tell whether an assignment chooses what runs, or gives an integer text to evaluate."""
     name = variables.name_of(assignment)
     return _STEERING.fullmatch(name) is not None or (
         _INTEGERS.fullmatch(name) is not None and not assigns_a_number(assignment)
@@ -90,12 +95,12 @@ def assigns_a_number(assignment: Word) -> bool:
 
 
 def evaluates(name: str, args: Sequence[Word]) -> bool:
-    """Whether this builtin may take text for arithmetic, which can run commands."""
+    """Tell whether this builtin may take text for arithmetic, which can run commands."""
     if name == "read":
         # Its -n takes no count, so the next word is a variable's name.
         return any(re.match(r"-[rs]*n", word.text) for word in args)
     if name in ("test", "["):
-        return _may_ask_for_a_terminal(args[: len(args) - (name == "[")])
+        return _may_ask_for_a_terminal(args[:-1] if name == "[" else args)
     if name == "printf":
         return not all(map(_is_number, _numbers_printed(args)))
     return name in _TAKE_A_NUMBER and not all(map(_is_number, args))
@@ -108,8 +113,8 @@ def _is_number(word: Word) -> bool:
 
 
 def _numbers_printed(args: Sequence[Word]) -> Iterator[Word]:
-    """The arguments that may meet a conversion such as `%d`, or a `*` for a width."""
-    form, *values = args[list(args[:1]) == [Word("--")] :] or [Word("")]
+    """Yield the arguments that may meet a conversion such as `%d`, or a `*` for a width."""
+    form, *values = without_leading("--", args) or [Word("")]
     are_numbers = [
         each
         for flags, letter in _CONVERSION.findall(form.text)
@@ -122,7 +127,8 @@ def _numbers_printed(args: Sequence[Word]) -> Iterator[Word]:
     ):
         # After a word that may be several or none, any word may meet any conversion.
         is_shifted |= word.splits or word.glob is not None
-        yield from [word] * (is_number or is_shifted)
+        if is_number or is_shifted:
+            yield word
 
 
 def _may_ask_for_a_terminal(args: Sequence[Word]) -> bool:

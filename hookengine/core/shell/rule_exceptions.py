@@ -1,4 +1,6 @@
-"""Whether a `!` entry of `deny` or `ask` covers a whole command. What is not known counts as no.
+"""Tell whether a `!` entry of `deny` or `ask` covers a whole command.
+
+What is not known does not.
 
 One that names only a subcommand, such as `!git stash list`, leaves the arguments free. One that
 names a target, such as `!curl localhost*`, does not cover a command with another target beside it.
@@ -97,14 +99,15 @@ def _names_a_target(program: str, words: Sequence[str]) -> bool:
     usage = usage_of(program, words)
     operands = [word.text for word, _ in usage.read(list(map(Word, words))).operands]
     levels = len(operands) if program in _ONLY_SUBCOMMANDS else usage.levels
-    levels += bool(operands) and operands[0] in _GROUPS.get(program, "").split()
+    if operands and operands[0] in _GROUPS.get(program, "").split():
+        levels += 1
     if program in _TAKE_HOSTS or len(operands) > levels:
         return bool(operands)
     return any(map(_PATH_OR_HOST.search, operands))
 
 
 def _harmless_option(program: str, argv: Argv, at: int) -> Argv:
-    """The option at this place, and its value. Empty if it is not harmless."""
+    """Return the option at this place with its value, or nothing if it is not harmless."""
     if argv[at].text == "--":
         return () if any(each.text[:1] == "-" for each in argv[at + 1 :]) else [argv[at]]
     for option in (argv[at : at + 1], argv[at : at + 2]):
@@ -115,7 +118,9 @@ def _harmless_option(program: str, argv: Argv, at: int) -> Argv:
 
 
 def _takes_back(program: str, words: Sequence[str], rest: Argv) -> bool:
-    """Whether these may undo an option of the entry's, as a second `-n` or `--no-dry-run` does."""
+    """Tell whether these may undo an option of the entry's, as a second `-n` or `--no-dry-run`
+    does.
+    """
     usage = usage_of(program, words)
     named, typed = usage.read(list(map(Word, words)), is_entry=True).options, usage.read(rest)
     options = {re.sub(r"\A-no-", "-", each) for each in typed.options}
@@ -140,7 +145,10 @@ def _fits(program: str, word: Word, wanted: str) -> bool:
 
 
 def _keeps_its_host(text: str, wanted: str) -> bool:
-    """`localhost*` takes a port and a path. It is neither `localhost.test` nor `localhost@test`."""
+    """Tell whether a wildcard adds only a port or a path.
+
+    So `localhost*` is neither `localhost.test` nor `localhost@test`.
+    """
     typed, named = _ADDRESS.match(text), _ADDRESS.match(wanted)
     if typed is None or named is None or (typed[2] and not named[2]):
         return False
@@ -154,5 +162,6 @@ def _keeps_its_host(text: str, wanted: str) -> bool:
     start = r"(?:[\w.-]+\.)?" if re.match(r"\*+\w", host) else ""
     wildcard = r"[\d.]*" if re.fullmatch(r"[\d.*]+", host) else r"[\w-]*"
     pieces = map(re.escape, (host.lstrip("*") if start else host).split("*"))
-    pattern = start + r"[\w.-]*" * host.startswith("*.") + wildcard.join(pieces)
+    subdomains = r"[\w.-]*" if host.startswith("*.") else ""
+    pattern = start + subdomains + wildcard.join(pieces)
     return re.fullmatch(pattern, typed[3]) is not None

@@ -1,4 +1,4 @@
-"""A rough reading of a command that is not understood.
+"""Read a command roughly when it is not understood.
 
 It serves the rules that hold even while the gate only observes, when such a command still runs.
 The text is cut at everything that may end a command, and each piece is read by itself.
@@ -42,7 +42,7 @@ _ODD = re.compile(r"""<<-?|(?<=>)!|&(?=>)|[<>&\s]+\Z|['"\\{}\[\]]""")
 
 
 def read_roughly(shell: Findings, policy: Policy, disk: Disk) -> Findings | None:
-    """None if the text is too long even for this."""
+    """Return what the pieces would do, or None if the text is too long even for this."""
     findings = Findings(shell.source, shell.folder)
     text = _QUOTES_AND_COMMENTS.sub(r"\1", shell.source).replace("\\\n", "")
     bare = re.sub(r"""['"]|\\\n?""", "", shell.source)
