@@ -10,7 +10,8 @@ from typing import Any
 from hookengine.cli.ineffective_entries import IneffectiveEntries
 from hookengine.cli.screen import NOT_ENFORCING
 from hookengine.core.command_patterns import CommandPattern, command_pattern
-from hookengine.core.config.intents import Intent, idle_key_warnings, is_open
+from hookengine.core.config.intents import Intent, ineffective_key_warnings, is_open
+from hookengine.core.config.rules import unmatched_sources
 from hookengine.core.globs import (
     ANY_FILE,
     Globs,
@@ -26,8 +27,7 @@ from hookengine.core.shell.deny_rules import exclusion_of, find_denied, may_run,
 from hookengine.core.text import listing, suggest
 from hookengine.core.tools.catalog import Catalog
 from hookengine.core.tools.entries import Entry
-from hookengine.core.tools.patterns import idle_names, is_pattern, matching
-from hookengine.core.tools.sources import idle_sources
+from hookengine.core.tools.patterns import is_pattern, matching, unmatched_names
 from hookengine.core.writes import Disk
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.inner_host import InnerHost
@@ -72,7 +72,7 @@ class Report:
         ineffective = IneffectiveEntries(catalog.policy, files, disk)
         yield from ineffective.in_policy()
         for intent in self._engine.intents:
-            yield from idle_key_warnings(intent) if is_open(intent) else ()
+            yield from ineffective_key_warnings(intent) if is_open(intent) else ()
             if typo := catalog.misspelt_rule(intent):
                 yield f"{intent.id} cannot be selected: {typo}"
         ids_by_problem: dict[str, list[str]] = {}
@@ -121,12 +121,12 @@ class Report:
         return self._grants[key]
 
     def _tool_warnings(self, intent: Intent) -> Iterator[str]:
-        for name in idle_names((*(intent.tools or ()), *intent.arguments), self._names):
+        for name in unmatched_names((*(intent.tools or ()), *intent.arguments), self._names):
             if not (self._agents and name.lstrip("!").startswith("mcp_")):
                 problem = "matches no tool." if is_pattern(name) else "is no tool."
                 yield f"{name!r} {problem} {suggest(name, sorted(self._names))}"
         for rules in intent.arguments.values():
-            yield from idle_sources(rules, self._names, but=("mcp_",) if self._agents else ())
+            yield from unmatched_sources(rules, self._names, but=("mcp_",) if self._agents else ())
         yield from _bounds_warnings(intent, self._grant(self._engine.tools, intent))
         for catalog in self._agents.values():
             yield from _lapsing_rules(intent, catalog)
@@ -148,7 +148,7 @@ def _policy_warnings(catalog: Catalog, files: list[str]) -> Iterator[str]:
     if policy.sandbox.enabled and (problem := sandbox_problem()):
         yield f"The sandbox is on, but {problem}. Every command will be refused."
     for name, phases in policy.workflows.items():
-        named = idle_names({tool for phase in phases for tool in phase.tools}, catalog.entries)
+        named = unmatched_names({tool for phase in phases for tool in phase.tools}, catalog.entries)
         required = {tool for phase in phases for tool in phase.requires} - set(catalog.entries)
         for tool in sorted({*named, *required}):
             yield f"Workflow {name}: {tool!r} is no tool. {suggest(tool, catalog.entries)}"

@@ -1,1 +1,1 @@
-"""Pure policy logic. Nothing here touches the disk, the clock or a process."""
+"""This package decides on calls. It does no I/O, and only asks a `Disk` about the workspace."""

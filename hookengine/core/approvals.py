@@ -1,4 +1,4 @@
-"""A request for the user's approval."""
+"""This module defines a request for the user's approval, and puts it into words."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from hookengine.core.text import one_line
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """A question for the user. It has either a `call` or an `intent`, and the other is None.
+    """Asks the user a question. It has either a `call` or an `intent`, and the other is None.
 
     For a call, `reason` says which rule asks, if any. For a `proposal`, the intent is the one that
     the model proposes. For a `widening`, it has the active intent's id and just what is to be
@@ -36,13 +36,16 @@ class ApprovalRequest:
 
 @dataclass(frozen=True)
 class Ask:
-    """What a guard returns to have the user asked. Any refusal still wins."""
+    """A guard returns this to have the user asked. Any refusal still wins."""
 
     reason: str
 
 
 def in_words(request: ApprovalRequest) -> list[tuple[str, str]]:
-    """What an intent would be granted, as labels and one-line texts. Nothing is cut short."""
+    """Return what an intent would be granted, as labels and one-line texts.
+
+    Nothing is cut short.
+    """
     intent, adds = request.intent, request.kind == "widening"
     if intent is None:
         return []

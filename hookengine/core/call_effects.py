@@ -1,4 +1,4 @@
-"""What a guard is told of a call's effects."""
+"""This module tells a guard what a call would read, write and run."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from hookengine.core.writes import Disk, Shape
 
 
 class CallEffects:
-    """What a call would do, whichever tool or shell spelling it uses.
+    """Says what a call would do, whichever tool or shell spelling it uses.
 
     Paths start at the workspace root, after links. One outside the workspace is absolute.
     """
@@ -28,7 +28,7 @@ class CallEffects:
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
-        """The files that it names or searches. An opaque program may read more."""
+        """Lists the files that the call names or searches. An opaque program may read more."""
         from hookengine.core.shell.analysis import analyze
         from hookengine.core.shell.unreadable import files_read
 
@@ -42,7 +42,7 @@ class CallEffects:
 
     @cached_property
     def writes(self) -> tuple[str, ...]:
-        """The files that it makes, changes or removes, and a folder that it acts on as a whole."""
+        """Lists the files that it makes, changes or removes, and folders that it acts on whole."""
         landings = [each for each in self._effects.landings if each[1].shape is not Shape.PASSAGE]
         outside = self._resolved(write.path for write, (path, _) in landings if path is None)
         inside = (path or "." for _, (path, _) in landings if path is not None)
@@ -50,14 +50,17 @@ class CallEffects:
 
     @cached_property
     def commands(self) -> tuple[str, ...]:
-        """Each simple command as text, also inside wrappers. `...` is what cannot be known."""
+        """Lists each simple command as text, also inside wrappers.
+
+        `...` stands for what cannot be known.
+        """
         from hookengine.core.shell.deny_rules import commands_run
 
         shell = self._effects.shell
         return tuple(dict.fromkeys(commands_run(shell))) if shell else ()
 
     def _search(self) -> str | None:
-        """For a search tool, the shell command that reads the same files."""
+        """Return the shell command that reads the same files, if this is a search tool."""
         entry, arguments = self._entry, self._effects.arguments
         if entry.tool.internals.searches is not None:
             command = entry.tool.internals.searches(arguments)

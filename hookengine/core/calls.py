@@ -1,4 +1,4 @@
-"""A call, the decision on it, and its result."""
+"""This module defines a call, the decision on it, and its result."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from typing import Any, Literal
 from hookengine.core.limits import MAX_NESTING
 from hookengine.core.text import digest
 
-# The `rule` of a decision on the user's own call.
+# This is the `rule` of a decision on the user's own call.
 BY_USER = "user"
-# The same, of one of an intent's `verify_commands`.
+# This is the `rule` of a decision on one of an intent's `verify_commands`.
 VERIFYING = "verify_commands"
-# In bits. Python refuses to print a much longer one.
+# Python refuses to print a number with many more bits than this.
 _LONGEST_NUMBER = 14_000
 
 
-# In the order in which they are checked. Later releases may add more.
+# The codes are in the order in which they are checked. Later releases may add more.
 Code = Literal[
     "ok",
     "unknown_tool",
@@ -46,7 +46,7 @@ Code = Literal[
 
 @dataclass(frozen=True, slots=True, init=False)
 class ToolCall:
-    """A request to run a tool.
+    """Asks for a tool to be run.
 
     `arguments` is a mapping or the model's JSON text. Bad text never raises: `arguments`
     is then empty, `problem` says why, and the gate refuses the call.
@@ -78,7 +78,7 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """The gate's answer, true when the call may run.
+    """Holds the gate's answer, and is true when the call may run.
 
     `rule` names what decided, `message` tells the model what to do next, and `reply` is
     the result of a tool that the engine performed itself. While the gate only observes,
@@ -98,7 +98,7 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """What goes back to the model for one call.
+    """Holds what goes back to the model for one call.
 
     `outside_scope` lists the files that a shell command changed but had no right to.
     `changed` lists all that the call changed, where the gate can know that.
@@ -117,7 +117,7 @@ def refuse(code: Code, rule: str, message: str) -> Decision:
 
 
 def signature(call: ToolCall) -> str:
-    """Equal for calls that ask for the same thing, whatever their ids."""
+    """Return a digest that is equal for calls which ask for the same, whatever their ids."""
     return digest([call.name, call.arguments, call.problem])
 
 

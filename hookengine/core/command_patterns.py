@@ -1,4 +1,4 @@
-"""An entry of a list of commands, as people write it. `shell/` matches commands against it."""
+"""This module reads an entry of a list of commands. `shell/` matches commands against it."""
 
 from __future__ import annotations
 
@@ -13,26 +13,33 @@ _HOME = re.compile(r"""(?<![^\s='"(])(?:~|\$HOME|\$\{HOME\})(?![^\s/:'");])""")
 
 
 class CommandPattern(NamedTuple):
-    # Without the `!`.
+    """Holds one entry of a list of commands, split into words."""
+
+    # The text lacks the entry's `!`.
     text: str
     # Any further words may follow these.
     words: tuple[str, ...]
     excludes: bool
 
     @property
+    def entry(self) -> str:
+        """Return the text with its `!`, if it has one."""
+        return f"!{self.text}" if self.excludes else self.text
+
+    @property
     def takes_anything(self) -> bool:
-        """It ends with a `*` of its own."""
+        """Say whether the entry ends with a `*` of its own."""
         return self.text.endswith((" *", " :*"))
 
     def at_home(self, home: str | None) -> CommandPattern:
-        """With the home folder spelt out, as it is in a command that the gate has read."""
+        """Spell out the home folder, as it is in a command that the gate has read."""
         if "~" not in self.text and "$" not in self.text:
             return self
         return self._replace(words=tuple(spell_out_home(each, home) for each in self.words))
 
     @property
     def flaw(self) -> str | None:
-        """Why no command can match it."""
+        """Say why no command can match the entry, or return None."""
         lexer = shlex.shlex(self.text, punctuation_chars=True)
         lexer.commenters = ""
         if not self.words:
@@ -46,7 +53,7 @@ class CommandPattern(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def command_pattern(entry: str) -> CommandPattern:
-    """Raises ValueError for an open quote."""
+    """Read an entry. Raise ValueError for an open quote."""
     text = entry.removeprefix("!").strip()
     if wrapped := _AS_IN_CLAUDE_CODE.fullmatch(text):
         text = wrapped[1]
@@ -61,14 +68,14 @@ def spell_out_home(text: str, home: str | None) -> str:
 
 
 def fits_word(text: str, wanted: str) -> bool:
-    """`test:*` is `test` itself, and all that starts with `test:`."""
+    """Match one word. `test:*` matches `test` itself, and all that starts with `test:`."""
     if wanted.endswith(":*") and fits_wildcards(text, wanted[:-2]):
         return True
     return fits_wildcards(text, wanted)
 
 
 def fits_wildcards(text: str, pattern: str) -> bool:
-    """Only `*` is special."""
+    """Match a text against a pattern in which only `*` is special."""
     first, *others = pattern.split("*")
     if not others or not text.startswith(first):
         return text == pattern

@@ -1,6 +1,6 @@
-"""The decision on one call under one grant.
+"""This module decides on one call under one grant.
 
-The checks run in the order of their refusal codes, and the first objection wins.
+The checks run in the order of their refusal codes, and the first refusal wins.
 """
 
 from __future__ import annotations
@@ -30,10 +30,10 @@ UNKNOWN_TOOL = refuse("unknown_tool", "catalog", NO_SUCH_TOOL)
 def refusal_of_call(
     grant: Grant, entry: Entry, effects: Effects, disk: Disk, origins: Origins | None = None
 ) -> Decision | None:
-    """Why the call may not run, or None."""
-    barrier = grant.hiding_rule(entry, effects.safe)
-    if barrier is not None:
-        return refusal_of_hidden_tool(grant, entry, barrier)
+    """Return why the call may not run, or None."""
+    restriction = grant.hiding_rule(entry, effects.safe)
+    if restriction is not None:
+        return refusal_of_hidden_tool(grant, entry, restriction)
     if effects.problem is not None:
         return invalid(effects.problem)
     if grant.has_unreadable and (refusal := unreadable(grant, entry, effects, disk)) is not None:
@@ -50,8 +50,8 @@ def refusal_of_call(
 
         if (refusal := refusal_of_command(grant, effects.shell, disk)) is not None:
             return refusal
-    if (objects := entry.tool.internals.extra_check) is not None and (
-        refusal := objects(effects, disk)
+    if (extra_check := entry.tool.internals.extra_check) is not None and (
+        refusal := extra_check(effects, disk)
     ) is not None:
         return refusal
     if entry.rule_sets or grant.has_rules:
@@ -63,7 +63,7 @@ def refusal_of_call(
 def refusal_while_observing(
     grant: Grant, entry: Entry, effects: Effects, disk: Disk
 ) -> Decision | None:
-    """What is refused even while the gate only observes."""
+    """Return a refusal that holds even while the gate only observes, or None."""
     if entry.manual:
         return refusal_of_call(grant, entry, effects, disk)
     # Where the arguments cannot be read, nor can the files that they name.
@@ -99,46 +99,51 @@ def invalid(problem: str) -> Decision:
     return refuse("invalid_arguments", "arguments", message)
 
 
-def concern(grant: Grant, entry: Entry, effects: Effects, origins: Origins | None) -> str | None:
-    """Why a rule asks the user about a call that nothing objects to."""
-    concerns = [
-        problem for _, problem in _broken_rules(grant, entry, effects, origins, asking=True)
-    ]
+def reason_to_ask(
+    grant: Grant, entry: Entry, effects: Effects, origins: Origins | None
+) -> str | None:
+    """Return why a rule asks the user about a call that nothing refuses, or None."""
+    reasons = [problem for _, problem in _broken_rules(grant, entry, effects, origins, asking=True)]
     if effects.shell is not None and grant.catalog.asked_commands:
-        from hookengine.core.decide_commands import concern_about_command
+        from hookengine.core.decide_commands import reason_to_ask_about_command
 
-        concerns += filter(None, [concern_about_command(grant, effects.shell)])
-    return " ".join(concerns) or None
+        reasons += filter(None, [reason_to_ask_about_command(grant, effects.shell)])
+    return " ".join(reasons) or None
 
 
-def refusal_of_hidden_tool(grant: Grant, entry: Entry, barrier: Restriction) -> Decision:
-    if barrier.code == "manual_only":
-        return refuse(barrier.code, barrier.rule, NO_SUCH_TOOL)
+def refusal_of_hidden_tool(grant: Grant, entry: Entry, restriction: Restriction) -> Decision:
+    if restriction.code == "manual_only":
+        return refuse(restriction.code, restriction.rule, NO_SUCH_TOOL)
     shown = grant.hidden_by(entry) is None
     what = f"This call of {entry.name} is not read-only, so it" if shown else entry.name
-    name = barrier.rule.partition(":")[2]
-    or_propose = f" or {PROPOSAL}" * grant.may_propose
-    if barrier.code == "handshake_required":
+    name = restriction.rule.partition(":")[2]
+    or_propose = f" or {PROPOSAL}" if grant.may_propose else ""
+    if restriction.code == "handshake_required":
         message = (
             f"{what} is locked until you declare an intent. Call {HANDSHAKE}{or_propose}, read its "
             "reply, then send it again."
         )
-    elif barrier.code == "budget":
+    elif restriction.code == "budget":
         message = f"{what} is locked: the budget of intent {name} is spent. Stop and tell the user."
-    elif barrier is NO_PROPOSALS:
+    elif restriction is NO_PROPOSALS:
         message = f"{what} is not available here. Work within the intents that you are given."
-    elif barrier.code == "intent_tools":
+    elif restriction.code == "intent_tools":
         way = "Do without it, or ask the user."
         if not excludes(grant.intent.tools or () if grant.intent else (), entry.name):
-            way = grant.way_to_widen(barrier.rule, way)
+            way = grant.way_to_widen(restriction.rule, way)
         message = f"{what} is not granted by the active intent. {way}"
     else:
-        message = f"{what} is not available in {barrier.code} {name}. Use the tools you are shown."
-    return refuse(barrier.code, barrier.rule, message)
+        message = (
+            f"{what} is not available in {restriction.code} {name}. Use the tools you are shown."
+        )
+    return refuse(restriction.code, restriction.rule, message)
 
 
 def _with_the_guess(refusal: Decision, entry: Entry, effects: Effects) -> Decision:
-    """A `path` may as well be a part of a URL, which no scope will ever hold."""
+    """Tell the model if the gate only guessed that an argument is a file.
+
+    A `path` may as well be a part of a URL, which no scope will ever hold.
+    """
     names = [name for name in entry.writes if effects.arguments.get(name)]
     if not (entry.guesses_writes and names and refusal.code == "out_of_scope"):
         return refusal
@@ -155,7 +160,7 @@ def _with_the_guess(refusal: Decision, entry: Entry, effects: Effects) -> Decisi
 def _broken_rules(
     grant: Grant, entry: Entry, effects: Effects, origins: Origins | None, *, asking: bool
 ) -> Iterator[tuple[str, str]]:
-    """Of the rules that ask, or of those that refuse: each one's source, and what is wrong."""
+    """Yield the source and the problem of each broken rule that asks, or else that refuses."""
     for source, rules in grant.rules_for(entry):
         for name, rule in rules.items():
             if (rule.otherwise == "ask") is asking:
@@ -164,8 +169,8 @@ def _broken_rules(
                     yield source, f"The argument {name!r} {problem}."
             if rule.has_sources and (rule.otherwise != "refuse") is asking:
                 # Imported late: most policies have no such rule.
-                from hookengine.core.decide_sources import in_words, unknown_values
+                from hookengine.core.decide_sources import describe_unknown, unknown_values
 
                 unknown = unknown_values(entry, effects, name, rule, origins)
-                for problem in in_words(name, rule, unknown):
+                for problem in describe_unknown(name, rule, unknown):
                     yield source, problem if asking else grant.catalog.redact(problem)

@@ -1,4 +1,4 @@
-"""The checks on a shell command, beyond those on the paths that it names."""
+"""This module checks a shell command, beyond the paths that it names."""
 
 from __future__ import annotations
 
@@ -45,10 +45,10 @@ def refusal_of_command(grant: Grant, shell: Findings, disk: Disk) -> Decision | 
         )
         return refuse("command", "shell", message)
     catalog = grant.catalog
-    if catalog.denied_commands and (barred := find_denied(list(catalog.denied_commands), shell)):
-        reason = catalog.redact(catalog.denied_commands[barred.entry])
+    if catalog.denied_commands and (denied := find_denied(list(catalog.denied_commands), shell)):
+        reason = catalog.redact(catalog.denied_commands[denied.entry])
         return refuse(
-            "command", f"deny:{barred.entry.text}", _denial(barred, shell, "the policy", reason)
+            "command", f"deny:{denied.entry.text}", _denial(denied, shell, "the policy", reason)
         )
     if (refusal := _forbidden(grant, shell)) is not None:
         return refusal
@@ -67,17 +67,17 @@ def refusal_of_command_while_observing(
     return _forbidden(grant, shell)
 
 
-def concern_about_command(grant: Grant, shell: Findings) -> str | None:
+def reason_to_ask_about_command(grant: Grant, shell: Findings) -> str | None:
     asked = grant.catalog.asked_commands
-    barred = find_denied(list(asked), shell)
-    if barred is None:
+    denied = find_denied(list(asked), shell)
+    if denied is None:
         return None
-    verb = "runs" if barred.is_sure else "might run"
-    return f"It {verb} {quoted(barred.entry.text)}. {sentence(asked[barred.entry])}".strip()
+    verb = "runs" if denied.is_sure else "might run"
+    return f"It {verb} {quoted(denied.entry.text)}. {sentence(asked[denied.entry])}".strip()
 
 
 def _forbidden(grant: Grant, shell: Findings) -> Decision | None:
-    """The message never says which command that is, since it stands for a manual-only tool."""
+    """Refuse a command that stands for a manual-only tool, without saying which one it is."""
     entries = [each for each in grant.catalog.forbidden_commands if may_run(each, shell)]
     if not entries:
         return None
@@ -95,22 +95,22 @@ def _unknown_program(shell: Findings) -> str:
     return "A program or a script here cannot be known beforehand, so it"
 
 
-def _denial(barred: DeniedCommand, shell: Findings, by: str, reason: str) -> str:
-    typed, entry = quoted(spelled(barred.argv)), quoted(barred.entry.text)
-    if barred.is_sure:
+def _denial(denied: DeniedCommand, shell: Findings, by: str, reason: str) -> str:
+    typed, entry = quoted(spelled(denied.argv)), quoted(denied.entry.text)
+    if denied.is_sure:
         parts = (f"{typed} is denied, because {by} denies {entry}.", sentence(reason))
         return " ".join(filter(None, (*parts, "Do not look for another way to do the same.")))
-    if not barred.argv[0].known:
+    if not denied.argv[0].known:
         return f"{_unknown_program(shell)} might be {entry}, which {by} denies. {_NAME_IT}"
     parts = (f"{typed} might be {entry}, which {by} denies.", sentence(reason))
     return " ".join(filter(None, (*parts, "If it is not, spell out its words.")))
 
 
 def _unlisted(grant: Grant, by: Restriction, shell: Findings, disk: Disk) -> str | None:
-    """What to tell the model, if the command needs an entry that the intent lacks."""
+    """Return what to tell the model, if the command needs an entry that the intent lacks."""
     entries = [each.at_home(shell.home) for each in by.commands or ()]
-    if barred := exclusion_of(entries, shell):
-        return _denial(barred, shell, "this intent", "")
+    if denied := exclusion_of(entries, shell):
+        return _denial(denied, shell, "this intent", "")
     activates = False
     for forms in shell.opaque:
         if activates and list(forms[0].argv) == [Word("deactivate")]:
@@ -121,14 +121,14 @@ def _unlisted(grant: Grant, by: Restriction, shell: Findings, disk: Disk) -> str
             activates = True
             continue
         named = [form for form in forms if any(names(each, form.argv) for each in entries)]
-        planted = [_planted(grant, form, disk) for form in named]
-        if None in planted:
+        own_files = [_models_own_file(grant, form, disk) for form in named]
+        if None in own_files:
             continue
         typed = quoted(spelled(forms[0].argv))
-        allowed = listing("!" * each.excludes + each.text for each in entries)
+        allowed = listing(each.entry for each in entries)
         problem = f"{typed} is not among the commands that this intent may run: {allowed}."
-        if planted:
-            problem = f"{typed} would run {quoted(planted[0])}, and not just the listed program."
+        if own_files:
+            problem = f"{typed} would run {quoted(own_files[0])}, and not just the listed program."
         elif own is not None:
             problem = f"{typed} needs an entry, because this intent may write {quoted(own)}."
         if spelling := passing_spelling(entries, forms[0].argv):
@@ -138,8 +138,8 @@ def _unlisted(grant: Grant, by: Restriction, shell: Findings, disk: Disk) -> str
     return None
 
 
-def _planted(grant: Grant, form: Form, disk: Disk) -> str | None:
-    """A file that this spelling would run, and that may be the model's own."""
+def _models_own_file(grant: Grant, form: Form, disk: Disk) -> str | None:
+    """Return a file that this spelling would run, and that the model may have written."""
     return form.shadowed_by or next(
         (each for each in form.runs if may_write(grant, each, disk)), None
     )

@@ -1,4 +1,4 @@
-"""The checks on commands that change files which their text does not name."""
+"""This module checks commands that change files which their text does not name."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _NARROWER = {"stash": "git stash push -u -- PATH", "clean": "git clean -fd -- PA
 
 
 def refusal_of_hazard(grant: Grant, shell: Findings, hazard: Hazard, disk: Disk) -> Decision | None:
-    """An intent that names the command vouches for it, but cannot speak for a mode or a parent."""
+    """Refuse a command that would throw away work outside the scope.
+
+    An intent that names the command allows it, but cannot speak for a mode or a parent.
+    """
     paths = _lost(grant, shell, hazard, disk)
     if only_stashes(hazard.argv):
         return _takes_kept_file(grant, shell, hazard, paths, disk, KEPT_WHILE_OBSERVING)
@@ -65,7 +68,10 @@ def _takes_kept_file(
     disk: Disk,
     rules: Collection[str],
 ) -> Decision | None:
-    """No entry waives this. Where the paths are not known, all that is uncommitted counts."""
+    """Refuse a command that would take away a protected file. No entry waives this.
+
+    Where the paths are not known, all that is uncommitted counts.
+    """
     scratch = grant.catalog.policy.scratch
     worst = at_worst(hazard.argv, shell) if paths is None else ()
     for found in (paths or [], *(disk.discarded(each, scratch) for each in worst)):

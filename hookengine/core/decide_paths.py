@@ -1,4 +1,4 @@
-"""The checks on the files that a call reads and writes."""
+"""This module checks the files that a call reads and writes."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def protecting_rule(grant: Grant, path: str, disk: Disk) -> str | None:
 def protected(
     grant: Grant, landings: Landings, disk: Disk, only: Collection[str] = ()
 ) -> Decision | None:
-    """`only` limits it to these rules."""
+    """Refuse a write to a protected path. If `only` is given, just those rules count."""
     for write, (path, _) in landings:
         if path is not None:
             rule = protecting_rule(grant, path, disk)
@@ -96,7 +96,7 @@ def out_of_scope(grant: Grant, scopes: Scopes, landings: Landings, disk: Disk) -
 
 
 def may_write(grant: Grant, path: str, disk: Disk) -> bool:
-    """Whether the model could have put a file of its own there."""
+    """Say whether the model could have put a file of its own there."""
     write = Write(path, Kind.ENTRY)
     landings = (*disk.landings(write), *disk.removals(path))
     return any(may_land(grant, (write, each), disk) for each in landings)
@@ -121,7 +121,7 @@ def read_paths(entry: Entry, effects: Effects) -> Iterator[str]:
 def _keeping_rule(
     grant: Grant, write: Write, landings: Landings, disk: Disk, kind: str
 ) -> tuple[str, str | None]:
-    """This path outside the workspace, or something in it, and the rule that names that."""
+    """Return this path outside the workspace, or something in it, and the rule that names it."""
     scratch = grant.catalog.policy.scratch
     is_within_reach = scratch or grant.catalog.keeps_notes or not grant.is_enforced
     real = disk.real_path(write.path) if is_within_reach else None
@@ -152,7 +152,7 @@ def _from_the_top(real: str) -> str:
 
 
 def _may_bring_more(write: Write, landings: Landings, disk: Disk) -> bool:
-    """Whether its source may be a folder with other files in it by the time that it is read."""
+    """Say whether the source may be a folder with other files by the time that it is read."""
     if write.source is None or not disk.exists(write.source):
         return write.source is not None
     source = PurePath(disk.real_path(write.source) or "")

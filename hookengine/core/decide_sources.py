@@ -1,4 +1,4 @@
-"""The rules on where a value came from."""
+"""This module applies the rules on where a value came from."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from hookengine.core.config.rules import USER, ArgumentRule
 from hookengine.core.effects import Effects
 from hookengine.core.grants import Grant
-from hookengine.core.provenance.origins import Miss, Origins, misses
+from hookengine.core.provenance.origins import Origins, UnknownValue, unknown_in
 from hookengine.core.text import listing, quoted
 from hookengine.core.tools.entries import Entry
 from hookengine.core.values import NotAnObject, values_at
@@ -15,14 +15,14 @@ from hookengine.core.values import NotAnObject, values_at
 
 def unknown_values(
     entry: Entry, effects: Effects, name: str, rule: ArgumentRule, origins: Origins | None
-) -> list[Miss]:
+) -> list[UnknownValue]:
     values = values_at(effects.arguments, name, entry.properties)
-    return misses(
+    return unknown_in(
         origins, rule, entry.name, name, [each for each in values if each is not NotAnObject]
     )
 
 
-def in_words(name: str, rule: ArgumentRule, unknown: list[Miss]) -> Iterator[str]:
+def describe_unknown(name: str, rule: ArgumentRule, unknown: list[UnknownValue]) -> Iterator[str]:
     for is_link, sources in ((False, rule.from_), (True, rule.links_from)):
         if values := [quoted(each.value) for each in unknown if each.is_link is is_link]:
             named = ["the user's own words" if each == USER else each for each in sources or ()]
@@ -33,7 +33,10 @@ def in_words(name: str, rule: ArgumentRule, unknown: list[Miss]) -> Iterator[str
 
 
 def approvals_in(grant: Grant, entry: Entry, effects: Effects, origins: Origins) -> list[str]:
-    """Of a call that has passed: each unknown value in it, which the user must have approved."""
+    """Return a digest of each unknown value in a call that has passed.
+
+    The user must have approved each of them.
+    """
     return [
         origins.approval(entry.name, name, each.value)
         for _, rules in grant.rules_for(entry)

@@ -1,4 +1,4 @@
-"""What a call would do, worked out from its arguments."""
+"""This module works out from a call's arguments what the call would do."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _OF_AN_EDIT = frozenset(
 
 
 class Executor(Enum):
-    """Who carries a call out."""
+    """Says who carries a call out."""
 
     HANDLER = auto()
     # The host's `execute=`, which is given the validated arguments.
@@ -41,9 +41,12 @@ class Executor(Enum):
 
 @dataclass(slots=True)
 class Effects:
-    """`problem` is set when the call is malformed; the rest is then incomplete."""
+    """Holds what a call would do.
 
-    # As the handler gets them.
+    If it is malformed, `problem` is set and the rest is incomplete.
+    """
+
+    # These are the arguments as the handler gets them.
     arguments: Mapping[str, Any]
     safe: bool
     problem: str | None = None
@@ -90,7 +93,7 @@ def effects_of(
 def rough_effects(
     unparsed: Findings, effects: Effects, policy: Policy, disk: Disk
 ) -> Effects | None:
-    """For a command that is not understood: what its pieces would do, each taken by itself."""
+    """Return what the pieces of a command that is not understood would do, each by itself."""
     from hookengine.core.shell.rough_reading import read_roughly
 
     shell = read_roughly(unparsed, policy, disk)
@@ -254,7 +257,7 @@ def _base(entry: Entry, arguments: Mapping[str, Any]) -> str:
 def _patch_writes(
     text: str, base: str, disk: Disk, *, is_ours: bool
 ) -> tuple[list[Write], list[str]]:
-    """What the patch writes, and the files that it copies."""
+    """Return what the patch writes, and the files that it copies."""
     from hookengine.core.patches.model import PatchError
     from hookengine.core.patches.reading import other_readings, parse_patch
 

@@ -1,4 +1,4 @@
-"""Errors for developers. A model's mistakes become refusals instead."""
+"""These errors are for developers. A model's mistakes become refusals instead."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 
 
 class HookEngineError(Exception):
-    """Base of every error that hookengine raises."""
+    """Every error that hookengine raises derives from this one."""
 
 
 class HandshakeError(HookEngineError):
@@ -18,7 +18,7 @@ class ToolError(HookEngineError):
 
 
 class ConfigError(HookEngineError):
-    """A bad file or setting.
+    """A file or a setting is not valid.
 
     `file`, `line` and `remedy` are None where they do not apply.
     """
@@ -40,7 +40,7 @@ class ConfigError(HookEngineError):
 
 
 class SettingError(ConfigError, ValueError):
-    """A bad value at `keys` inside a setting. A file reader turns the keys into a line.
+    """The value at `keys` inside a setting is bad. A file reader turns the keys into a line.
 
     It is a ValueError so that pydantic, as it passes through, notes the keys around it.
     """

@@ -1,4 +1,4 @@
-"""Scope globs, matched against workspace-relative paths written with `/`."""
+"""This module matches a scope's globs against workspace-relative paths written with `/`."""
 
 from __future__ import annotations
 
@@ -26,21 +26,24 @@ ANY_FILE = "/".join([_ANY_NAME] * 3)
 
 
 def fold(path: str) -> str:
-    """One spelling for all the names that a case-blind file system takes as the same."""
+    """Return one spelling for all the names that a case-blind file system takes as the same."""
     if path.isascii():
         return path.lower()
     return unicodedata.normalize("NFC", _IGNORABLE.sub("", path).casefold())
 
 
 def in_engine_folder(path: str) -> bool:
-    """Inside `.git` or `.orchestration` at any depth, in any spelling macOS or Windows accepts."""
+    """Say whether the path is inside `.git` or `.orchestration`.
+
+    Any depth counts, and any spelling that macOS or Windows accepts.
+    """
     folded = fold(path)
     may_be = "git" in folded or "orches" in folded or "hooken" in folded
     return may_be and bool(_ENGINE_FOLDER.search(folded))
 
 
 class Globs:
-    """Patterns that all include, or all exclude.
+    """Matches paths against patterns that all include, or all exclude.
 
     Those that `deny` are read broadly: in any letter case, and with all that lies below a
     folder they match. Erring that way can only refuse.
@@ -70,7 +73,7 @@ class Globs:
         )
 
     def matches_any(self, in_order: Sequence[str]) -> bool:
-        """For a sorted list of paths."""
+        """Say whether any path in a sorted list matches."""
         for start in (*(each.rstrip("/") for each in self._folders), *self._starts):
             first, last = (bisect_left(in_order, each) for each in (start, f"{start}\U0010ffff"))
             if any(self.match(in_order[at]) for at in range(first, last)):
@@ -82,7 +85,7 @@ class Globs:
         return _compile(tuple(self._wild))
 
     def reach_into(self, folder: str) -> bool:
-        """Whether something below `folder` could match."""
+        """Say whether something below `folder` could match."""
         depth = folder.count("/") + 1
         for pattern in self.patterns:
             head = pattern.split("/")[:depth]
@@ -96,7 +99,7 @@ class Globs:
 
 
 class Scope:
-    """A set of paths: what any pattern includes, less what any `!pattern` excludes."""
+    """Holds a set of paths: what any pattern includes, less what any `!pattern` excludes."""
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
         self.patterns = patterns
@@ -109,12 +112,12 @@ class Scope:
         return self.included.match(path) and not (self._has_exclusions and self._excludes(path))
 
     def owns_folder(self, folder: str) -> bool:
-        """Whether the folder, or any name directly in it, is in scope."""
+        """Say whether the folder, or any name directly in it, is in scope."""
         child = f"{folder}/{_ANY_NAME}" if folder else _ANY_NAME
         return self.contains(folder) or (self.contains(child) and not self._excludes(folder))
 
     def needs_folder(self, folder: str) -> bool:
-        """Whether the folder is in scope or on the way to something that is."""
+        """Say whether the folder is in scope or on the way to something that is."""
         reached = self.included.match(folder) or self.included.reach_into(folder)
         return reached and not self._excludes(folder)
 
@@ -123,7 +126,7 @@ class Scope:
 
 
 class Protection:
-    """The policy's `protected` list: what any pattern names, less what any `!pattern` frees."""
+    """Covers what a pattern in the policy's `protected` names, less what a `!pattern` frees."""
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
         self.patterns = patterns
@@ -143,8 +146,12 @@ def compile_scope(patterns: tuple[str, ...]) -> Scope:
 
 
 def absolute_readings(pattern: str, from_root: Callable[[str], list[str]]) -> list[str]:
-    """`/a/b` starts at the workspace root, but may also be meant as an absolute path."""
-    mark, pattern = "!" * pattern.startswith("!"), pattern.removeprefix("!").strip()
+    """Return what the pattern means if it is read as an absolute path.
+
+    `/a/b` starts at the workspace root, but may also be meant that way.
+    """
+    mark = "!" if pattern.startswith("!") else ""
+    pattern = pattern.removeprefix("!").strip()
     return [
         mark + found
         for each in (_expand_braces(pattern) if _ABSOLUTE.match(pattern) else ())
@@ -155,14 +162,14 @@ def absolute_readings(pattern: str, from_root: Callable[[str], list[str]]) -> li
 
 
 def below_folder(segments: list[str], folders: list[str]) -> list[str]:
-    """What is left of a glob once it has passed through these folders, in each way that it can."""
+    """Return what is left of a glob after these folders, for each way that it can pass them."""
     places = {0}
     for folder in folders:
         places |= {at + 1 for at in places if segments[at : at + 1] == ["**"]}
         if len(segments) in places:
             return ["**"]
         places = {
-            at + (segments[at] != "**")
+            at if segments[at] == "**" else at + 1
             for at in places
             if _compile((fold(segments[at]),))(fold(folder))
         }
@@ -170,7 +177,7 @@ def below_folder(segments: list[str], folders: list[str]) -> list[str]:
 
 
 def literal_prefix(pattern: str) -> tuple[str, bool]:
-    """The part of an expanded pattern before any wildcard, and whether that is all of it."""
+    """Return the part of an expanded pattern before any wildcard, and whether that is all."""
     segments = pattern.split("/")
     for index, segment in enumerate(segments):
         if _WILDCARD.search(segment):

@@ -1,4 +1,4 @@
-"""Sizes beyond which input is refused instead of processed."""
+"""Input beyond these sizes is refused instead of processed."""
 
 MAX_FILE_BYTES = 8 * 1024 * 1024
 MAX_NESTING = 50

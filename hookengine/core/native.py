@@ -1,4 +1,4 @@
-"""`build_native_tools`: the definitions that a model is sent."""
+"""`build_native_tools` gives the definitions that a model is sent."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def build_native_tools(
     phase: Phase | None = None,
     intent: Intent | None = None,
 ) -> list[dict[str, Any]]:
-    """The tool definitions that the model may see, as fresh dicts in the order given.
+    """Return the tool definitions that the model may see, as fresh dicts in the order given.
 
     Provider dicts come back in their own shape, and other tools in that same shape, or as
     OpenAI chat functions if no dict came. An unknown mode or state raises `ConfigError`.

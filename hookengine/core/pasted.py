@@ -1,4 +1,4 @@
-"""Entries as they arrive from a web page, a word processor or another agent's settings."""
+"""This module reads entries pasted from a web page, a word processor or an agent's settings."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Readings = Callable[[str], list[str]]
 
 
 def plain_text(text: str) -> str:
-    """With a keyboard's blanks, quotes and dashes, and without what cannot be seen."""
+    """Return the text with a keyboard's blanks, quotes and dashes, and nothing invisible."""
     if text.isascii():
         return text
     text = _UNSEEN.sub("", unicodedata.normalize("NFKC", text.translate(_QUOTES)))
@@ -33,13 +33,13 @@ def plain_text(text: str) -> str:
 
 
 def rule_of(entry: str) -> str | None:
-    """The tool that a rule such as `Read(./keys/**)` is about."""
+    """Return the tool that a rule such as `Read(./keys/**)` is about."""
     found = re.fullmatch(r"(\w+) ?\(.*\),?", _unwrapped(entry)[1], re.DOTALL)
     return found[1] if found else None
 
 
 def name_readings(entry: str) -> list[str]:
-    """What the entry was meant to be. For one that was typed plainly, that is itself."""
+    """Return what the entry was meant to be. For one that was typed plainly, that is itself."""
     return ["".join(_unwrapped(entry))]
 
 
@@ -75,13 +75,13 @@ def with_readings(
 
 
 def as_written(entries: list[str], readings: Readings) -> list[str]:
-    """Without what `with_readings` has added."""
+    """Return the entries without what `with_readings` has added."""
     meant = {each for entry in entries for each in readings(entry) if each != entry}
     return list(dropwhile(meant.__contains__, reversed(entries)))[::-1]
 
 
 def _unwrapped(entry: str) -> tuple[str, str]:
-    """Its `!`, and the rest without any quotes around it."""
+    """Return the entry's `!`, and the rest without any quotes around it."""
     mark, text = "", plain_text(entry)
     while True:
         if text.startswith("!") and not mark:
@@ -93,7 +93,7 @@ def _unwrapped(entry: str) -> tuple[str, str]:
 
 
 def _inside(text: str, tools: tuple[str, ...]) -> list[str]:
-    """What stands in the brackets of one rule for these tools, or of several in a row."""
+    """Return what stands in the brackets of one rule for these tools, or of several in a row."""
     start = rf"(?:{'|'.join(tools)}) ?\("
     found = re.fullmatch(rf"{start}(.+)\),?", text, re.DOTALL)
     rules = re.split(rf"\)[, ]*{start}", found[1]) if found else []
@@ -101,7 +101,7 @@ def _inside(text: str, tools: tuple[str, ...]) -> list[str]:
 
 
 def _with_either_dash(entry: str) -> list[str]:
-    """A word processor makes a long dash of one hyphen or of two, and nothing tells which."""
+    """Read each long dash as one hyphen and as two, since a word processor makes it of either."""
     if entry.isascii():
         return [entry]
     entry = re.sub(r"(?<!\S)[\u2013\u2014](?!\S)", "--", entry)

@@ -1,4 +1,4 @@
-"""Lists of paths that reach beyond the workspace, such as the policy's `unreadable`."""
+"""This module matches lists of paths that reach beyond the workspace, such as `unreadable`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ SECOND_TOP = re.compile(r"\A(?:/System/Volumes/Data|/\.nofollow|/\.resolve/\d+)+
 
 
 class Unreadable:
-    """A name without a slash matches at any depth, in the workspace and outside it."""
+    """Matches paths against the policy's `unreadable` list.
+
+    A name without a slash matches at any depth, in the workspace and outside it.
+    """
 
     def __init__(self, patterns: Sequence[str], disk: Disk) -> None:
         self._disk = disk
@@ -55,7 +58,10 @@ class Unreadable:
         self._last_parts = {fold(each) for each in last_parts if each}
 
     def covers(self, path: str) -> bool:
-        """By its own name, or by where it leads. `path` is absolute, or from the root."""
+        """Say whether the path is listed, by its own name or by where it leads.
+
+        `path` is absolute, or starts at the root.
+        """
         for follow in (True, False):
             real = self._disk.real_path(path, follow=follow)
             if self.may_cover(path) if real is None else self.covers_real(real):
@@ -63,7 +69,7 @@ class Unreadable:
         return False
 
     def covers_real(self, real: str) -> bool:
-        """For an absolute path with no link in it."""
+        """Say whether an absolute path with no link in it is listed."""
         real = real.replace("\\", "/")
         for root in self._roots:
             if f"{real}/".startswith(f"{root}/"):
@@ -78,19 +84,19 @@ class Unreadable:
         return self._outside.covers(real.lstrip("/"))
 
     def frees_all_in(self, real: str) -> bool:
-        """Whether a `!` pattern names this folder, so that a search need not look inside."""
+        """Say whether a `!` pattern names this folder, so that a search need not look inside."""
         name = real.rpartition("/")[2]
         return name in self._freed_names
 
     def may_cover(self, path: str) -> bool:
-        """For a path that starts in a folder which is not known."""
+        """Say whether a path may be listed, when the folder that it starts in is not known."""
         parts = fold(posixpath.normpath(path)).split("/")
         is_named = any(fnmatchcase(part, each) for part in parts for each in self._last_parts)
         return is_named and not self.inside.freed.match(path.lstrip("./"))
 
 
 def glob_from_root(disk: Disk) -> Callable[[str], list[str]]:
-    """Like `Disk.from_root`, for an absolute glob that may spell the root in another way."""
+    """Return a `Disk.from_root` that also takes globs which spell the root in another way."""
 
     def readings(pattern: str) -> list[str]:
         start, _ = literal_prefix(pattern)
@@ -103,7 +109,7 @@ def glob_from_root(disk: Disk) -> Callable[[str], list[str]]:
 
 
 def outside_workspace(patterns: Iterable[str], disk: Disk) -> Protection:
-    """Those of the patterns that are absolute, for real paths without their first slash."""
+    """Compile the patterns that are absolute, to match real paths without their first slash."""
 
     def real(pattern: str) -> list[str]:
         start, is_whole = literal_prefix(pattern)
@@ -118,7 +124,7 @@ def outside_workspace(patterns: Iterable[str], disk: Disk) -> Protection:
 
 
 def _spelled_like(path: str, root: str) -> str:
-    """A path that lies in the root or above it, as a Mac sees that, in the root's own spelling."""
+    """Give the root's own spelling to a path that a Mac would find in the root or above it."""
     plain_root = SECOND_TOP.sub("", root)
     parts, own = SECOND_TOP.sub("", path).split("/"), plain_root.split("/")
     if not all(fold(one) == fold(other) for one, other in zip(parts, own, strict=False)):

@@ -1,4 +1,4 @@
-"""The text that the engine composes for the model. None of it names a manual-only tool."""
+"""This module composes the engine's text for the model. None of it names a manual-only tool."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def instructions(policy: Policy) -> str:
 
 @dataclass(frozen=True)
 class IntentContext:
-    """The result of a handshake. `str()` gives the `<intent_context>` block for the model."""
+    """Holds the result of a handshake. `str()` gives the `<intent_context>` block for the model."""
 
     intent: Intent
     _text: str
@@ -100,12 +100,8 @@ def status(
         lines += _group("owned_scope", "path", grant.intent.owned_scope)
         lines += [_element(f"{name}_left", str(left)) for name, left in budget_left.items()]
     else:
-        lines = [
-            _element(
-                "active_intent",
-                "none" + ": tools that change things are locked" * grant.is_enforced,
-            )
-        ]
+        none = "none: tools that change things are locked" if grant.is_enforced else "none"
+        lines = [_element("active_intent", none)]
         headlines = [_headline(catalog, intent) for intent in selectable[:_MOST_INTENTS]]
         if len(selectable) > _MOST_INTENTS:
             headlines.append(f"and {len(selectable) - _MOST_INTENTS} more; ask the user for the id")

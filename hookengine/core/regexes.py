@@ -1,4 +1,4 @@
-"""Regular expressions that take linear time, whatever text a model sends."""
+"""These regular expressions take linear time, whatever text a model sends."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _IN_CLASS = re.compile(r"\\.|[\[&~]|(?<=\\[wdsWDS])-|-(?=\\[wdsWDS])", re.DOTALL
 
 
 def linear_regex(pattern: str) -> Search:
-    """A search on the Rust engine that pydantic ships.
+    """Return a search that runs on the Rust engine which pydantic ships.
 
     Raises ValueError for a bad pattern, a look-around or a back-reference.
     """
@@ -30,7 +30,7 @@ def linear_regex(pattern: str) -> Search:
 
 @lru_cache(maxsize=1024)
 def schema_pattern(pattern: str) -> Search | None:
-    """A schema's pattern, which is written for JavaScript. None if that engine cannot run it."""
+    """Compile a schema's JavaScript pattern, or return None if the Rust engine cannot run it."""
     try:
         return linear_regex(_PIECE.sub(_for_rust, pattern))
     except ValueError:
@@ -38,7 +38,10 @@ def schema_pattern(pattern: str) -> Search | None:
 
 
 def _for_rust(piece: re.Match[str]) -> str:
-    """To Rust, `\\<` is the start of a word, and `[`, `&&` and `~~` are operators in a class."""
+    """Escape what Rust reads differently.
+
+    To it, `\\<` is the start of a word, and `[`, `&&` and `~~` are operators in a class.
+    """
     text = piece[0]
     if text == "[^]":
         return r"[\s\S]"

@@ -1,4 +1,4 @@
-"""What an intent grants, apart from how it is spelt."""
+"""This module compares what intents grant, apart from how they are spelt."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _Parts = tuple[str, ...]
 
 
 def rights_key(intent: Intent) -> str:
-    """The same for two that grant the same files, commands and tools.
+    """Return a key that is equal for intents which grant the same files, commands and tools.
 
     It may also be the same for two that differ a little, so nothing may be granted by it.
     """
@@ -40,7 +40,7 @@ def _files(scope: list[str]) -> list[list[_Parts]]:
 
 
 def _paths(globs: Iterable[str]) -> set[_Parts]:
-    """A folder stands for all that is in it."""
+    """Split globs into segments, so that a folder stands for all that is in it."""
     found = set()
     for pattern in Globs(globs).patterns:
         parts = [each if each == "**" else re.sub(r"\*+", "*", each) for each in _split(pattern)]
@@ -69,7 +69,7 @@ def _commands(commands: list[str] | None) -> list[list[_Parts]]:
 
 
 def _outermost(entries: set[_Parts]) -> list[_Parts]:
-    """Less those that lie within another. `src/*` is not all that lies below its matches."""
+    """Drop the entries that lie within another. `src/*` is not all that lies below its matches."""
     whole = {each for each in entries if not (each and each[-1].endswith("*"))}
     return sorted(each for each in entries if not _extends(each, whole))
 

@@ -1,4 +1,4 @@
-"""States and classifications. Each enum value is its own name."""
+"""This module defines states and classifications. Each enum value is its own name."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class ExecutionState(StrEnum):
-    """Where a conversation stands. DESTRUCTIVE calls run only in ACTION."""
+    """Says where a conversation stands. DESTRUCTIVE calls run only in ACTION."""
 
     REQUEST = "REQUEST"
     REASONING = "REASONING"
@@ -14,14 +14,14 @@ class ExecutionState(StrEnum):
 
 
 class ToolClassification(StrEnum):
-    """Whether a tool needs an intent."""
+    """Says whether a tool needs an intent."""
 
     SAFE = "SAFE"
     DESTRUCTIVE = "DESTRUCTIVE"
 
 
 class IntentStatus(StrEnum):
-    """How far an intent has got. Only PENDING and IN_PROGRESS ones can be selected."""
+    """Says how far an intent has got. Only PENDING and IN_PROGRESS ones can be selected."""
 
     PENDING = "PENDING"
     IN_PROGRESS = "IN_PROGRESS"
@@ -31,7 +31,10 @@ class IntentStatus(StrEnum):
 
 
 class Transition(NamedTuple):
-    """A change of state. `intent_id` is the intent that was entered or left; `at` is in UTC."""
+    """Records a change of state.
+
+    `intent_id` is the intent that was entered or left; `at` is in UTC.
+    """
 
     source: ExecutionState
     target: ExecutionState

@@ -1,4 +1,4 @@
-"""Small helpers for names, messages and digests."""
+"""These small helpers deal with names, messages and digests."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _UNPRINTABLE = re.compile(
 
 
 def squash(name: object) -> str:
-    """`ownedScope`, `Owned Scope` and `owned_scope` all give `ownedscope`."""
+    """Drop case and style: `ownedScope`, `Owned Scope` and `owned_scope` give `ownedscope`."""
     return "".join(filter(str.isalnum, str(name))).casefold()
 
 
@@ -30,7 +30,7 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.5) -> str | None:
 
 
 def misspelling_of(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is so close to that it is probably a typo."""
+    """Return the known name that is so close to `name` that this is probably a typo."""
     return nearest(name, known, cutoff=0.85)
 
 
@@ -47,7 +47,7 @@ def listing(items: Iterable[str], most: int = 20) -> str:
 
 
 def listed(items: Iterable[str]) -> list[str]:
-    """A lone string is one item, not its letters."""
+    """Return the items as a list. A lone string is one item, not its letters."""
     return [items] if isinstance(items, str) else list(items)
 
 
@@ -56,13 +56,13 @@ def shorten(text: str, most: int = 200) -> str:
 
 
 def sentence(text: str) -> str:
-    """Someone's reason, with a full stop unless it ends with some mark."""
+    """End someone's reason with a full stop, unless it ends with some mark."""
     text = text.strip()
     return f"{text}." if text and text[-1] not in ".!?" else text
 
 
 def describe(value: object, how: Callable[[object], str] = str) -> str:
-    """A host's object as text, even if its own method for that fails."""
+    """Return a host's object as text, even if its own method for that fails."""
     try:
         return how(value)
     except Exception:
@@ -70,12 +70,12 @@ def describe(value: object, how: Callable[[object], str] = str) -> str:
 
 
 def quoted(value: object) -> str:
-    """Someone else's text, fit to stand inside a message."""
+    """Quote and shorten someone else's text, so that it can stand inside a message."""
     return shorten(describe(value, repr))
 
 
 def unquote_git_name(name: str) -> str:
-    """Git writes unusual names as C strings. Raises ValueError for a malformed one."""
+    """Read a name that git may have written as a C string. Raise ValueError if it is malformed."""
     if len(name) < 2 or name[0] != '"' or name[-1] != '"':
         return name
     return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode()
@@ -87,7 +87,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """So that someone's text cannot pass for a further line of ours."""
+    """Escape line breaks, so that someone's text cannot pass for a further line of ours."""
     return printable(text).replace("\n", "\\n").replace("\t", " ")
 
 
@@ -101,6 +101,6 @@ def jsonable(value: object) -> Any:
 
 
 def digest(value: object) -> str:
-    """A SHA-256 of JSON-like data that does not depend on the order of keys."""
+    """Return a SHA-256 of JSON-like data that does not depend on the order of keys."""
     text = json.dumps(value, sort_keys=True, default=jsonable)
     return hashlib.sha256(text.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Globs and host names for the text of an argument: an address, a URL or a path."""
+"""This module matches an argument's text (an address, a URL or a path) by globs or host names."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _fits_list(
     fits: Callable[[str, str], bool],
     is_excluded: Callable[[str, str], bool],
 ) -> bool:
-    """A list that only excludes allows everything else."""
+    """Match a text against a list. A list that only excludes allows everything else."""
     including = [each for each in patterns if not each.startswith("!")]
     excluding = [each[1:] for each in patterns if each.startswith("!")]
     included = any(fits(text, each) for each in including) or bool(excluding and not including)
@@ -58,7 +58,7 @@ def _fits_glob(text: str, pattern: str) -> bool:
 
 
 def _keeps_its_host(text: str, pattern: str) -> bool:
-    """In a URL's glob, the scheme and the host must each match their own part."""
+    """Say whether the scheme and the host each match their own part of a URL's glob."""
     scheme, host, rest = _parts(_URL, text)
     wanted_scheme, wanted_host, wanted_rest = _parts(_URL_GLOB, pattern)
     if "=" in wanted_host:  # Here `?` starts a query, and is no wildcard.
@@ -81,7 +81,7 @@ def _parts(form: re.Pattern[str], text: str) -> tuple[str | None, str, str]:
 
 
 def _is_excluded(text: str, pattern: str) -> bool:
-    """Read broadly, as a scope's exclusion is. Erring that way can only refuse."""
+    """Match an exclusion broadly, as in a scope. Erring that way can only refuse."""
     pattern = fold(pattern).strip().removeprefix("./").rstrip("/")
     wanted = {pattern, f"{pattern}/*", pattern.removeprefix("**/"), re.sub(r"/\*+$", "", pattern)}
     wanted |= {f"*/{each}" for each in wanted}

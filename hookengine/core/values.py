@@ -1,4 +1,4 @@
-"""The values of a call's arguments: finding them by name, and comparing them."""
+"""This module finds the values of a call's arguments by name, and compares them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE
 
 
 class Unquoted(str):
-    """Text from a YAML file that also spells a number or a flag, as `9.90` does."""
+    """Marks text from a YAML file that also spells a number or a flag, as `9.90` does."""
 
     __slots__ = ()
 
@@ -36,7 +36,7 @@ class NotAnObject:
 
 
 def values_at(arguments: Mapping[str, Any], name: str, declared: Mapping[str, Any]) -> list[Any]:
-    """All that a name stands for, with None where that is missing.
+    """Return all the values that a name stands for, with None where one is missing.
 
     `message.cc` is an argument of that very name, and also `cc` inside `message`, or inside each
     of its items.
@@ -52,7 +52,7 @@ def values_at(arguments: Mapping[str, Any], name: str, declared: Mapping[str, An
 
 
 def steps_of(name: str) -> list[str]:
-    """`items[0].id` and `items[*].id` are other spellings of `items.0.id` and `items.*.id`."""
+    """Split a name into steps. `items[0].id` is `items.0.id`, and `items[*].id` is `items.*.id`."""
     return re.sub(r"\[(\d*|\*)\]", lambda found: f".{found[1] or '*'}", name).split(".")
 
 
@@ -70,7 +70,7 @@ def is_one_of(value: object, choices: list[Any]) -> bool:
 
 
 def plain(value: object) -> object:
-    """A validated value as the model would have written it."""
+    """Return a validated value as the model would have written it."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, Enum):
@@ -85,7 +85,7 @@ def plain(value: object) -> object:
 
 
 def canonical(value: Any) -> Any:
-    """JSON data that is equal exactly for equal values. No serializer gets to hide a part."""
+    """Return JSON data that is equal exactly for equal values. No serializer can hide a part."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, Decimal):
@@ -100,7 +100,7 @@ def canonical(value: Any) -> Any:
 
 
 def was_converted(sent: Any, valid: Any) -> bool:
-    """Whether validation made a number or a flag of some text, or a default of a null."""
+    """Say whether validation made a number or a flag of some text, or a default of a null."""
     if isinstance(sent, dict) and (fields := fields_of(valid)) is not None:
         return any(was_converted(each, fields.get(key)) for key, each in sent.items())
     if isinstance(sent, list) and isinstance(valid, list | tuple):
@@ -119,8 +119,9 @@ def values_inside(value: Any, steps: list[str]) -> Iterator[Any]:
         items = list(value)
         if steps[0].isdecimal():
             items = items[int(steps[0]) :][:1]
+        rest = steps[1:] if steps[0] == "*" or steps[0].isdecimal() else steps
         for item in items or [None]:
-            yield from values_inside(item, steps[steps[0] == "*" or steps[0].isdecimal() :])
+            yield from values_inside(item, rest)
     elif (fields := fields_of(value)) is None:
         yield NotAnObject
     else:
@@ -133,7 +134,7 @@ def values_inside(value: Any, steps: list[str]) -> Iterator[Any]:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """An object's parts, under each name that they go by."""
+    """Return an object's parts, under each name that they go by."""
     if isinstance(value, Mapping):
         return value
     if isinstance(value, BaseModel):

@@ -1,4 +1,4 @@
-"""The files that a call touches, and the questions that the core asks about the disk."""
+"""This module describes the files that a call touches, and what the core asks about the disk."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple, Protocol
 
 
 class Kind(Enum):
+    """Says how a call writes to a path."""
+
     # Opens the path, following links.
     CONTENT = auto()
     # May replace or remove the name itself, and with a folder all that is in it.
@@ -17,7 +19,7 @@ class Kind(Enum):
 
 
 class Write(NamedTuple):
-    """A path as the call spells it: absolute, or from the workspace root."""
+    """Holds a written path as the call spells it: absolute, or from the workspace root."""
 
     path: str
     kind: Kind
@@ -30,7 +32,7 @@ class Write(NamedTuple):
 
 
 class Discard(NamedTuple):
-    """Uncommitted work that git is told to throw away, or to stash."""
+    """Describes uncommitted work that git is told to throw away, or to stash."""
 
     what: Literal[
         # All changes to tracked files, those to `paths`, or the untracked files among `paths`.
@@ -58,7 +60,7 @@ class Discard(NamedTuple):
 
 
 class Repository(NamedTuple):
-    """What git finds from some folder. Where it finds nothing, that is trusted too."""
+    """Describes what git finds from some folder. Where it finds nothing, that is trusted too."""
 
     # No model can have written its settings.
     trusted: bool
@@ -71,6 +73,8 @@ class Repository(NamedTuple):
 
 
 class Shape(Enum):
+    """Says what a write lands on, and so what the scope must hold."""
+
     FILE = auto()
     FOLDER = auto()
     # A folder that is only made on the way to files, or removed along with them.
@@ -78,7 +82,7 @@ class Shape(Enum):
 
 
 class Landing(NamedTuple):
-    """Where a write really goes. `path` is None outside the workspace."""
+    """Says where a write really goes. `path` is None outside the workspace."""
 
     path: str | None
     shape: Shape
@@ -88,7 +92,7 @@ Landings = Sequence[tuple[Write, Landing]]
 
 
 class Disk(Protocol):
-    """The workspace as it is now. The core decides; this only reports."""
+    """Reports on the workspace as it is now. The core decides; this only reports."""
 
     root: str
     # The roots of the project's other worktrees, where the same files are unreadable.
@@ -97,27 +101,27 @@ class Disk(Protocol):
     def landings(self, write: Write) -> Iterable[Landing]: ...
 
     def removals(self, path: str) -> Iterable[Landing]:
-        """The name itself, without following it, and all that is in it."""
+        """Return the name itself, without following it, and all that is in it."""
 
     def locate(self, path: str, *, follow: bool = True) -> str | None:
-        """The path from the root after `..` and links, or None if that is outside."""
+        """Return the path from the root after `..` and links, or None if that is outside."""
 
     def real_path(self, path: str, *, follow: bool = True) -> str | None:
-        """The absolute path after `..` and links, or None where that cannot be said."""
+        """Return the absolute path after `..` and links, or None where that cannot be said."""
 
     def is_protected(self, path: str) -> bool:
-        """Whether it is one of the engine's files that lie outside its folders."""
+        """Say whether it is one of the engine's files that lie outside its folders."""
 
     def reaches_the_gate(self, write: Write) -> bool:
-        """Whether a write outside the workspace may change the engine's or the host's files."""
+        """Say whether a write outside the workspace may change the engine's or the host's files."""
 
     def why_not_scratch(self, write: Write, scratch: Sequence[str]) -> str | None:
-        """None if all that it writes lies in these scratch folders, and is free to write there."""
+        """Say why not, unless all that it writes is in these folders and free to write."""
 
     def carried(self, write: Write, scratch: Sequence[str]) -> list[str] | None:
-        """The real paths in a folder that it writes as a whole, and those that its source brings.
+        """Return the real paths in a folder that it writes whole, and those that its source brings.
 
-        None outside these scratch folders.
+        Return None outside these scratch folders.
         """
 
     def exists(self, path: str) -> bool: ...
@@ -125,48 +129,51 @@ class Disk(Protocol):
     def is_folder(self, path: str) -> bool: ...
 
     def holds_link(self, path: str) -> bool:
-        """Whether it is a symbolic link, or a folder with one in it."""
+        """Say whether it is a symbolic link, or a folder with one in it."""
 
     def expand(self, folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
-        """What a glob matches if any folder may gain these names. None if that is too much."""
+        """Return what a glob matches if any folder may gain these names.
+
+        Return None if that is too much.
+        """
 
     def entries_below(
         self, folder: str, enters: Callable[[str], bool]
     ) -> Iterator[tuple[str, str | None]]:
-        """The folder itself as "", and what is in it, each with find's letter for its type."""
+        """Yield the folder itself as "", and what is in it, each with its type as in find."""
 
     def new_names(self, path: str) -> list[str]:
-        """The parts of the path that do not exist yet, after links."""
+        """Return the parts of the path that do not exist yet, after links."""
 
     def read_text(self, path: str) -> str | None: ...
 
     def finds(self, folder: str, names: Collection[str], scratch: Sequence[str]) -> bool:
-        """Whether one of these names is in the folder or above it, where a model could write."""
+        """Say whether one of these names is in or above the folder, where a model could write."""
 
     def environment(self, variable: str) -> str | None:
-        """The value that commands inherit."""
+        """Return the value that commands inherit."""
 
     def repository(self, folder: str, scratch: Sequence[str]) -> Repository: ...
 
     def discarded(self, discard: Discard, scratch: Sequence[str]) -> list[str] | None:
-        """The files and folders that git would throw away, or None if it cannot say."""
+        """Return the files and folders that git would throw away, or None if it cannot say."""
 
     def from_root(self, pattern: str) -> list[str]:
-        """A glob that starts at the top of the file system, written from the workspace root."""
+        """Rewrite a glob that starts at the top of the file system to start at the root."""
 
     def glob(self, folder: str, pattern: str, *, hidden: bool = False) -> Iterator[str]:
-        """What a glob of the shell may match now. With `hidden`, `*` matches a first dot too."""
+        """Yield what a shell's glob may match now. With `hidden`, `*` matches a first dot too."""
 
     def files_below(
         self, folder: str, enters: Callable[[str], bool], *, follow: bool
     ) -> Iterator[tuple[str, bool]]:
-        """Each file's path from that folder, and whether a link leads to it.
+        """Yield each file's path from that folder, and whether a link leads to it.
 
         `enters` is asked about each folder. Without `follow`, links are passed over.
         """
 
     def tracked(self, folder: str, pathspecs: Sequence[str], *options: str) -> list[str]:
-        """What `git ls-files` lists there."""
+        """Return what `git ls-files` lists there."""
 
     def ignore_rules(self, folder: str, paths: Sequence[str]) -> dict[str, bool]:
-        """The paths that git has a rule on: True if it ignores one, False if a `!` frees it."""
+        """Map each path that git has a rule on to True if ignored, or False if a `!` frees it."""

@@ -13,7 +13,7 @@ from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import listing
 from hookengine.core.tools.catalog import Catalog, ToolsLike, read_tools
-from hookengine.core.tools.patterns import idle_names
+from hookengine.core.tools.patterns import unmatched_names
 from hookengine.core.tools.tool import Toolset
 from hookengine.engine.ledger_events import LedgerSink
 from hookengine.engine.plugins import NO_HOOKS, Hooks, Plugin
@@ -153,7 +153,7 @@ def check_workflow(workflow: Sequence[Phase], catalog: Catalog, *, headless: boo
     missing: dict[str, None] = {}
     for phase in workflow:
         names = dict.fromkeys((*phase.tools, *phase.requires))
-        missing |= dict.fromkeys(idle_names(names, catalog.entries))
+        missing |= dict.fromkeys(unmatched_names(names, catalog.entries))
         manual = [name for name in names if name in catalog.manual]
         if manual and headless:
             flags = " ".join(f"--allow-manual {name}" for name in manual)

@@ -6,7 +6,7 @@ import logging
 from typing import Any
 
 from hookengine.core.config.intent_keys import RESTRICTING, field_of
-from hookengine.core.config.intents import Intent, idle_key_warnings, index_intents
+from hookengine.core.config.intents import Intent, index_intents, ineffective_key_warnings
 from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ConfigError, SettingError
 from hookengine.core.text import listing, quoted, squash
@@ -21,7 +21,7 @@ _LAYOUT = "Put a list under `active_intents:`, each item starting with `- id:`."
 def load_intents(path: StrPath) -> list[Intent]:
     """Read an intents file. Anything doubtful raises `ConfigError` with file, line and remedy."""
     intents = list(parse_intents(read_bytes(path), path).values())
-    for warning in (text for each in intents for text in idle_key_warnings(each)):
+    for warning in (text for each in intents for text in ineffective_key_warnings(each)):
         logger.warning("%s: %s", path, warning)
     return intents
 

@@ -1,1 +1,1 @@
-"""The intents, the policy and their parts: what people write, and how it is read."""
+"""This package reads the intents, the policy and their parts, as people write them."""

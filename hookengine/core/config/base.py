@@ -1,4 +1,4 @@
-"""What every piece of configuration shares: strict keys, and errors that name the place."""
+"""All configuration shares what is here: strict keys, and errors that name the place."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Written:
 
 
 class Settings(BaseModel):
-    """An immutable group of settings. A bad or unknown key raises `ConfigError`."""
+    """Holds an immutable group of settings. A bad or unknown key raises `ConfigError`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
     _written: ClassVar[Written] = Written()
@@ -88,7 +88,10 @@ def _by_squashed_name(model: type[BaseModel]) -> dict[str, str]:
 
 
 class SparseSettings(Settings):
-    """Here a key that is left out means one thing, and a null another. So a dump has no nulls."""
+    """Holds settings in which a missing key means one thing and a null another.
+
+    So a dump has no nulls.
+    """
 
     @model_serializer(mode="wrap")
     def _without_nulls(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # A type would replace the JSON Schema.
@@ -96,7 +99,7 @@ class SparseSettings(Settings):
 
 
 def key_of(field: str) -> str:
-    """A field cannot have a keyword's name, as the key `from` has."""
+    """Return a field's key in a file. A field cannot have a keyword's name, as `from` has."""
     return field.removesuffix("_")
 
 

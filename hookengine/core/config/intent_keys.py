@@ -1,4 +1,4 @@
-"""The ways in which people spell an intent's keys, status and scope."""
+"""This module reads the ways in which people spell an intent's keys, status and scope."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _FIELDS = {
 }
 RESTRICTING = ("status", "owned_scope", "tools", "commands", "arguments", "budget", "approval")
 # Real words that lie near a restricting key.
-_INNOCENT = {"comment", "comments", "approver", "approvers", "approved", "stats", "todos"}
+_REAL_WORDS = {"comment", "comments", "approver", "approvers", "approved", "stats", "todos"}
 _ONLY_ONCE = ("id", "tools", "commands", "approval")
 
 _STATUSES = {
@@ -64,7 +64,7 @@ def sounds_restrictive(key: str) -> bool:
 
 
 def field_of(key: object) -> str:
-    """The field that a key stands for, or the key itself with case and style taken out."""
+    """Return the field that a key stands for, or the key itself without case and style."""
     return squash(_FIELDS.get(squash(key), (key, 0))[0])
 
 
@@ -118,7 +118,7 @@ def _is_prose(value: object) -> bool:
     if not isinstance(value, str):
         return False
     words = [word for word in value.split() if word != "-"]
-    return len(words) > 1 and sum(bool(re.search(r"[*/]|\w\.\w", w)) for w in words) < len(words)
+    return len(words) > 1 and not all(re.search(r"[*/]|\w\.\w", word) for word in words)
 
 
 def _refuse_near_miss(key: str) -> None:
@@ -127,7 +127,7 @@ def _refuse_near_miss(key: str) -> None:
         raise SettingError(
             f"{quoted(key)} limits nothing here", key, remedy="Indent it under `budget:`."
         )
-    if spelling in _INNOCENT:
+    if spelling in _REAL_WORDS:
         return
     for name, (field, _) in _FIELDS.items():
         matters = field in (*RESTRICTING, "constraints") and name not in (
@@ -144,14 +144,15 @@ def _refuse_near_miss(key: str) -> None:
 
 
 def _edit_distance(left: str, right: str) -> int:
-    """Insertions, deletions, changes and swaps of neighbours; 3 stands for "more than 2"."""
+    """Count insertions, deletions, changes and swaps of neighbours. 3 means more than 2."""
     if abs(len(left) - len(right)) > 2 or len(set(left) ^ set(right)) > 4:
         return 3
     rows = [list(range(len(right) + 1))]
     for i, a in enumerate(left, 1):
         row = [i]
         for j, b in enumerate(right, 1):
-            cost = min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (a != b))
+            change = 0 if a == b else 1
+            cost = min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + change)
             if i > 1 and j > 1 and a == right[j - 2] and b == left[i - 2]:
                 cost = min(cost, rows[-2][j - 2] + 1)
             row.append(cost)

@@ -1,4 +1,4 @@
-"""An intent: one piece of work, and what the model may do for it."""
+"""An intent is one piece of work, with what the model may do for it."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _read_id(value: Any) -> str:
 
 
 class Budget(Settings):
-    """DESTRUCTIVE calls, and seconds since the intent was first selected."""
+    """Limits the DESTRUCTIVE calls, and the seconds since the intent was first selected."""
 
     _written: ClassVar[Written] = Written(
         "budget", description="Limits that hold for the whole conversation."
@@ -78,7 +78,7 @@ class Budget(Settings):
 
 
 class Intent(Settings):
-    """One piece of work, with what the model may do for it.
+    """Describes one piece of work, with what the model may do for it.
 
     It takes the keys of an entry in the intents file, and keeps unknown ones in `model_extra`.
     `tools` and `commands` are None when they are left out, which allows all. An empty list allows
@@ -133,20 +133,20 @@ def is_open(intent: Intent) -> bool:
 
 
 def fingerprint(intent: Intent) -> str:
-    """Changes when what the intent grants does, and not when its prose does.
+    """Return a digest that changes with what the intent grants, and not with its prose.
 
     Defaults are left out, so a field that a later release adds changes no stored fingerprint.
     """
     granting = set(Intent.model_fields) - _GRANTING_NOTHING
     fields = intent.model_dump(include=granting, exclude_defaults=True)
-    # Nor does a better reading of a pasted entry.
+    # A better reading of a pasted entry must not change the fingerprint either.
     for name, readings in (("owned_scope", glob_readings), ("commands", readings_of_command)):
         if name in fields:
             fields[name] = as_written(fields[name], readings)
     return digest(fields)
 
 
-def idle_key_warnings(intent: Intent) -> list[str]:
+def ineffective_key_warnings(intent: Intent) -> list[str]:
     return [
         f"{intent.id}: the key {key!r} is kept, but restricts nothing."
         for key in intent.model_extra or ()
@@ -170,7 +170,7 @@ def index_intents(intents: Iterable[Intent | Mapping[str, Any]]) -> dict[str, In
 
 
 def _read_entry(entry: Any) -> Intent:
-    """In data, unlike in a call, a null list is an empty one and so grants nothing."""
+    """Read an intent from data. There, unlike in a call, a null list grants nothing."""
     keys = as_mapping(entry)
     nulls = [key for key in keys if keys[key] is None and field_of(key) in ("tools", "commands")]
     return Intent.model_validate(keys | {key: [] for key in nulls})

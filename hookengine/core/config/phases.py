@@ -1,4 +1,4 @@
-"""Phases, and the workflows that ship with hookengine."""
+"""This module defines phases, and the workflows that ship with hookengine."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from hookengine.core.errors import SettingError
 
 
 class Phase(Settings):
-    """One step of a workflow. It narrows what state and mode allow.
+    """Describes one step of a workflow. It narrows what state and mode allow.
 
     An empty `tools` list restricts nothing. `requires` names tools that must have succeeded
     in the phase before it is left. `read_only` admits only SAFE calls. A phase that `verifies`

@@ -1,4 +1,4 @@
-"""The policy: what holds for every intent."""
+"""The policy says what holds for every intent."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _or_just(key: str) -> BeforeValidator:
 
 
 class Mode(SparseSettings):
-    """The tool groups that are shown, and where they may write. None restricts nothing."""
+    """Says which tool groups are shown, and where they may write. None restricts nothing."""
 
     groups: Annotated[list[str] | None, BeforeValidator(as_names)] = None
     """The groups of tools that are shown, such as read, edit and command."""
@@ -51,7 +51,7 @@ def _read_options(value: Any) -> list[str]:
 
 
 class Program(Settings):
-    """What a program, or one of its subcommands, does to files."""
+    """Says what a program, or one of its subcommands, does to files."""
 
     effect: Annotated[
         Literal["read_only", "writes_operands", "opaque"],
@@ -69,7 +69,7 @@ class Program(Settings):
 
 
 class Sandbox(Settings):
-    """Whether the built-in `execute_command` runs under bubblewrap."""
+    """Says whether the built-in `execute_command` runs under bubblewrap."""
 
     enabled: bool = True
     """Whether the sandbox is on."""
@@ -78,6 +78,8 @@ class Sandbox(Settings):
 
 
 class LedgerSettings(Settings):
+    """Says whether the ledger is kept, and how safely it is written."""
+
     enabled: bool = True
     """Whether the ledger is kept."""
     fsync: bool = False
@@ -85,7 +87,7 @@ class LedgerSettings(Settings):
 
 
 class McpServer(Settings):
-    """How far the proxy believes what a server says about its own tools."""
+    """Sets how far the proxy believes what a server says about its own tools."""
 
     trust: bool = False
     """Believe what the server says about its own tools."""
@@ -94,19 +96,19 @@ class McpServer(Settings):
 
 
 def _read_commands_with_reasons(value: Any) -> dict[str, str]:
-    """A list of entries, a mapping from entry to reason, or a list that mixes the two."""
+    """Read a list of entries, a mapping from entry to reason, or a list that mixes the two."""
     reasons: dict[str, str] = {}
     for index, item in enumerate(value if isinstance(value, list | tuple) else [value]):
         pairs = item.items() if isinstance(item, Mapping) else [(item, "")]
         for entries, reason in pairs:
             place = str(entries) if item is value and isinstance(item, Mapping) else index
             # YAML reads `- git push:` and `{git push}` as a key without a value.
-            reasons |= dict.fromkeys(within(place, _read_barred, entries), as_text(reason))
+            reasons |= dict.fromkeys(within(place, _read_denied, entries), as_text(reason))
     return reasons
 
 
-def _read_barred(value: Any) -> list[str]:
-    entries = as_commands(value, bars=True)
+def _read_denied(value: Any) -> list[str]:
+    entries = as_commands(value, denies=True)
     for entry in as_list(value):
         if re.search(r",\s", re.sub(r"""(["']).*?\1""", "", entry)):
             raise SettingError(
@@ -134,7 +136,7 @@ def _read_scratch(value: Any) -> list[str]:
 
 def _read_variables(value: Any) -> list[str]:
     def readings(name: str) -> list[str]:
-        """`${TOKEN}`, `%TOKEN%` and `TOKEN=` all mean `TOKEN`."""
+        """Read each of `${TOKEN}`, `%TOKEN%` and `TOKEN=` as `TOKEN`."""
         return [re.sub(r"\A\$env:|[${}%]|=.*", "", each) for each in name_readings(name)]
 
     names = [name.removeprefix("$") for item in as_names(value) for name in item.split()]
@@ -142,7 +144,7 @@ def _read_variables(value: Any) -> list[str]:
 
 
 def _read_protected(value: Any) -> list[str]:
-    return as_globs(value, bars=True)
+    return as_globs(value, denies=True)
 
 
 def _read_unreadable(value: Any) -> list[str]:
@@ -169,7 +171,7 @@ _CommandsWithReasons = Annotated[
 
 
 class CommandRules(Settings):
-    """Commands that are refused, and those that the user is asked about, each with its reason."""
+    """Lists the commands that are refused or that the user is asked about, with the reasons."""
 
     deny: _CommandsWithReasons = Field(default_factory=dict)
     """Commands that are always refused. Write a list, or a mapping from command to reason."""
@@ -180,7 +182,7 @@ class CommandRules(Settings):
 
 
 class Ceiling(SparseSettings):
-    """The most that a proposal is granted without asking. What is left out is not granted."""
+    """Sets the most that a proposal is granted without asking. What is left out is not granted."""
 
     _written: ClassVar[Written] = Written(
         "ceiling", description="The most that a proposal gets without asking the user."
@@ -207,7 +209,7 @@ class Ceiling(SparseSettings):
 
 
 class Proposals(Settings):
-    """Whether the model may propose an intent, and ask to widen the active one."""
+    """Says whether the model may propose an intent, and ask to widen the active one."""
 
     enabled: bool = True
     """Whether the model may propose and widen intents."""
@@ -222,7 +224,7 @@ _Workflow = Annotated[tuple[Phase, ...], BeforeValidator(read_workflow)]
 
 
 class Policy(Settings):
-    """The rules that hold under every intent. It takes the keys of `policy.yaml`."""
+    """Holds the rules that apply under every intent. It takes the keys of `policy.yaml`."""
 
     # Defaults are not validated, which spares a hook process four schemas.
     toolsets: ByName[_Toolset] = Field(default_factory=dict)
@@ -296,7 +298,10 @@ def find_workflow(policy: Policy, name: str) -> tuple[Phase, ...]:
 
 
 def hides_variable(policy: Policy, name: str) -> bool:
-    """Names match in any letter case, as on Windows. A `!name` is passed on after all."""
+    """Say whether `hide_env` keeps this variable from commands.
+
+    Names match in any letter case, as on Windows. A `!name` is passed on after all.
+    """
     matching = [
         each
         for each in policy.hide_env

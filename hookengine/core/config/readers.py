@@ -48,7 +48,7 @@ def as_text(value: Any) -> str:
 
 
 def as_prose(value: Any) -> list[str]:
-    """Statements for the model, from a list, a block of lines or a mapping."""
+    """Read statements for the model from a list, a block of lines or a mapping."""
     if isinstance(value, Mapping):
         return [_labelled(key, item) for key, item in value.items()]
     if isinstance(value, list | tuple):
@@ -65,7 +65,7 @@ def as_prose(value: Any) -> list[str]:
 
 
 def as_list(value: Any) -> list[str]:
-    """Texts from a list, or from one string with an item on each line."""
+    """Read texts from a list, or from one string with an item on each line."""
     if isinstance(value, set | frozenset):
         value = sorted(value)
     if not isinstance(value, list | tuple):
@@ -75,17 +75,17 @@ def as_list(value: Any) -> list[str]:
 
 
 def as_names(value: Any) -> list[str]:
-    """Like `as_list`; a name holds no comma, so commas separate too."""
+    """Read names as `as_list` does. A name holds no comma, so commas separate too."""
     return [name.strip() for item in as_list(value) for name in item.split(",") if name.strip()]
 
 
-def as_globs(value: Any, *, bars: bool = False) -> list[str]:
-    """With `bars`, the list names what is barred, and so a `!` in it allows."""
-    return _as_entries(value, _check_glob, glob_readings, bars)
+def as_globs(value: Any, *, denies: bool = False) -> list[str]:
+    """Read globs. With `denies`, the list names what is denied, and so a `!` in it allows."""
+    return _as_entries(value, _check_glob, glob_readings, denies)
 
 
-def as_commands(value: Any, *, bars: bool = False) -> list[str]:
-    return _as_entries(value, _check_command, readings_of_command, bars)
+def as_commands(value: Any, *, denies: bool = False) -> list[str]:
+    return _as_entries(value, _check_command, readings_of_command, denies)
 
 
 def as_values(value: Any) -> list[Any]:
@@ -95,14 +95,14 @@ def as_values(value: Any) -> list[Any]:
 
 
 def _as_entries(
-    value: Any, check: Callable[[str], None], readings: Readings, bars: bool
+    value: Any, check: Callable[[str], None], readings: Readings, denies: bool
 ) -> list[str]:
     def restricts(reading: str) -> bool:
         try:
             check(reading)
         except ConfigError:
             return False
-        return reading.startswith("!") != bars
+        return reading.startswith("!") != denies
 
     entries = as_list(value)
     for index, entry in enumerate(entries):
@@ -111,8 +111,8 @@ def _as_entries(
 
 
 def readings_of_command(entry: str) -> list[str]:
-    """A plain `Bash(...)` is understood as it stands."""
-    same = "!" * entry.startswith("!") + command_pattern(entry).text
+    """Return the entry's other readings. A plain `Bash(...)` is understood as it stands."""
+    same = command_pattern(entry).entry
     return [each for each in command_readings(entry) if each != same]
 
 
@@ -133,7 +133,8 @@ def _check_glob(pattern: str) -> None:
         )
     pieces = _COMMA_OUTSIDE_BRACES.split(re.sub(r"\{[^{}]*\}", "", pattern))
     run_together = re.search(r"\s(?:!|-\s+\S*[*/!])|\*\s+\S*[*/]", pattern)
-    if run_together or sum(bool(re.search(r"[*/]|\.\w+$", piece)) for piece in pieces) > 1:
+    like_globs = [piece for piece in pieces if re.search(r"[*/]|\.\w+$", piece)]
+    if run_together or len(like_globs) > 1:
         raise SettingError(
             f"{quoted(pattern)} looks like several globs in one string",
             remedy='Write a list, each item equally indented: ["src/**", "tests/**"].',

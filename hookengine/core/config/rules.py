@@ -1,10 +1,10 @@
-"""Rules on the values of a call's arguments."""
+"""This module defines rules on the values of arguments, and reads the sources that they name."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -15,7 +15,7 @@ from hookengine.core.config.readers import as_list, as_names, as_text, as_values
 from hookengine.core.errors import SettingError
 from hookengine.core.pasted import name_readings, with_readings
 from hookengine.core.regexes import linear_regex
-from hookengine.core.text import listing, quoted
+from hookengine.core.text import listing, nearest, quoted
 from hookengine.core.text_globs import fits_globs, fits_hosts
 from hookengine.core.values import NotAnObject, is_one_of, plain
 
@@ -43,7 +43,7 @@ def _read_regex(value: Any) -> str:
 
 
 class ArgumentRule(SparseSettings):
-    """What one argument must be. Every test that is set has to pass."""
+    """Says what one argument must be. Every test that is set has to pass."""
 
     _written: ClassVar[Written] = Written(
         "rule", description="What one argument must be. Every test that is set has to pass."
@@ -94,7 +94,7 @@ class ArgumentRule(SparseSettings):
         return [*(self.from_ or ()), *(self.links_from or ())]
 
     def objection(self, value: object) -> str | None:
-        """What the value must be instead, or None when it passes."""
+        """Return what the value must be instead, or None when it passes."""
         if value is NotAnObject:
             return "must be inside an object"
         if self.absent:
@@ -102,17 +102,17 @@ class ArgumentRule(SparseSettings):
         if value is None:
             return None if self.optional else "is required"
         if not isinstance(value, list | tuple | set | frozenset):
-            return self._objection_to_one(value)
+            return self._problem_with_one(value)
         if not value and not self.optional:
             # Many tools read an empty list as "all" or "the default".
             return "must not be empty"
-        return next(filter(None, map(self._objection_to_one, value)), None)
+        return next(filter(None, map(self._problem_with_one, value)), None)
 
     def describe(self) -> str:
         tests = self.model_dump(exclude_defaults=True)
         return ", ".join(f"{name}: {value}" for name, value in tests.items()) or "present"
 
-    def _objection_to_one(self, value: object) -> str | None:
+    def _problem_with_one(self, value: object) -> str | None:
         value = plain(value)
         if self.one_of is not None and not is_one_of(value, self.one_of):
             return f"must be one of {listing(map(repr, self.one_of))}"
@@ -130,6 +130,8 @@ class ArgumentRule(SparseSettings):
         return None
 
 
+Rules = Mapping[str, ArgumentRule]
+# This is the same, as the type of a field.
 RulesByArgument = Annotated[
     ByName[ArgumentRule],
     Written(
@@ -141,7 +143,7 @@ RulesByArgument = Annotated[
 
 
 def _as_number(value: object) -> float:
-    """NaN, which fails every comparison, for whatever is not a finite number."""
+    """Return the number, or NaN, which fails every comparison, if it is no finite number."""
     if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) == math.inf:
         return math.nan
     return value
@@ -153,3 +155,29 @@ def _fits_regex(pattern: str) -> Callable[[str], object]:
         return linear_regex(rf"\A(?:{pattern})\z")
     except ValueError:
         return re.compile(pattern).fullmatch
+
+
+def sources_of(rule_sets: Iterable[Rules]) -> frozenset[str] | None:
+    """Return the sources that `from` and `links_from` name, or None if there is no such rule."""
+    rules = [rule for each in rule_sets for rule in each.values() if rule.has_sources]
+    return frozenset(source for rule in rules for source in rule.sources) if rules else None
+
+
+def tool_and_field(source: str, tools: Collection[str]) -> tuple[str, str | None] | None:
+    """Split a source into tool and field. A tool's name may have dots, so the longest wins."""
+    name = source
+    while name and name not in tools:
+        name = name.rpartition(".")[0]
+    return (name, source[len(name) + 1 :] or None) if name and source != USER else None
+
+
+def unmatched_sources(
+    rules: Rules, tools: Collection[str], *, but: tuple[str, ...] = ()
+) -> Iterator[str]:
+    """Yield a warning for each source that names no tool, unless it starts with `but`."""
+    for argument, rule in rules.items():
+        for source in dict.fromkeys(rule.sources):
+            if source != USER and not source.startswith(but) and not tool_and_field(source, tools):
+                near = nearest(source.partition(".")[0], [USER, *tools])
+                hint = f" The nearest is {near!r}." if near else ""
+                yield f"the source {source!r} of {argument!r} names no tool.{hint}"

@@ -1,4 +1,4 @@
-"""What the gate knows about a tool, from the tool itself or from the policy."""
+"""Traits are what the gate knows about a tool, from the tool itself or from the policy."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ _MODE_KEY = {
 
 
 class Traits(SparseSettings):
-    """None means "not said here", so that a lower layer decides."""
+    """Holds a tool's traits. None means "not said here", so that a lower layer decides."""
 
     _written: ClassVar[Written] = Written(
         "traits", description="What the gate knows about a tool.", properties={"mode": _MODE_KEY}
@@ -100,7 +100,7 @@ class Traits(SparseSettings):
     approval: bool | None = None
     """Ask the user before each call."""
     shell_equivalents: Annotated[
-        list[str] | None, BeforeValidator(lambda value: as_commands(value, bars=True))
+        list[str] | None, BeforeValidator(lambda value: as_commands(value, denies=True))
     ] = None
     """Commands that do what this manual-only tool does, and so are refused."""
 

@@ -1,1 +1,1 @@
-"""Patches: `reading` gives the files that one names, and `hunks` applies it to their text."""
+"""This package handles patches: `reading` gives the files that one names, `hunks` applies it."""

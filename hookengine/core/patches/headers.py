@@ -1,4 +1,4 @@
-"""Which files the headers of a unified diff name."""
+"""This module reads which files the headers of a unified diff name."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _TIME = re.compile(r"\t(19(?:69-12-31|70-01-01) \d\d:\d\d:00)(?:\.0+)? ([-+]\d\d
 
 
 def from_file_lines(old_line: str, new_line: str, exists: Exists) -> FilePatch:
-    """From what follows `---` and `+++`, where there is no `diff --git` line."""
+    """Read the names that follow `---` and `+++`, where there is no `diff --git` line."""
     spelled = [name for name in map(name_in, (old_line, new_line)) if name != NULL]
     if not spelled:
         raise PatchError("a file header names no file")
@@ -39,7 +39,7 @@ def from_file_lines(old_line: str, new_line: str, exists: Exists) -> FilePatch:
 
 
 def from_git_lines(both: str, details: Mapping[str, str]) -> FilePatch:
-    """From what follows `diff --git`, and the lines below it, by their first words."""
+    """Read what follows `diff --git`. `details` has the lines below it, by their first words."""
     if len(both) > 2 * MAX_PATH_LENGTH:
         raise PatchError(f"a path is over {MAX_PATH_LENGTH:,} characters")
     modes = {key: value for key, value in details.items() if key.endswith("mode")}
@@ -67,7 +67,10 @@ def name_in(line: str) -> str:
 
 
 def _git_names(both: str, details: Mapping[str, str]) -> tuple[tuple[str, str], tuple[str, str]]:
-    """The two names as spelled and as meant. Either may hold spaces, so each split is tried."""
+    """Return the two names as spelled and as meant.
+
+    Either may hold spaces, so each split is tried.
+    """
     source = details.get("rename from") or details.get("copy from")
     target = details.get("rename to") or details.get("copy to")
     readings = [
@@ -105,7 +108,7 @@ def _splits(both: str) -> Iterator[tuple[str, str]]:
 
 
 def _shared_name(old: str, new: str) -> str | None:
-    """`before/x` against `after/x`, as `diff -r` writes them, is about `x`."""
+    """Return `x` for `before/x` against `after/x`, as `diff -r` writes them."""
     compares_folders = old != new and _rest(old) == _rest(new) and "/" not in (old[:1], new[:1])
     return _rest(old) if compares_folders else None
 
@@ -115,7 +118,7 @@ def _rest(name: str) -> str:
 
 
 def _is_dated_absent(line: str) -> bool:
-    """`diff -N` dates a file that is not there to the start of 1970, in local time."""
+    """Say whether the date is the local start of 1970, as `diff -N` dates a missing file."""
     found = _TIME.search(line)
     try:
         return found is not None and datetime.fromisoformat(found[1] + found[2]).timestamp() == 0

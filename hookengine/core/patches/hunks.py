@@ -27,13 +27,17 @@ _FOR_ENVELOPES: tuple[Comparison, ...] = (
 
 
 class _Placed(NamedTuple):
+    """Holds a hunk's lines, with the place in the file where they start."""
+
     start: int
     lines: list[tuple[str, str]]
 
 
 def apply_hunks(text: str, patch: FilePatch) -> str:
-    """Lines that the patch leaves alone keep their endings. New ones get the file's usual one,
-    unless the patch shows that it knows the file byte for byte.
+    """Return the text with the patch applied.
+
+    Lines that the patch leaves alone keep their endings. New ones get the file's usual one, unless
+    the patch shows that it knows the file byte for byte.
     """
     lines: list[str] = re.findall(r"[^\n]*\n|[^\n]+", text)
     newline = usual_newline(text)
@@ -50,7 +54,8 @@ def apply_hunks(text: str, patch: FilePatch) -> str:
                 output.append(line if exact else line.replace("\r\n", "\n").replace("\n", newline))
             elif mark == " ":
                 output.append(lines[cursor])
-            cursor += mark != "+"
+            if mark != "+":
+                cursor += 1
         if bare := [mark for mark, line in changes if not line.endswith("\n")]:
             ends_bare = bare[-1] != "-"
     output += lines[cursor:]
@@ -107,13 +112,15 @@ def _old_lines(changes: list[tuple[str, str]]) -> list[str]:
 
 
 class _File:
+    """Finds lines in a file, with ever looser comparisons."""
+
     def __init__(self, lines: list[str], comparisons: Sequence[Comparison]) -> None:
         self.lines = lines
         self._comparisons = comparisons
         self._as_compared = cache(lambda compared: [compared(line) for line in lines])
 
     def find(self, wanted: list[str], start: int, near: int | None = None) -> int | None:
-        """The first place from `start` on where these lines stand, or the one nearest `near`."""
+        """Return the first place from `start` on with these lines, or the one nearest `near`."""
         for compared in self._comparisons:
             lines, sought = self._as_compared(compared), [compared(line) for line in wanted]
             places = [

@@ -1,11 +1,11 @@
-"""A patch, once it has been read."""
+"""These classes hold a patch once it has been read."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-# Whether there is such a file. Some headers can only be understood by looking.
+# This says whether there is such a file. Some headers can only be understood by looking.
 Exists = Callable[[str], bool]
 
 
@@ -15,6 +15,8 @@ class PatchError(ValueError):
 
 @dataclass
 class Hunk:
+    """Holds one run of changed lines, with its context."""
+
     # Each line's mark (" ", "-" or "+") and its text, with the ending that the patch gives it.
     lines: list[tuple[str, str]] = field(default_factory=list)
     # Where it is expected, counted from 0, if the format says.
@@ -26,7 +28,10 @@ class Hunk:
 
 @dataclass
 class FilePatch:
-    """`old` is None for a new file and `new` for a deleted one. Two names mean a move."""
+    """Holds the changes to one file.
+
+    `old` is None for a new file and `new` for a deleted one. Two names mean a move.
+    """
 
     old: str | None
     new: str | None

@@ -1,4 +1,4 @@
-"""Unified diffs, as `diff -u`, `git diff`, `git format-patch` and models write them."""
+"""This module reads unified diffs from `diff -u`, `git diff`, `git format-patch` and models."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ def read_unified(lines: list[str], exists: Exists) -> list[FilePatch]:
 
 
 class _Reader:
+    """Reads a unified diff line by line."""
+
     def __init__(self, lines: list[str], exists: Exists) -> None:
         self._lines = lines
         self._exists = exists
@@ -85,12 +87,12 @@ class _Reader:
         return self._at < len(self._lines) and not self._line()
 
     def _hunk(self) -> Hunk:
-        """Models miscount, so the counts only settle what would otherwise be ambiguous."""
+        """Read one hunk. Models miscount, so the counts only settle what would be ambiguous."""
         hunk = Hunk()
         old_left = new_left = 0
         if header := _HUNK.match(self._take("")):
             old_left, new_left = int(header[2] or 1), int(header[3] or 1)
-            hunk.position = int(header[1]) - bool(old_left)
+            hunk.position = int(header[1]) - 1 if old_left else int(header[1])
         while self._at < len(self._lines) and (line := self._line())[:1] in " +-\\":
             spent = old_left <= 0 and new_left <= 0
             if self._at_file_header() and (spent or self._starts_a_file(old_left, new_left)):
@@ -105,12 +107,14 @@ class _Reader:
                 hunk.lines[-1] = mark, text.removesuffix("\n")
             elif not line.startswith("\\") and (line or not spent or not header):
                 hunk.lines.append((line[:1] or " ", f"{line[1:]}\n"))
-                old_left -= line[:1] != "+"
-                new_left -= line[:1] != "-"
+                if not line.startswith("+"):
+                    old_left -= 1
+                if not line.startswith("-"):
+                    new_left -= 1
         return hunk
 
     def _starts_a_file(self, old_left: int, new_left: int) -> bool:
-        """A hunk may truly end by changing a line `-- x` into `++ y`."""
+        """Say whether a header starts here. A hunk may also end by changing `-- x` into `++ y`."""
         if not self._line(2).startswith("@@"):
             return False
         old, new = name_in(self._line()[4:]), name_in(self._line(1)[4:])
@@ -119,6 +123,6 @@ class _Reader:
 
 
 def _could_name_a_file(line: str) -> bool:
-    """Headers that `patch` or `git apply` would obey, even indented, but this parser does not."""
+    """Find a header that `patch` or `git apply` would obey, even indented, but we do not."""
     # `patch` takes an X for a blank, and `- ` for the quoting of a mail digest.
     return re.match(r"[\sX]*(?:- )*(?:\*\*\* |--- |\+\+\+ |Index:|diff --git)", line) is not None

@@ -1,1 +1,1 @@
-"""Where an argument's value came from, for the rules `from` and `links_from`."""
+"""This package tracks where an argument's value came from, for `from` and `links_from`."""

@@ -1,4 +1,4 @@
-"""Finding links in a text, and the one spelling of a destination."""
+"""This module finds the links in a text, and gives each destination one spelling."""
 
 from __future__ import annotations
 
@@ -9,8 +9,13 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from hookengine.core.provenance.numbers import ungrouped
-from hookengine.core.provenance.scripts import UNSPACED, is_foreign_mark
 
+# For a character class: the letters of Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean.
+# These stand next to a foreign word with no blank.
+UNSPACED = (
+    "\u0e01-\u0e3a\u0e40-\u0eff\u1000-\u109f\u1780-\u17d3\u3005-\u3007\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
 _ENDINGS = frozenset(
     "com org net edu gov mil int info biz name pro mobi app dev page site online website space "
     "store shop tech cloud link click live life world today news blog club top xyz icu vip win "
@@ -43,13 +48,18 @@ _DOTS = "\u3002\uff0e\uff61"
 _BREAKS = re.compile(r"[\s<>|*~{}!$&=^\u0370-\u1dff\u1f00-\U0010ffff]+")
 
 
+def is_foreign_mark(character: str) -> bool:
+    """Say whether it is punctuation beyond ASCII, which no address, link or number has."""
+    return not character.isascii() and unicodedata.category(character).startswith("P")
+
+
 def links_in(text: str) -> Iterator[str]:
-    """Each link runs to the end of its word, so that nothing can be hidden behind a known one."""
+    """Yield each link up to the end of its word, so that nothing can hide behind a known one."""
     return (each for each, is_link in destinations_in(text) if is_link)
 
 
 def destinations_in(text: str) -> Iterator[tuple[str, bool]]:
-    """Mail addresses and links, each with whether it is a link."""
+    """Yield mail addresses and links, each with whether it is a link."""
     for word in re.split(r"[\s<>]+|\]\(", text):
         start = len(word)
         for found, is_link in _starts(word):
@@ -77,7 +87,7 @@ def _starts(word: str) -> Iterator[tuple[re.Match[str], bool]]:
 
 
 def _hides_a_link(word: str) -> bool:
-    """Whether there is one once escapes, invisible letters and other scripts are taken away."""
+    """Say whether a link shows once escapes, invisible letters and other scripts are gone."""
     if word.isascii() and not re.search(r"[\\%|*~{}!$&=^]", word):
         return False
     shown = unquote(html.unescape(re.sub(r"\\(?=[.:/])", "", word)))
@@ -89,7 +99,7 @@ def _hides_a_link(word: str) -> bool:
 
 
 def _without_prose(link: str) -> str:
-    """Without the marks at its end, and what a script without blanks goes on to say."""
+    """Drop the marks at a link's end, and what a script without blanks goes on to say."""
     end = len(link)
     while end and (link[end - 1] in _AFTER_A_LINK or is_foreign_mark(link[end - 1])):
         end -= 1
@@ -105,7 +115,7 @@ def _without_prose(link: str) -> str:
 
 
 def folded(value: str) -> str:
-    """Only what cannot change where a call lands is folded."""
+    """Return one spelling of a value. Only what cannot change where a call lands is folded."""
     if value.isascii() and re.fullmatch(_ADDRESS, value):
         return value.lower()
     if (number := ungrouped(value)) is not None:
@@ -118,12 +128,12 @@ def folded(value: str) -> str:
     if not (scheme or is_a_host):
         return value
     rest = rest if "?" in rest or "#" in rest else rest.removesuffix("/")
-    # Else the word `notes.md` would vouch for the site https://notes.md.
+    # Otherwise the word `notes.md` would count as the site https://notes.md.
     return host + rest if is_a_host else f"//{host}{rest}"
 
 
 def _is_a_host(name: str, *, has_more: bool) -> bool:
-    """For a name without a scheme. `has_more` if a port or a path follows it."""
+    """Say whether a name without a scheme is a host's. With `has_more`, a port or path follows."""
     *start, ending = name.lower().split(".")
     if not start:
         return False

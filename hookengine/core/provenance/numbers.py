@@ -1,4 +1,4 @@
-"""Phone numbers, accounts and amounts, which people write in many ways."""
+"""This module reads phone numbers, accounts and amounts, which people write in many ways."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _GAP = "[ \u2010-\u2013-]"
 _GROUPS = rf"(?:(?:{_GAP}| ?/ ?)?(?:[0-9]|\([0-9]{{1,5}}\)))"
-# Only what no date, sum, address of a host or list of numbers looks like.
+# It matches nothing that looks like a date, a sum, a host's address or a list of numbers.
 _PHONE = re.compile(
     rf"(?:\+[0-9]|\(\+?[0-9]{{2,5}}\)){_GROUPS}{{6,14}}"
     rf"|(?!0[0-9][-/][0-9]{{1,2}}[-/][0-9]{{4}}\b)0[0-9]{_GROUPS}{{7,13}}"
@@ -40,14 +40,16 @@ _NOTATIONS = [
 
 
 class Amount(NamedTuple):
-    # As JSON has it, with no zeros at the end of a fraction.
+    """Holds a number, with the other ways to write it."""
+
+    # It is spelt as in JSON, with no zeros at the end of a fraction.
     number: str
     # The texts that mean the same. Unless it is money, `1.10` may be a version, and is not `1.1`.
     texts: list[str]
 
 
 def ungrouped(text: str) -> str | None:
-    """A phone number or an IBAN, without what sets its groups apart."""
+    """Return a phone number or an IBAN without what sets its groups apart, or None."""
     if len(text) > _LONGEST:
         return None
     if _IBAN.fullmatch(text):

@@ -1,4 +1,4 @@
-"""The values in a tool's result, or in one of its fields.
+"""This module finds the values in a tool's result, or in one of its fields.
 
 A result may refer to itself or share its parts, so no walk here visits a part twice, or recurses.
 """
@@ -24,12 +24,12 @@ _OF_A_RESULT = {"content", "structuredContent", "isError", "resultType", "_meta"
 _OF_A_BLOCK = {"type", "text", "annotations", "_meta", "meta"}
 _OTHER_BLOCKS = ("image", "audio", "file", "resource", "resource_link")
 
-# Each part by its id. Holding the part keeps that id from going to another.
+# This holds each visited part by its id. Holding the part keeps that id from going to another.
 _Seen = dict[int, object]
 
 
 def as_data(output: object) -> list[object]:
-    """Nothing, for text that is not JSON."""
+    """Return the documents in a result. Text that is not JSON has none."""
     if isinstance(output, bytes):
         output = output.decode(errors="replace")
     documents = _parsed(output) if isinstance(output, str) else [output]
@@ -37,7 +37,10 @@ def as_data(output: object) -> list[object]:
 
 
 def values_in(data: list[object], field: str | None) -> Iterator[str]:
-    """A field counts at the least depth where the result has it, and not inside other fields."""
+    """Yield the values of a field, or all values.
+
+    A field counts at the least depth where the result has it, and not inside other fields.
+    """
     if field is None:
         return texts_in(data)
     seen: _Seen = {}
@@ -53,7 +56,7 @@ def values_in(data: list[object], field: str | None) -> Iterator[str]:
 def texts_in(
     value: object, *, with_keys: bool = False, but: Iterable[object] = ()
 ) -> Iterator[str]:
-    """Each text and each number, other than those in the parts `but`."""
+    """Yield each text and each number, other than those in the parts `but`."""
     seen: _Seen = {id(each): each for each in but}
     waiting = [value]
     while waiting:
@@ -85,7 +88,7 @@ def _is_new(part: object, seen: _Seen) -> bool:
 
 
 def _records(values: list[object], seen: _Seen) -> Iterator[tuple[object, Mapping[Any, Any]]]:
-    """Each with its fields."""
+    """Yield each record among the values, with its fields."""
     waiting = values[::-1]
     while waiting:
         part = waiting.pop()
@@ -96,7 +99,7 @@ def _records(values: list[object], seen: _Seen) -> Iterator[tuple[object, Mappin
 
 
 def _at(records: list[object], steps: list[str]) -> Iterator[object]:
-    """What a dotted name leads to, as it would in an argument."""
+    """Yield what a dotted name leads to, as it would in an argument."""
     seen: list[_Seen] = [{} for _ in steps]
     waiting = [(each, 0) for each in reversed(records)]
     while waiting:
@@ -108,10 +111,11 @@ def _at(records: list[object], steps: list[str]) -> Iterator[object]:
 
 
 def _step(part: object, steps: list[str]) -> list[tuple[object, int]]:
-    """The parts that the name goes on to, each with the number of steps that this takes."""
+    """Return the parts that the name goes on to, each with the number of steps that this takes."""
     if isinstance(part, _SEQUENCES):
         items = list(part)[int(steps[0]) :][:1] if steps[0].isdecimal() else part
-        return [(each, steps[0] == "*" or steps[0].isdecimal()) for each in items]
+        taken = 1 if steps[0] == "*" or steps[0].isdecimal() else 0
+        return [(each, taken) for each in items]
     fields = fields_of(part) or {}
     # A key may hold dots itself.
     keys = {".".join(steps[:taken]): taken for taken in range(1, len(steps) + 1)}
@@ -120,7 +124,7 @@ def _step(part: object, steps: list[str]) -> list[tuple[object, int]]:
 
 
 def _parsed(text: str) -> list[object]:
-    """One JSON document, or several in a row."""
+    """Parse one JSON document, or several in a row."""
     documents, at = [], len(text) - len(text.lstrip())
     try:
         while at < len(text):
@@ -135,7 +139,7 @@ def _parsed(text: str) -> list[object]:
 
 
 def _unwrapped(document: Any) -> list[object]:
-    """Hosts hand an MCP result on as its blocks of text, or as the whole message."""
+    """Unwrap an MCP result, which hosts hand on as its blocks of text or as the whole message."""
     blocks = document if isinstance(document, list) else [document]
     match document:
         case {"isError": True}:
@@ -154,7 +158,10 @@ def _unwrapped(document: Any) -> list[object]:
 
 
 def _is_a_text_block(block: Any) -> bool:
-    """A chat's message may have a `type` and a `text` too, and anybody can write JSON in that."""
+    """Say whether it is a block of text in MCP's sense.
+
+    A chat's message may have a `type` and a `text` too, and anybody can write JSON in that.
+    """
     match block:
         case {"type": "text", "text": str()}:
             # LangChain gives each block an id of its own.

@@ -1,4 +1,4 @@
-"""The pieces of a text that a value is compared with."""
+"""This module cuts a text into the pieces that a value is compared with."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from functools import cache
 from itertools import pairwise
 from urllib.parse import unquote
 
-from hookengine.core.provenance.links import destinations_in, folded
+from hookengine.core.provenance.links import UNSPACED, destinations_in, folded, is_foreign_mark
 from hookengine.core.provenance.numbers import GROUPED_BY_BLANKS, as_amount
-from hookengine.core.provenance.scripts import UNSPACED, is_foreign_mark
 
 LONGEST_PHRASE = 8
 # In a longer text, only single words count.
 _MOST_WORDS = 20_000
-# In letters. No account or phone number is longer.
+# No account or phone number has more letters than this.
 _LONGEST_REGROUPED = 64
 _OPENING = "\"'`([{<*"
 _CLOSING = "\"'`)]}>*.,;:!?"
@@ -31,7 +30,7 @@ _BARE_WORD = re.compile(rf"[{UNSPACED}]+|[^\W_{UNSPACED}]+")
 
 
 def phrases(text: str) -> Iterator[str]:
-    """Whole words in a row, without the marks around them. The shortest come first."""
+    """Yield whole words in a row, without the marks around them. The shortest come first."""
     grouped, text = GROUPED_BY_BLANKS.findall(text), " ".join(text.split())
     words, pieces = ([each.span() for each in by.finditer(text)] for by in (_WORD, _PIECE))
     readings = [words] if pieces == words else [words, pieces]
@@ -68,13 +67,13 @@ def _without_marks(phrase: str) -> Iterator[str]:
 
 
 def _is_a_mark(character: str, of_ascii: str) -> bool:
-    """A dash may be a minus."""
+    """Say whether it is punctuation. A dash is not, since it may be a minus."""
     is_foreign = is_foreign_mark(character) and character not in "\u2010\u2011\u2012\u2013\u2030"
     return is_foreign or character in of_ascii
 
 
 def traces(texts: Iterable[str]) -> Iterator[str]:
-    """What is kept of the model's texts: each word, each pair of neighbours, and each whole.
+    """Yield what is kept of the model's texts: each word, each pair of neighbours, each whole.
 
     Letter case and punctuation are left out, since a tool may change both as it stores a value.
     """
@@ -92,10 +91,11 @@ def traces(texts: Iterable[str]) -> Iterator[str]:
 
 
 def may_be_written(value: str, is_a_trace: Callable[[str], bool]) -> bool:
-    """Whether the traces of the model's texts have this value, however a tool has regrouped it."""
+    """Say whether the model's texts have this value, however a tool has regrouped it."""
     for spelling in dict.fromkeys((folded(value), value)):
         words = _bare_words(spelling)
-        words = words[words[:1] == ["www"] and len(words) > 2 :]
+        if words[:1] == ["www"] and len(words) > 2:
+            words = words[1:]
         if words and all(map(is_a_trace, list(map(" ".join, pairwise(words))) or words)):
             return True
         if any(_is_a_row(each, is_a_trace) for each in _as_typed(spelling, "".join(words))):
@@ -104,7 +104,7 @@ def may_be_written(value: str, is_a_trace: Callable[[str], bool]) -> bool:
 
 
 def _as_typed(value: str, letters: str) -> Iterator[str]:
-    """Its letters, also without the country code or the cents that a tool may have added."""
+    """Yield its letters, also without the country code or the cents that a tool may have added."""
     yield letters
     if re.fullmatch(r"\+[0-9]{8,15}", value):
         yield from (zero + letters[code:] for code in (1, 2, 3) for zero in ("", "0"))
@@ -113,7 +113,7 @@ def _as_typed(value: str, letters: str) -> Iterator[str]:
 
 
 def _is_a_row(letters: str, is_a_trace: Callable[[str], bool]) -> bool:
-    """Whether they can be cut into words that the model wrote one after the other."""
+    """Say whether the letters can be cut into words that the model wrote one after the other."""
 
     @cache
     def goes_on(last: str, rest: str) -> bool:
@@ -135,8 +135,8 @@ def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", unquote(text))
 
 
-class Borrowed:
-    """The parts of a prompt that may be taken from the arguments of calls that are running.
+class TextFromCalls:
+    """Finds the parts of a prompt that may be taken from the arguments of running calls.
 
     `near` are the texts of calls that this thread or task has begun. Those of other calls count
     only if the prompt has one whole or is a part of one, so that strangers do not meet by chance.
@@ -155,7 +155,10 @@ class Borrowed:
         self._wholes = [row for row in rows if row in said]
 
     def has(self, phrase: str) -> bool:
-        """It is made of their words, or has one of them inside, as `https://{host}/api` would."""
+        """Say whether a phrase is made of the calls' words, or has one of their texts inside.
+
+        `https://{host}/api` is of the second kind.
+        """
         if not self._words:
             return False
         row = _in_a_row(phrase)

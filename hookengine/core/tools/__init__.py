@@ -1,1 +1,1 @@
-"""Tools, their definitions for each provider, and the catalog that settles their traits."""
+"""This package defines tools, for each provider, and the catalog that settles their traits."""

@@ -1,4 +1,4 @@
-"""Definitions and traits of the built-in tools. Their handlers live in `workspace`."""
+"""This module defines the built-in tools and their traits. Their handlers live in `workspace`."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ BUILTIN = "builtin"
 
 
 def _object(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
-    """Required arguments are strings. Optional ones carry no `default` unless every host's
-    dispatcher can be expected to know them, since defaults are filled in before it is called.
+    """Return a schema whose required arguments are strings.
+
+    Optional ones carry no `default` unless every host's dispatcher can be expected to know them,
+    since defaults are filled in before it is called.
     """
     return {
         "type": "object",
@@ -28,7 +30,7 @@ _FOLDER = {"type": "string", "default": "."}
 _COUNT = {"type": "integer", "minimum": 1}
 _FLAG = {"type": "boolean"}
 
-# Name: description, parameters, traits.
+# Each tool's name maps to its description, its parameters and its traits.
 SPECS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
     "read_file": (
         "Read a text file. Paths start at the workspace root.",

@@ -1,4 +1,7 @@
-"""The catalog: every registered tool under one policy. Immutable, so engines can share it."""
+"""The catalog holds every registered tool under one policy.
+
+Engines share it, as it is immutable.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from typing import Any, TypeAlias
 from hookengine.core.command_patterns import command_pattern, fits_wildcards
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.policy import McpServer, Policy
+from hookengine.core.config.rules import Rules, unmatched_sources
 from hookengine.core.config.traits import Traits
 from hookengine.core.errors import ConfigError
 from hookengine.core.pasted import command_readings
@@ -20,13 +24,12 @@ from hookengine.core.tools.engine_tools import ENGINE_TOOLS
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.patterns import is_pattern, matching, under_patterns
 from hookengine.core.tools.servers import ServerTool
-from hookengine.core.tools.sources import Rules, idle_sources
 from hookengine.core.tools.tool import Tool, Toolset, as_tools
 
 ToolsLike: TypeAlias = Tool | Toolset | Mapping[str, Any] | Iterable["ToolsLike"]
 
 
-# Through these a model could make a manual call, or vouch for files that it has changed.
+# Through these a model could make a manual call, or have files that it changed accepted.
 _USERS_OWN_COMMANDS = [
     f"hookengine {verb}" for verb in "tool chat run reload install hook approve".split()
 ]
@@ -35,7 +38,10 @@ CODING_AGENTS = ("claude-code", "codex", "gemini-cli")
 
 
 class Catalog:
-    """Iterates over its toolsets, so `[*engine.tools, another]` is a valid `tools=`."""
+    """Holds each tool with its traits settled.
+
+    It iterates over its toolsets, so `[*engine.tools, another]` is a valid `tools=`.
+    """
 
     def __init__(
         self,
@@ -59,7 +65,7 @@ class Catalog:
             each for name in self.manual for each in self.entries[name].shell_equivalents
         ]
         self.forbidden_commands = list(map(command_pattern, (*_USERS_OWN_COMMANDS, *equivalents)))
-        # Each with its reason.
+        # Each maps a command to the reason that the policy gives.
         self.denied_commands, self.asked_commands = (
             {command_pattern(entry): reason for entry, reason in listed.items()}
             for listed in (policy.commands.deny, policy.commands.ask)
@@ -73,7 +79,7 @@ class Catalog:
             f"toolsets.{home}.{name}: {problem}"
             for home, name, rules in self.rule_sets()
             if not self._is_for_another_host(home, name)
-            for problem in self.idle_sources(rules)
+            for problem in self.unmatched_sources(rules)
         )
         self._matching: dict[frozenset[str], frozenset[str]] = {}
 
@@ -81,7 +87,7 @@ class Catalog:
         return iter({id(toolset): toolset for toolset, _ in self._registered}.values())
 
     def matching(self, listed: frozenset[str] | None) -> frozenset[str] | None:
-        """The same tools, with each pattern replaced by the names that it matches."""
+        """Return the same tools, with each pattern replaced by the names that it matches."""
         if not listed or not any(map(is_pattern, listed)):
             return listed
         if listed not in self._matching:
@@ -89,7 +95,7 @@ class Catalog:
         return self._matching[listed]
 
     def rule_sets(self) -> Iterator[tuple[str, str, Rules]]:
-        """Each with its toolset and its tool or pattern, whether or not that is registered yet."""
+        """Yield each set of rules with its toolset and its tool or pattern, registered or not."""
         for home, section in self.policy.toolsets.items():
             yield from (
                 (home, name, each.arguments) for name, each in section.items() if each.arguments
@@ -97,15 +103,15 @@ class Catalog:
         for entry in self.entries.values():
             yield from ((entry.toolset.name, entry.name, rules) for rules in entry.rule_sets)
 
-    def idle_sources(self, rules: Rules) -> Iterator[str]:
+    def unmatched_sources(self, rules: Rules) -> Iterator[str]:
         if not any(rule.has_sources for rule in rules.values()):
             return iter(())
         # A coding agent's MCP tools are not known until they are called.
         is_an_agents = any(toolset.name in CODING_AGENTS for toolset in self)
-        return idle_sources(rules, self.entries, but=("mcp_",) * is_an_agents)
+        return unmatched_sources(rules, self.entries, but=("mcp_",) if is_an_agents else ())
 
     def misspelt_rule(self, intent: Intent) -> str | None:
-        """An argument rule on a misspelt name would bind nothing."""
+        """Describe an argument rule on a misspelt name, which would bind nothing."""
         for tool, rules in intent.arguments.items():
             if tool in self.entries:
                 if problem := self.entries[tool].misspelt_argument(rules):
@@ -119,7 +125,7 @@ class Catalog:
     def derive(
         self, policy: Policy, allow_manual: frozenset[str], from_plugins: tuple[Toolset, ...]
     ) -> Catalog:
-        """The same tools under other settings; this very catalog when nothing differs."""
+        """Return the same tools under other settings, or this very catalog if nothing differs."""
         settings = (policy, allow_manual, from_plugins)
         if settings == (self.policy, self.allow_manual, self.from_plugins):
             return self
@@ -130,7 +136,7 @@ class Catalog:
 
     @cached_property
     def host_names(self) -> frozenset[str]:
-        """Every name but those of the tools which the engine added."""
+        """Return every name but those of the tools which the engine added."""
         return frozenset(tool.name for _, tool in self._registered)
 
     def redact(self, prose: str) -> str:
@@ -157,7 +163,7 @@ class Catalog:
             raise ConfigError(f"allow_manual names no tool: {name!r}", remedy=suggest(name, homes))
 
         marked = {id(toolset): set(toolset.get_manual_only_tools()) for toolset in self}
-        withheld = self._report_strays(marked)
+        withheld = self._report_unknown_names(marked)
         entries = {}
         for toolset, tool in members:
             traits = tool.internals.traits.said()
@@ -186,7 +192,7 @@ class Catalog:
         # A subclass may have left out `super().__init__`.
         return [getattr(toolset, "_overrides", {}), self.policy.toolsets.get(toolset.name, {})]
 
-    def _report_strays(self, marked: Mapping[int, set[str]]) -> set[str]:
+    def _report_unknown_names(self, marked: Mapping[int, set[str]]) -> set[str]:
         """Warn of settings for tools that do not exist.
 
         Returns the tools that a restricting one was probably meant for. They are kept from
@@ -208,7 +214,7 @@ class Catalog:
             if homes.get(name) == home:
                 continue
             if "*" in name:
-                withheld |= self._report_idle_pattern(home, name, traits, homes)
+                withheld |= self._report_unmatched_pattern(home, name, traits, homes)
                 continue
             warning = f"toolsets.{home}.{name} names no registered tool."
             if near := nearest(name, homes):
@@ -226,10 +232,13 @@ class Catalog:
             return home not in present
         return home == BUILTIN and name in SPECS and not present.isdisjoint(CODING_AGENTS)
 
-    def _report_idle_pattern(
+    def _report_unmatched_pattern(
         self, home: str, pattern: str, traits: Traits, homes: Mapping[str, str]
     ) -> set[str]:
-        """One that restricts, and stands under a toolset that does not exist, is misplaced."""
+        """Warn of a pattern that matches no tool, and return the tools to withhold for it.
+
+        One that restricts, and stands under a toolset that does not exist, is misplaced.
+        """
         matched = {name: homes[name] for name in homes if fits_wildcards(name, pattern)}
         if home in matched.values():
             return set()
@@ -239,15 +248,14 @@ class Catalog:
             name = next(iter(matched))
             warning += f" It would match {name!r}, in toolset {matched[name]!r}."
         withheld = set(matched) if is_misplaced and _restricts(traits) else set()
-        self.warnings.append(
-            warning
-            + " Until this is corrected, what it would match is manual-only." * bool(withheld)
-        )
+        if withheld:
+            warning += " Until this is corrected, what it would match is manual-only."
+        self.warnings.append(warning)
         return withheld
 
 
 def read_tools(tools: ToolsLike) -> list[tuple[Toolset, Tool]]:
-    """Each tool with its toolset, in the order given."""
+    """Return each tool with its toolset, in the order given."""
     found: list[tuple[Toolset | None, Tool]] = []
     for item in _flatten(tools):
         if isinstance(item, Toolset):
@@ -286,7 +294,7 @@ def _flatten(tools: object) -> Iterator[object]:
 
 
 def _names(tool: Tool) -> list[str]:
-    """A provider's own tool can also be addressed by its type."""
+    """Return the tool's names. A provider's own tool can also be addressed by its type."""
     return (
         [tool.name, tool.internals.wire.kind]
         if tool.internals.wire and tool.internals.wire.kind
@@ -308,7 +316,10 @@ def _restricts(traits: Traits) -> bool:
 
 
 def _engines_entry(tool: Tool, given: Entry | None) -> Entry:
-    """A host may bring a definition for one of the engine's own tools, but not its behaviour."""
+    """Make the entry of an engine's tool.
+
+    A host may bring its definition, but not its behaviour.
+    """
     if given is not None:
         needed = (tool.parameters or {}).get("required", ())
         if given.tool.internals.wire is None or not set(needed) <= set(given.properties):

@@ -1,4 +1,4 @@
-"""The tools that the engine performs itself, as the filters see them.
+"""This module defines the tools that the engine performs itself, as the filters see them.
 
 What each one does is in `engine/calls/engine_tools.py`, under the same name.
 """
@@ -13,9 +13,9 @@ from hookengine.core.tools.tool import Tool
 
 
 class EngineTool(NamedTuple):
-    """No mode hides one."""
+    """Describes a tool that the engine performs itself. No mode hides one."""
 
-    # Makes the definition that the engine adds. Without it, the host decides on having the tool.
+    # This makes the definition that the engine adds. Without it, the tool is up to the host.
     define: Callable[[], Tool] | None = None
     # It is the way out of the lock, so while that holds no phase or plugin hides it either.
     unlocks: bool = False
@@ -73,7 +73,7 @@ ENGINE_TOOLS = {
 
 
 def engine_tools() -> list[Tool]:
-    """The definitions that an engine may add, for a framework that must be told of them first.
+    """Return the definitions that an engine may add, for a framework that must know them first.
 
     The first is the handshake. `Host.names_to_send()` says which of them to send.
     """

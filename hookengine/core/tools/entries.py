@@ -1,4 +1,4 @@
-"""One tool with all of its traits settled."""
+"""An entry is one tool with all of its traits settled."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ _FOLDER_ARGUMENTS = ("cwd", "workdir", "working_directory", "working_dir", "dire
 
 
 class Entry:
-    """`traits` holds what the policy, the toolset and the tool said, merged in that order."""
+    """Holds one tool with its traits settled.
+
+    `traits` holds what the policy, the toolset and the tool said, merged in that order.
+    """
 
     def __init__(self, tool: Tool, toolset: Toolset, traits: Mapping[str, Any]) -> None:
         self.name = tool.name
@@ -93,7 +96,7 @@ class Entry:
 
     @property
     def is_engines_alone(self) -> bool:
-        """The engine performs it, and the host has no handler that runs as well."""
+        """Say whether the engine performs it, and the host has no handler that runs as well."""
         return self.engine_tool is not None and self.tool.handler is None
 
     def check_stable_delivery(self) -> None:
@@ -105,7 +108,7 @@ class Entry:
             )
 
     def _inherited(self) -> dict[str, Any]:
-        """The traits of the built-in of this name, as far as this tool has their arguments."""
+        """Return the traits of the built-in of this name whose arguments this tool has."""
         inherited = dict(SPECS[self.name][2]) if self.name in SPECS else {}
         if self.properties:
             for trait in ("writes", "reads", "command", "patch"):
@@ -124,7 +127,7 @@ class Entry:
             raise ConfigError(problem)
 
     def misspelt_argument(self, rules: Mapping[str, ArgumentRule]) -> str | None:
-        """An `absent` or `optional` rule on a misspelt name would quietly bind nothing."""
+        """Describe an `absent` or `optional` rule on a misspelt name, which would bind nothing."""
         for name, rule in rules.items():
             lenient = (rule.absent or rule.optional) and name not in self.properties
             if lenient and (meant := self._meant_by(name)):
@@ -132,7 +135,7 @@ class Entry:
         return None
 
     def _meant_by(self, name: str) -> str | None:
-        """The name that was probably meant, if this one or one of its steps is misspelt."""
+        """Return the name that was probably meant, if this one or one of its steps is misspelt."""
         root, steps = self.tool.parameters or {}, steps_of(name)
         schemas: list[Any] = [root]
         for at, step in enumerate(steps):

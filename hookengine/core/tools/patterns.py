@@ -1,4 +1,4 @@
-"""Tool names with `*` in them, in a policy's `toolsets` and in lists of tools."""
+"""This module matches tool names with `*` in them, in `toolsets` and in lists of tools."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def is_pattern(name: str) -> bool:
 
 
 def matching(listed: Iterable[str], names: Iterable[str]) -> list[str]:
-    """The names that a list means. `!` leaves some out, but no pattern overrules an exact name."""
+    """Return the names that a list means.
+
+    `!` leaves some out, but no pattern overrules an exact name.
+    """
     items = list(listed)
     patterns = [each for each in items if is_pattern(each)]
 
@@ -43,13 +46,13 @@ def excludes(listed: Iterable[str], name: str) -> bool:
 
 
 def with_matches(listed: Sequence[str], names: Iterable[str]) -> list[str]:
-    """The names that a list means, its exact ones first and in its own order."""
+    """Return the names that a list means, its exact ones first and in its own order."""
     meant = matching(listed, names)
     return list(dict.fromkeys((*(each for each in listed if each in meant), *meant)))
 
 
-def idle_names(listed: Iterable[str], names: Collection[str]) -> list[str]:
-    """Those in a list that mean no tool."""
+def unmatched_names(listed: Iterable[str], names: Collection[str]) -> list[str]:
+    """Return the entries of a list that mean no tool."""
     return [
         each
         for each in listed
@@ -61,8 +64,9 @@ def idle_names(listed: Iterable[str], names: Collection[str]) -> list[str]:
 def under_patterns(
     traits: Mapping[str, Any], tool: Tool, home: str, sections: Iterable[Mapping[str, Traits]]
 ) -> dict[str, Any]:
-    """A tool's traits, with what patterns say of it. A pattern adds to what is said already,
-    and overrules that only to be stricter.
+    """Return a tool's traits, with what patterns say of it.
+
+    A pattern adds to what is said already, and overrules that only to be stricter.
     """
     merged = dict(traits)
     for section in sections:

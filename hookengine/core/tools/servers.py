@@ -1,4 +1,4 @@
-"""Tools that an MCP server or a provider runs, and how far their word is believed."""
+"""This module defines the tools that an MCP server or a provider runs, and the trust in them."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ PRESETS: dict[str, dict[str, Mapping[str, Any]]] = {
 
 
 class ServerTool(Tool):
-    """Its name and its `readOnlyHint` are the server's own claims.
+    """Defines a server's tool. Its name and its `readOnlyHint` are the server's own claims.
 
     `preset` is one that the user chose. One that was only `guessed` restricts, but calls
     nothing SAFE.
@@ -81,7 +81,7 @@ def server_tool(
     *,
     read_only_hint: bool | None = None,
 ) -> Tool:
-    """A tool of an untrusted server. Put it in a `Toolset` with the server's name.
+    """Make a tool of an untrusted server. Put it in a `Toolset` with the server's name.
 
     It is DESTRUCTIVE whatever its name and its hint say, unless the policy's `mcp` section trusts
     that server.
@@ -90,7 +90,7 @@ def server_tool(
 
 
 def hosted_tool(name: str) -> Tool:
-    """A tool that the provider or the framework runs, so that its calls never reach the gate.
+    """Make a tool that the provider or the framework runs, so its calls never reach the gate.
 
     Unless it is SAFE, it is sent only under an intent whose `tools` names it.
     """

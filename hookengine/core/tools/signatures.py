@@ -17,7 +17,7 @@ from hookengine.core.tools.schema.validation import Validate
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Given to a handler parameter of this type, which is left out of the schema.
+    """The engine passes this to a handler's parameter of this type, which the schema leaves out.
 
     It has the `workspace`, the `conversation_id`, and the host's own `context`.
     """
@@ -36,7 +36,7 @@ def context_parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def _resolved(annotation: object, function: Callable[..., Any]) -> object:
-    """One at a time, as another may name a type that is imported for type checkers only."""
+    """Resolve one annotation alone, as another may name a type that only type checkers import."""
     names = getattr(inspect.unwrap(function), "__globals__", {})
     holder = SimpleNamespace(__annotations__={"hint": annotation})
     stand_ins: dict[str, Any] = {}
@@ -54,6 +54,8 @@ def _resolved(annotation: object, function: Callable[..., Any]) -> object:
 
 
 class _Unknown:
+    """Stands in for a name in an annotation that does not exist at run time."""
+
     ToolContext = ToolContext
 
     def __class_getitem__(cls, arguments: object) -> object:

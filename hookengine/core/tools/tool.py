@@ -1,4 +1,4 @@
-"""Tools, the `@tool` decorator, and toolsets."""
+"""This module defines tools, the `@tool` decorator, and toolsets."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ current_context: ContextVar[ToolContext] = ContextVar("hookengine_tool_context")
 
 
 class TraitKeys(TypedDict, total=False):
+    """Lists the traits that `Tool` and `@tool` take as keywords."""
+
     classification: ToolClassification | str | None
     group: str | None
     manual: bool | None
@@ -46,7 +48,7 @@ class TraitKeys(TypedDict, total=False):
 
 
 class ToolInternals:
-    """What the engine keeps about a tool. No part of it is public."""
+    """Holds what the engine keeps about a tool. No part of it is public."""
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits
@@ -91,7 +93,7 @@ class _Trait(Generic[T]):
 
 
 class Tool:
-    """A definition for the model, an optional handler, and traits for the gate.
+    """Holds a definition for the model, an optional handler, and traits for the gate.
 
     `parameters` is a JSON Schema; without it any object is accepted. Each trait can be read
     back as an attribute, which is None where the tool does not set it.
@@ -147,7 +149,10 @@ class Tool:
 
 
 def validated(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments as the handler gets them. Raises if they are not valid, even if converted."""
+    """Return the arguments as the handler gets them.
+
+    Raise if they are invalid even when converted.
+    """
     validate = tool.internals.validate_as_sent
     if validate is None:
         validate = dict if tool.parameters is None else compile_schema(tool.parameters)
@@ -190,7 +195,7 @@ def tool(
 
 
 class Toolset:
-    """A named group of tools. `config` has the form of its section in the policy."""
+    """Groups tools under a name. `config` has the form of its section in the policy."""
 
     def __init__(
         self,
@@ -205,11 +210,11 @@ class Toolset:
         self._tools = [each for item in tools for each in as_tools(item)]
 
     def get_tools(self) -> list[Tool]:
-        """Its tools, in order. A subclass may override this."""
+        """Return its tools, in order. A subclass may override this."""
         return list(self._tools)
 
     def get_manual_only_tools(self) -> set[str]:
-        """The names that only the user may call. Subclasses override this."""
+        """Return the names that only the user may call. Subclasses override this."""
         marked = {each.name: each.manual for each in self.get_tools()}
         for name, traits in self._overrides.items():
             if traits.manual is not None and name in marked:
@@ -239,7 +244,7 @@ def read_overrides(config: Mapping[str, Any] | None) -> dict[str, Traits]:
 
 
 def as_tools(item: object) -> list[Tool]:
-    """A tool as it is, or the tools that a provider's dict defines."""
+    """Return a tool as it is, or the tools that a provider's dict defines."""
     if isinstance(item, Tool):
         return [item]
     if not isinstance(item, Mapping):

@@ -1,4 +1,4 @@
-"""Tool definitions in each provider's shape: reading them, and writing them back."""
+"""This module reads tool definitions in each provider's shape, and writes them back."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _RUN_BY_HOST = re.compile(r"(bash|text_editor|memory|computer)_\d{8}$")
 
 
 class Wire(NamedTuple):
-    """A definition as it came in."""
+    """Holds a definition as it came in."""
 
     shape: str
     definition: Definition
@@ -38,7 +38,7 @@ class Wire(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """The provider's own `type` for a tool that is not a plain function."""
+        """Return the provider's own `type` for a tool that is not a plain function."""
         kind = self.definition.get("type", "")
         plain = kind == "function" or "input_schema" in self.definition
         return "" if plain else str(kind)
@@ -51,7 +51,7 @@ class Wire(NamedTuple):
 def read_definitions(
     item: Mapping[str, Any],
 ) -> Iterator[tuple[str, str, Definition | None, Wire]]:
-    """The name, description, parameters and origin of each tool in a provider's dict."""
+    """Yield the name, description, parameters and origin of each tool in a provider's dict."""
     try:
         definition: Definition = json.loads(json.dumps(dict(item)))
     except (TypeError, ValueError) as error:
@@ -89,7 +89,7 @@ def define(name: str, description: str, parameters: Definition | None, shape: st
 
 
 def assemble(wires: Sequence[tuple[Wire, bool]]) -> list[Definition]:
-    """The definitions that are shown, back in their groups, with cache markers kept."""
+    """Put the definitions that are shown back in their groups, and keep the cache markers."""
     output: list[Definition] = []
     open_group, marker = None, None
     for wire, shown in wires:

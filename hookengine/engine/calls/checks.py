@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hookengine.core.call_effects import CallEffects
 from hookengine.core.calls import Decision, refuse
-from hookengine.core.decide import UNKNOWN_TOOL, concern, refusal_of_call
+from hookengine.core.decide import UNKNOWN_TOOL, reason_to_ask, refusal_of_call
 from hookengine.core.grants import Grant
 from hookengine.core.text import quoted
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
@@ -119,7 +119,7 @@ def _question_for(session: Session, resolved: ResolvedCall, guards_said: str) ->
             return own._replace(request=replace(own.request, reason=reason))
         if resolved.by_host:
             return None
-    of_rules = concern(grant, entry, resolved.effects, session.accounts.origins)
+    of_rules = reason_to_ask(grant, entry, resolved.effects, session.accounts.origins)
     reason = f"{of_rules or ''} {guards_said}".strip()
     if reason or (entry.approval and (entry.safe or not resolved.effects.safe)):
         return approvals.about_call(session, resolved.validated, grant.intent, reason)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
-from hookengine.core.config.intents import Intent, fingerprint, idle_key_warnings
+from hookengine.core.config.intents import Intent, fingerprint, ineffective_key_warnings
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import find_mode, find_workflow
 from hookengine.core.errors import ConfigError
@@ -94,12 +94,12 @@ def check(session: Session, setup: Setup, workflow: tuple[Phase, ...]) -> None:
     missing = setups.check_workflow(workflow, setup.catalog, headless=family.headless)
     setups.report(setup.catalog)
     warnings = [f"The workflow names {name!r}, which is not registered" for name in missing]
-    warnings += [text for each in setup.intents.values() for text in idle_key_warnings(each)]
+    warnings += [text for each in setup.intents.values() for text in ineffective_key_warnings(each)]
     warnings += [
         f"{intent.id}: {problem}"
         for intent in setup.intents.values()
         for rules in intent.arguments.values()
-        for problem in setup.catalog.idle_sources(rules)
+        for problem in setup.catalog.unmatched_sources(rules)
     ]
     for warning in warnings:
         if warning not in family.warned:

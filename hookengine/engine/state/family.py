@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hookengine.core.config.intents import Intent
+from hookengine.core.config.rules import sources_of
 from hookengine.core.proposals import EffectiveIntent, effective_intents
-from hookengine.core.tools.sources import sources_of
 from hookengine.engine.setup import Setup, Sources
 from hookengine.engine.state.accounts import Accounts
 from hookengine.workspace.disk import Workspace

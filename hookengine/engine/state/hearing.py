@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from hookengine.core.config.rules import tool_and_field
 from hookengine.core.effects import Effects
 from hookengine.core.grants import Grant
 from hookengine.core.tools.entries import Entry
-from hookengine.core.tools.sources import tool_and_field
 from hookengine.engine.state import running
 from hookengine.engine.state.session import Session
 
@@ -29,18 +29,18 @@ def prompt(session: Session, text: str) -> None:
         if (origins := _origins(session)) is None:
             return
         if is_started or running.is_in_a_tool():
-            origins.hear_model(text)
+            origins.remember_model_text(text)
         else:
-            origins.hear_user(text, but=_borrowed(text))
+            origins.remember_prompt(text, but=_borrowed(text))
 
 
 def _borrowed(text: str) -> Callable[[str], bool]:
     """Where a host runs a tool itself, only its arguments show that a prompt comes from there."""
     from hookengine.core.provenance.results import texts_in
-    from hookengine.core.provenance.words import Borrowed
+    from hookengine.core.provenance.words import TextFromCalls
 
     near, far = running.arguments()
-    return Borrowed(text, texts_in(near), texts_in(far)).has
+    return TextFromCalls(text, texts_in(near), texts_in(far)).has
 
 
 def call(session: Session, grant: Grant, entry: Entry, effects: Effects, sent: object) -> list[str]:
@@ -50,7 +50,7 @@ def call(session: Session, grant: Grant, entry: Entry, effects: Effects, sent: o
         return []
     from hookengine.core.decide_sources import approvals_in
 
-    origins.hear_model(sent)
+    origins.remember_model_text(sent)
     return approvals_in(grant, entry, effects, origins) if grant.is_enforced else []
 
 
@@ -58,13 +58,13 @@ def result(session: Session, tool: str, output: object, approved: Sequence[str])
     """Of a call that has succeeded."""
     if (origins := _origins(session)) is None:
         return
-    origins.hear_approved(approved)
+    origins.remember_approvals(approved)
     tools = session.setup.catalog.entries
     named = {each: tool_and_field(each, tools) for each in session.family.value_sources or ()}
     fields = {source: found[1] for source, found in named.items() if found and found[0] == tool}
     try:
         if fields:
-            origins.hear_result(output, fields)
+            origins.remember_result(output, fields)
     except Exception:  # A host's object can fail in any way, and its result must not be lost.
         logger.exception("The result of %s could not be read, so it vouches for nothing", tool)
 

@@ -1,6 +1,6 @@
-"""One form for the schemas that providers and servers emit, and small questions about them.
+"""This module puts the schemas of providers and servers into one form, and inspects them.
 
-A keyword with a value that makes no sense is dropped: a server's slip must not bar its tool.
+A keyword with a value that makes no sense is dropped: a server's slip must not block its tool.
 """
 
 from __future__ import annotations
@@ -33,12 +33,12 @@ DEFINITIONS = "$defs"
 
 
 def standard(schema: Mapping[str, Any]) -> Schema:
-    """Draft 2020-12, with only the keywords that test something, and defaults."""
+    """Return the schema as draft 2020-12, with only defaults and the keywords that test."""
     return _Standardizer(schema).run()
 
 
 def follow_ref(schema: Any, root: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The schema that a local `$ref` points to, under the keywords that stand beside it."""
+    """Return the schema that a local `$ref` points to, under the keywords that stand beside it."""
     if not isinstance(schema, Mapping):
         return {}
     if "$ref" not in schema:
@@ -49,7 +49,7 @@ def follow_ref(schema: Any, root: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def types_of(schema: Any, root: Mapping[str, Any], depth: int = 0) -> set[str]:
-    """The JSON types that a schema admits; empty when it does not say."""
+    """Return the JSON types that a schema admits, or none if it does not say."""
     schema = follow_ref(schema, root)
     found = set(_declared_types(schema))
     for option in branches(schema) if depth < 5 else ():
@@ -60,7 +60,10 @@ def types_of(schema: Any, root: Mapping[str, Any], depth: int = 0) -> set[str]:
 
 
 def properties_of(schemas: list[Any], root: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The named parts of what these schemas describe, or of its items, each with its schemas."""
+    """Return the named parts of what these schemas describe, or of its items.
+
+    Each comes with its schemas.
+    """
     found: dict[str, list[Any]] = {}
     todo = list(schemas)
     for schema in islice(todo, 200):
@@ -76,7 +79,7 @@ def branches(schema: Mapping[str, Any]) -> list[Any]:
 
 
 def parts_of(schema: Any) -> Iterator[Schema]:
-    """A standard schema, and every schema inside it."""
+    """Yield a standard schema, and every schema inside it."""
     todo = [schema]
     while todo:
         if isinstance(part := todo.pop(), dict):
@@ -87,6 +90,8 @@ def parts_of(schema: Any) -> Iterator[Schema]:
 
 
 class _Standardizer:
+    """Rewrites one schema, and all that it refers to, into the standard form."""
+
     def __init__(self, root: Mapping[str, Any]) -> None:
         self._root = root
         # Each reference that has been met, with the name that its target gets.
@@ -132,7 +137,7 @@ class _Standardizer:
         return schema
 
     def _take_patterns(self, given: Schema, schema: Schema) -> None:
-        """One that needs backtracking could hang on the model's text, so it tests nothing."""
+        """Keep the patterns, except those that backtrack and could hang on a model's text."""
         if isinstance(pattern := given.get("pattern"), str):
             if schema_pattern(pattern) is None:
                 self._dropped_a_test = True
@@ -146,7 +151,7 @@ class _Standardizer:
         self._dropped_a_test |= "patternProperties" in given
 
     def _take_reference(self, ref: Any, schema: Schema) -> None:
-        """Nothing is ever fetched."""
+        """Keep a local reference. Nothing is ever fetched."""
         if isinstance(_pointed_at(ref, self._root), Mapping | bool):
             name = self._names.setdefault(ref, str(len(self._names)))
             schema["$ref"] = f"#/{DEFINITIONS}/{name}"
@@ -155,7 +160,7 @@ class _Standardizer:
 
 
 def _keep_lenient(top: Schema) -> None:
-    """Under these keywords, a test that passes too much would make the whole refuse too much."""
+    """Drop the keywords under which a test that passes too much would make the whole refuse."""
     for part in list(parts_of(top)):
         for key in ("not", "if", "maxContains", "unevaluatedProperties", "unevaluatedItems"):
             part.pop(key, None)
@@ -189,7 +194,7 @@ def _declared_types(schema: Mapping[str, Any]) -> list[str]:
 
 
 def _limits(given: Schema) -> Schema:
-    """Gemini writes its 64-bit numbers as text."""
+    """Read the counts and bounds. Gemini writes its 64-bit numbers as text."""
     numbers = {key: as_number(given.get(key)) for key in f"{_COUNTS} {_BOUNDS}".split()}
     limits: Schema = {
         key: int(number) if key in _COUNTS.split() else number
@@ -207,7 +212,7 @@ def _choices(given: Schema, types: list[str]) -> Schema:
         return {}
     if types and "string" not in types:  # Gemini's are text, whatever the type.
         choices = [_from_text(each) for each in choices]
-    return {"enum": [*choices, *[None] * bool(given.get("nullable"))]}
+    return {"enum": [*choices, None] if given.get("nullable") else list(choices)}
 
 
 def _requirements(given: Schema) -> Schema:
@@ -221,7 +226,7 @@ def _requirements(given: Schema) -> Schema:
 
 
 def as_number(value: Any) -> int | float | None:
-    """A finite number, or the one that this text spells as JSON does."""
+    """Return a finite number, or the one that this text spells as JSON does."""
     number = _from_text(value)
     is_number = type(number) is int or (type(number) is float and math.isfinite(number))
     return number if is_number else None

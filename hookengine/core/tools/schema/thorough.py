@@ -1,4 +1,4 @@
-"""The whole of JSON Schema, through `jsonschema`, less its parts that a model could stall."""
+"""This module checks all of JSON Schema with `jsonschema`, less what a model could stall."""
 
 from __future__ import annotations
 

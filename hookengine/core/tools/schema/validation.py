@@ -1,4 +1,4 @@
-"""A schema's validator, and the slips of models that it forgives."""
+"""This module makes a schema's validator, and forgives the usual slips of models."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def compile_schema(given: Mapping[str, Any]) -> Validate:
 
 
 def convert(arguments: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Numbers and flags in place of their text, and no null for what is merely optional."""
+    """Put numbers and flags in place of their text, and drop a null for what is merely optional."""
     schema = standard(given)
     converted: dict[str, Any] = _convert(arguments, [schema], schema)
     return converted
@@ -80,7 +80,7 @@ def _for_item(parts: list[Mapping[str, Any]], at: int) -> list[Any]:
 
 
 def _flatten(schemas: list[Any], root: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """These schemas, with all that they refer to or offer as choices."""
+    """Return these schemas, with all that they refer to or offer as choices."""
     parts = [each for each in schemas if isinstance(each, Mapping)]
     for part in parts:
         if len(parts) < _MOST_BRANCHES:
