@@ -18,7 +18,7 @@ from hookengine.workspace import listing, repositories
 from hookengine.workspace.direct_paths import is_direct_file
 from hookengine.workspace.discards import discarded
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
-from hookengine.workspace.scratch import Scratch, is_within, refusal_of_contents, scratch_folders
+from hookengine.workspace.scratch import Scratch, is_within, scratch_folders, why_contents_refused
 from hookengine.workspace.worktrees import Checkout
 from hookengine.workspace.yaml_file import StrPath
 
@@ -110,7 +110,7 @@ class Workspace:
         if real is None or not removes:
             return None
         if write.source is None or not self.exists(write.source):
-            return refusal_of_contents(real) if self._enters(write) else None
+            return why_contents_refused(real) if self._enters(write) else None
         for inner, _ in listing.below(self.absolute(write.source)):
             # A tree that is copied onto another writes through the links that are there.
             path = f"{real}/{inner}"

@@ -23,11 +23,11 @@ class Scratch:
     def __init__(self, listed: Sequence[str], roots: Sequence[str], guarded: Iterable[str]) -> None:
         self.folders = scratch_folders(listed)
         # Nothing at or below these may be written, unless a scratch folder lies below them too.
-        self.kept: dict[str, str] = {}
-        for path, what in _kept(roots, guarded) if self.folders else ():
+        self.protected: dict[str, str] = {}
+        for path, what in _protected_places(roots, guarded) if self.folders else ():
             for each in _ways_to(path):
                 if any(is_within(each, folder) for folder in self.folders):
-                    self.kept.setdefault(each, what)
+                    self.protected.setdefault(each, what)
 
     def why_refused(self, path: str | None, *, removes: bool = False) -> str | None:
         """Why this may not be written. With `removes`, all that is in it goes too."""
@@ -35,13 +35,13 @@ class Scratch:
         if path is None or not above:
             return "it is not below a scratch folder"
         folder = max(above, key=len)
-        for kept, what in self.kept.items():
-            if what == _ON_PATH and os.path.dirname(path) != kept and kept == folder:
+        for protected, what in self.protected.items():
+            if what == _ON_PATH and os.path.dirname(path) != protected and protected == folder:
                 continue
-            is_further_out = is_within(folder, kept) and what not in (_ON_PATH, _WORKSPACE)
-            if is_within(path, kept) and not (is_further_out and kept != folder):
-                return f"it is part of {what}" if path != kept else f"it is {what}"
-            if removes and is_within(kept, path):
+            is_further_out = is_within(folder, protected) and what not in (_ON_PATH, _WORKSPACE)
+            if is_within(path, protected) and not (is_further_out and protected != folder):
+                return f"it is part of {what}" if path != protected else f"it is {what}"
+            if removes and is_within(protected, path):
                 return f"it holds {what}"
         if in_engine_folder(path[len(folder) :].replace(os.sep, "/")):
             return _SETTINGS
@@ -54,7 +54,7 @@ _SETTINGS = "it holds the settings of a repository or of a gate"
 _LINKED = "it has another name elsewhere"
 
 
-def refusal_of_contents(folder: str) -> str | None:
+def why_contents_refused(folder: str) -> str | None:
     """Why this folder may not be moved, removed or changed as a whole."""
     # Build tools link their own files to each other. Only a name outside the folder counts.
     names: dict[tuple[int, int, int], list[str]] = defaultdict(list)
@@ -84,7 +84,7 @@ def is_within(path: str, folder: str) -> bool:
     return fold(path + os.sep).startswith(fold(os.path.join(folder, "")))
 
 
-def _kept(roots: Sequence[str], guarded: Iterable[str]) -> Iterator[tuple[str, str]]:
+def _protected_places(roots: Sequence[str], guarded: Iterable[str]) -> Iterator[tuple[str, str]]:
     yield from ((root, _WORKSPACE) for root in roots)
     if (found := repositories.find(roots[0])) is not None:
         yield from ((str(each), "the workspace's repository") for each in found if each)

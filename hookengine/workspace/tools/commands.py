@@ -17,8 +17,9 @@ from typing import cast
 from hookengine.core.config.policy import hides_variable
 from hookengine.core.errors import ToolError
 from hookengine.core.tools.signatures import ToolContext
+from hookengine.workspace.tools.confinement import confinement_for
 from hookengine.workspace.tools.context import MAX_OUTPUT, call_context, workspace_of
-from hookengine.workspace.tools.sandbox import sandbox_prefix
+from hookengine.workspace.tools.sandbox import sandbox_prefix, sandbox_problem
 
 # These would make bash read a command otherwise than the gate did.
 _SHELL_SETTINGS = ("BASH_ENV", "BASH_FUNC_", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE")
@@ -37,7 +38,9 @@ def execute_command(context: ToolContext, command: str, timeout: int = 120) -> s
     call = call_context(context)
     prefix: list[str] = []
     if call.grant is not None and call.grant.catalog.policy.sandbox.enabled:
-        prefix = sandbox_prefix(workspace_of(context), call.grant, call)
+        if problem := sandbox_problem():
+            raise ToolError(f"The sandbox is required, but {problem}.")
+        prefix = sandbox_prefix(confinement_for(workspace_of(context), call.grant, call))
     hidden = [name for name in os.environ if hides_variable(call.policy, name)]
     return _run(context, [*prefix, bash, "-c", command], timeout, hidden)
 

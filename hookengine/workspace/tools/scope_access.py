@@ -1,4 +1,4 @@
-"""Which parts of the workspace the sandbox makes writable, and which it holds in place."""
+"""This decides which parts of the workspace a confined command may write, and which it may not."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hookengine.workspace.file_states import walk
 from hookengine.workspace.layout import FOLDER
 
 
-def mounts(
+def workspace_access(
     disk: Workspace,
     grant: Grant,
     *,
@@ -22,32 +22,34 @@ def mounts(
     renamed: Collection[str],
     opaque: bool,
 ) -> list[tuple[str, bool]]:
-    """Paths from the root, outer ones first, each with whether it is writable.
+    """Return paths from the root, outer ones first, each with whether it is writable.
 
     `added` are writable by the policy. `renamed` are the names that the command is known to make,
     replace or remove, which takes the right to write the folder that holds them.
     """
     scopes = [scope for _, scope in grant.scopes]
     owned = [] if read_only or not scopes else _owned(disk, scopes, renamed)
-    holders = {_holder(disk, path) for path in renamed}
+    parents = {_nearest_folder(disk, path) for path in renamed}
     opened = {
-        each for each in holders if not any(_within(each, other) for other in (*owned, *added))
+        each for each in parents if not any(_within(each, other) for other in (*owned, *added))
     }
     writable: dict[str, bool] = {}
     for folder in opened if opaque else ():
-        # An opaque program runs there too, and is to get no more than new names out of it.
+        # An opaque program runs there too, and must be able only to add names to the folder.
         beside = (posixpath.join(folder, name) for name in os.listdir(disk.absolute(folder)))
         writable |= {each: False for each in beside if each not in renamed and _is_real(disk, each)}
-    # A mount cannot be replaced or removed, so what is renamed must not be one.
+    # A path with a rule cannot be replaced or removed, so what is renamed must not get one.
     writable |= {each: True for each in (*owned, *added) if each not in renamed}
     writable |= dict.fromkeys(opened, True)
-    held = _read_only(disk, grant, scopes, owned)
+    locked = _read_only(disk, grant, scopes, owned)
     writable = {
-        path: may for path, may in writable.items() if not any(_within(path, each) for each in held)
+        path: may
+        for path, may in writable.items()
+        if not any(_within(path, each) for each in locked)
     }
-    for path in held:
+    for path in locked:
         writable[path] = False
-        # Nor can it be moved aside, which would take the read-only path out of its place.
+        # The folders above get rules too. Moving one aside would free the read-only path's name.
         for folder in _folders_above(path):
             if folder not in writable and _is_writable(folder, writable):
                 writable[folder] = True
@@ -55,7 +57,7 @@ def mounts(
 
 
 def _owned(disk: Workspace, scopes: list[Scope], renamed: Collection[str]) -> list[str]:
-    """The paths that lie under the fixed start of some pattern in every scope."""
+    """Return the paths that lie under the fixed start of some pattern in every scope."""
     starts = [[literal_prefix(each) for each in scope.included.patterns] for scope in scopes]
     owned = set()
     for path, is_whole_pattern in (start for each in starts for start in each):
@@ -76,10 +78,10 @@ def _read_only(disk: Workspace, grant: Grant, scopes: list[Scope], owned: list[s
     freed = grant.protection.freed
     protected = (
         each
-        for each in _plain(grant.protection.listed.patterns)
+        for each in _literal_paths(grant.protection.listed.patterns)
         if not (freed.match(each) or freed.reach_into(each))
     )
-    excluded = _plain(each for scope in scopes for each in scope.excluded.patterns)
+    excluded = _literal_paths(each for scope in scopes for each in scope.excluded.patterns)
     nested = (
         path
         for top in owned
@@ -90,12 +92,12 @@ def _read_only(disk: Workspace, grant: Grant, scopes: list[Scope], owned: list[s
     return sorted(path for path in paths if _is_real(disk, path) and disk.exists(path))
 
 
-def _plain(patterns: Iterable[str]) -> Iterator[str]:
+def _literal_paths(patterns: Iterable[str]) -> Iterator[str]:
     starts = (literal_prefix(each.removesuffix("/**")) for each in patterns)
     return (path for path, is_whole_pattern in starts if is_whole_pattern)
 
 
-def _holder(disk: Workspace, path: str) -> str:
+def _nearest_folder(disk: Workspace, path: str) -> str:
     return next((each for each in _folders_above(path) if disk.is_folder(each)), "")
 
 
