@@ -1,1 +1,1 @@
-"""The append-only, hash-chained record of a conversation."""
+"""The ledger is the append-only, hash-chained record of a conversation."""

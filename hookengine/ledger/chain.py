@@ -1,4 +1,4 @@
-"""The line format, version 1.
+"""This defines the format of a ledger's lines, version 1.
 
 Each line is a JSON object whose last key, `hash`, is the SHA-256 of the bytes before
 `,"hash"`. Among those is `prev`, the hash of the record before it. After a crash in
@@ -28,7 +28,7 @@ def seal(record: dict[str, Any]) -> tuple[bytes, str]:
 
 
 def claimed_hash(line: bytes) -> str | None:
-    """The hash that a whole line ends with; None for a fragment."""
+    """Return the hash that a whole line ends with, or None for a fragment."""
     ending = line.removesuffix(b"\n")[-_ENDING:]
     whole = len(ending) == _ENDING and ending.startswith(_HASH_KEY) and ending.endswith(b'"}')
     return ending[len(_HASH_KEY) : -2].decode(errors="replace") if whole else None
@@ -39,7 +39,7 @@ def actual_hash(line: bytes) -> str:
 
 
 def lines_backwards(file: BinaryIO, position: int) -> Iterator[bytes]:
-    """Lines from the last to the first, starting with what follows the last newline."""
+    """Give the lines from the last to the first, starting with what follows the last newline."""
     pending, wanted = b"", _FIRST_BLOCK
     while position > 0:
         step = min(position, wanted)

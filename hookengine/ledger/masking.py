@@ -1,4 +1,4 @@
-"""What of a call's arguments may be stored: no file contents, and nothing like a secret."""
+"""This masks a call's arguments, so that no file contents and nothing like a secret is stored."""
 
 from __future__ import annotations
 
@@ -52,19 +52,22 @@ _BARE_SECRETS = (
 def mask_arguments(
     arguments: Mapping[str, Any], entry: Entry | None, effects: Effects | None
 ) -> dict[str, Any]:
-    """Of a tool that is unknown or writes files, only paths and choices are kept as text."""
-    cautious = entry is None or bool(entry.patch) or entry.group == "edit"
-    cautious |= effects is not None and effects.shell is None and bool(effects.writes)
-    cautious |= any(name in arguments for name in (entry.writes if entry else ()))
+    """Return the arguments in the form that may be stored.
+
+    For a tool that is unknown or writes files, only paths and choices are kept as text.
+    """
+    hides_text = entry is None or bool(entry.patch) or entry.group == "edit"
+    hides_text |= effects is not None and effects.shell is None and bool(effects.writes)
+    hides_text |= any(name in arguments for name in (entry.writes if entry else ()))
     paths = {*PATH_ARGUMENTS, *(entry.writes + entry.reads if entry else ())}
     stored = {}
     for name, value in list(arguments.items())[:_MOST_ITEMS]:
         if entry is not None and name == entry.command:
-            value = _command(value, effects)
+            value = _mask_command(value, effects)
         elif name in paths:
-            value = _mask("", value, cautious=False)
+            value = _mask("", value, hides_text=False)
         else:
-            value = _mask(name, value, cautious and not _is_choice(entry, name))
+            value = _mask(name, value, hides_text and not _is_choice(entry, name))
         stored[mask_text(name)] = value
     return stored
 
@@ -85,7 +88,7 @@ def _secret_patterns(with_labelled: bool) -> list[re.Pattern[str]]:
 
 
 def command_entry(forms: Sequence[Form]) -> str:
-    """The entry of `commands` that would name this command. It holds none of its arguments."""
+    """Return the entry of `commands` that would name this command, without its arguments."""
     argv = next((each.argv for each in forms if _is_plain_git(each)), forms[0].argv)
     words: list[str] = []
     for word in argv:
@@ -111,32 +114,34 @@ def _is_choice(entry: Entry | None, name: str) -> bool:
     return entry is not None and isinstance(entry.safe_when, dict) and name in entry.safe_when
 
 
-def _command(command: object, effects: Effects | None) -> object:
-    """A command that writes files, or holds code, may hold their contents too."""
+def _mask_command(command: object, effects: Effects | None) -> object:
+    """Mask a command. One that writes files or holds code keeps only its programs and size."""
     shell = effects.shell if effects else None
     if shell is None:
-        return _mask("", command, cautious=True)
-    carries_text = shell.writes or shell.unknown_target or shell.runs_inline_code
-    if carries_text or shell.unparsed or re.search(r"\n.|<<", shell.source):
+        return _mask("", command, hides_text=True)
+    holds_contents = shell.writes or shell.unknown_target or shell.runs_inline_code
+    if holds_contents or shell.unparsed or re.search(r"\n.|<<", shell.source):
         names = dict.fromkeys(shell.programs)
         return f"{mask_text(' '.join(names))} {_size(shell.source)}".lstrip()
     return mask_text(shell.source.strip())
 
 
-def _mask(name: str, value: object, cautious: bool) -> object:
+def _mask(name: str, value: object, hides_text: bool) -> object:
     key = squash(name)
     if _SECRET_KEY.search(key) and not key.startswith("max") and value is not None:
         return MASK
-    cautious |= _CONTENT_KEY.search(key) is not None
+    hides_text |= _CONTENT_KEY.search(key) is not None
     if isinstance(value, str):
         return (
-            _size(value) if cautious or "\n" in value or len(value) > _LONGEST else mask_text(value)
+            _size(value)
+            if hides_text or "\n" in value or len(value) > _LONGEST
+            else mask_text(value)
         )
     if isinstance(value, Mapping):
         items = list(value.items())[:_MOST_ITEMS]
-        return {mask_text(str(k)): _mask(str(k), item, cautious) for k, item in items}
+        return {mask_text(str(k)): _mask(str(k), item, hides_text) for k, item in items}
     if isinstance(value, list | tuple):
-        return [_mask("", item, cautious) for item in value[:_MOST_ITEMS]]
+        return [_mask("", item, hides_text) for item in value[:_MOST_ITEMS]]
     if (
         value is None
         or isinstance(value, bool)
@@ -144,7 +149,7 @@ def _mask(name: str, value: object, cautious: bool) -> object:
     ):
         return value
     return _mask(
-        name, "a huge number" if isinstance(value, int | float) else jsonable(value), cautious
+        name, "a huge number" if isinstance(value, int | float) else jsonable(value), hides_text
     )
 
 

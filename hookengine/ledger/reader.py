@@ -1,4 +1,4 @@
-"""Read and verify ledgers, a line at a time."""
+"""This reads and verifies ledgers, a line at a time."""
 
 from __future__ import annotations
 
@@ -21,26 +21,28 @@ from hookengine.workspace.yaml_file import StrPath
 
 Record = dict[str, Any]
 
-# Told the file, the line's number and what is wrong with it.
+# This is called with the file, the line's number and what is wrong with it.
 OnDamage = Callable[[Path, int, str], None]
 
 _OR_NULL = (str, type(None))
-_OF_A_DECISION = {"allowed": bool, "code": str, "rule": str, "tool": str, "arguments": dict}
-# What readers rely on in each kind of record.
-_SHAPES: dict[str, dict[str, Any]] = {
+_DECISION_FIELDS = {"allowed": bool, "code": str, "rule": str, "tool": str, "arguments": dict}
+# Readers rely on these fields in each kind of record.
+_REQUIRED_FIELDS: dict[str, dict[str, Any]] = {
     "transition": {"source": str, "target": str, "trigger": str, "intent": _OR_NULL},
-    "decision": _OF_A_DECISION,
-    "manual": _OF_A_DECISION,
-    "verify": _OF_A_DECISION,
+    "decision": _DECISION_FIELDS,
+    "manual": _DECISION_FIELDS,
+    "verify": _DECISION_FIELDS,
     "result": {"is_error": bool, "tool": str},
     "change": {"path": str, "tool": str, "in_scope": bool}
     | dict.fromkeys(("before", "after", "intent"), _OR_NULL),
 }
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
+    """This is the result of checking one ledger's chain of hashes."""
+
     records: int
-    # Lines that a crash cut short.
+    # This counts the lines that a crash cut short.
     torn: int
     last_hash: str
     bad_line: int | None = None
@@ -48,7 +50,7 @@ class Verdict(NamedTuple):
 
 
 def ledger_files(root: Path, conversation_id: str | None = None) -> list[str]:
-    """All of them, or that of this conversation, or else those whose id starts like this.
+    """Return all ledgers, or this conversation's, or else those whose id starts like this.
 
     They are strings, since a `Path` for each would fill the memory.
     """
@@ -63,7 +65,7 @@ def ledger_files(root: Path, conversation_id: str | None = None) -> list[str]:
 def read_records(
     paths: Sequence[StrPath], on_damage: OnDamage = lambda *_: None, containing: str = ""
 ) -> Iterator[Record]:
-    """The records of all these files in order of time, less those that make no sense."""
+    """Give the records of all these files in order of time, less those that make no sense."""
     needle = json.dumps(containing)[1:-1].encode()
     # For each file only the time of its next record is kept, and where that starts.
     waiting = [("", index, 0, 1) for index in range(len(paths))]
@@ -82,7 +84,7 @@ def read_records(
 
 
 def would_refuse(record: Record) -> tuple[str, str] | None:
-    """The code and the rule of the refusal that an observed call was spared."""
+    """Return the code and the rule that would have refused a call, had the gate been enforcing."""
     refusal = record.get("would_refuse")
     return (
         (str(refusal.get("code")), str(refusal.get("rule"))) if isinstance(refusal, dict) else None
@@ -90,13 +92,13 @@ def would_refuse(record: Record) -> tuple[str, str] | None:
 
 
 def texts_in(record: Record, key: str) -> list[str]:
-    """A list that older records lack."""
+    """Return the texts that are listed under this key, which older records lack."""
     listed = record.get(key)
     return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
 
 
 def changes_since(root: Path, moment: float) -> Iterator[Change]:
-    """What any conversation has recorded since then as changed within its scope."""
+    """Give the changes within its scope that any conversation has recorded since that moment."""
     start = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
     for path in ledger_files(root):
         with suppress(OSError):
@@ -104,12 +106,16 @@ def changes_since(root: Path, moment: float) -> Iterator[Change]:
             if os.stat(path).st_mtime < moment - 2:
                 continue
             for each in takewhile(lambda each: each["at"] >= start, _backwards(path)):
-                if each.get("event") == "change" and _is_whole(each) and each["in_scope"]:
+                if (
+                    each.get("event") == "change"
+                    and _has_required_fields(each)
+                    and each["in_scope"]
+                ):
                     yield Change(each["path"], each["before"], each["after"])
 
 
 def latest_records(root: Path, conversation_id: str, containing: bytes) -> Iterator[Record]:
-    """One conversation's records, from the last to the first."""
+    """Give one conversation's records, from the last to the first."""
     return _backwards(root / LEDGER / f"{file_stem(conversation_id)}.jsonl", containing)
 
 
@@ -119,7 +125,7 @@ def _backwards(path: StrPath, needle: bytes = b"") -> Iterator[Record]:
         yield from filter(None, (_parse(line) for line in lines if needle in line))
 
 
-def verify(path: Path) -> Verdict:
+def verify(path: Path) -> Verification:
     records = torn = 0
     previous = ""
     fragments = hashlib.sha256()
@@ -127,8 +133,8 @@ def verify(path: Path) -> Verdict:
     line = b""
     number = 0
 
-    def broken(at: int, problem: str) -> Verdict:
-        return Verdict(records, torn, previous, at, problem)
+    def broken(at: int, problem: str) -> Verification:
+        return Verification(records, torn, previous, at, problem)
 
     for number, line in enumerate(_lines(path), 1):
         record = _parse(line)
@@ -149,7 +155,9 @@ def verify(path: Path) -> Verdict:
         records, previous = records + 1, record["hash"]
     if first_fragment and line.endswith(b"\n"):
         return broken(first_fragment, "it is not a record")
-    return Verdict(records, torn + (number + 1 - first_fragment if first_fragment else 0), previous)
+    return Verification(
+        records, torn + (number + 1 - first_fragment if first_fragment else 0), previous
+    )
 
 
 def _is_usable(
@@ -161,13 +169,13 @@ def _is_usable(
     is_intact = claimed_hash(line) == actual_hash(line)
     if is_intact:
         _check_version(record, path)
-    if not (is_intact and _is_whole(record)):
+    if not (is_intact and _has_required_fields(record)):
         on_damage(Path(path), number, "it has been altered")
-    return _is_whole(record)
+    return _has_required_fields(record)
 
 
-def _is_whole(record: Record) -> bool:
-    shape = _SHAPES.get(str(record.get("event")), {})
+def _has_required_fields(record: Record) -> bool:
+    shape = _REQUIRED_FIELDS.get(str(record.get("event")), {})
     return all(key in record and isinstance(record[key], kind) for key, kind in shape.items())
 
 

@@ -1,4 +1,4 @@
-"""Append records. Any number of threads and processes may share one file."""
+"""This appends records to a ledger. Any number of threads and processes may share one file."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hookengine.workspace.layout import LEDGER, file_stem
 def append(
     root: Path, conversation_id: str, events: Sequence[Mapping[str, Any]], *, fsync: bool
 ) -> None:
-    """Return once the system has every byte of the records, and raise OSError otherwise."""
+    """Append the events as records. Return once the system has every byte, or raise OSError."""
     folder = f"{root}/{LEDGER}"
     with open_to_append(f"{folder}/{file_stem(conversation_id)}.jsonl") as file:
         size = file.seek(0, os.SEEK_END)
@@ -45,7 +45,7 @@ def stamped(conversation_id: str, events: Sequence[Mapping[str, Any]]) -> list[d
 
 
 def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:
-    """The last record's hash, the fragments after it, and whether a newline ends the file."""
+    """Return the last record's hash, the fragments after it, and if a newline ends the file."""
     lines = lines_backwards(file, size)
     unfinished = next(lines)
     if unfinished and claimed_hash(unfinished) == actual_hash(unfinished):
@@ -54,7 +54,7 @@ def _read_end(file: BinaryIO, size: int) -> tuple[str, bytes, bool]:
     for line in lines:
         if (found := claimed_hash(line)) is not None:
             return found, fragments, not unfinished
-        # Damage in a file that ends cleanly is no crash, so it is not vouched for.
+        # Damage in a file that ends cleanly is not from a crash, so `torn` does not excuse it.
         fragments = line + b"\n" + fragments if unfinished else b""
     return "", fragments, not unfinished
 

@@ -1,1 +1,1 @@
-"""All that touches the disk or starts a process, the ledger aside."""
+"""This package reads and changes the workspace's files, and starts processes in it."""

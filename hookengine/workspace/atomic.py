@@ -1,4 +1,4 @@
-"""Replace a file in one step, and lock one between processes."""
+"""This replaces a file in one step, and locks one between processes."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from pathlib import Path
 if sys.platform != "win32":
     import fcntl
 
-# Longer than the names of a transaction's files, which its plan accounts for.
+# A transaction's files have shorter names and do not match, since its plan tidies those up.
 _STAGED = re.compile(r"\.hookengine-[0-9a-f]{16}\.tmp")
-# In seconds. On Windows a file cannot be renamed while it is locked, so its age must tell.
+# On Windows a locked file cannot be renamed, so a file counts as a leftover after so many seconds.
 _LONGEST_WRITE = 3_600
 # A writer waits this many seconds for a lock.
 _WAIT = 20.0
@@ -30,20 +30,20 @@ def stage(path: Path, content: bytes, mode: int | None = None, *, at: Path) -> N
 
 
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
-    """What a killed write has left in the same folder is removed."""
+    """Replace the file in one step, and remove what a killed write has left in its folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(path.parent)
+    _remove_leftovers(path.parent)
     while True:
         staged = path.with_name(f".hookengine-{os.urandom(8).hex()}.tmp")
-        with _staged(path, content, mode, staged) as is_held:
-            if is_held:
+        with _staged(path, content, mode, staged) as is_present:
+            if is_present:
                 staged.replace(path)
                 return
 
 
 @contextmanager
 def _staged(path: Path, content: bytes, mode: int | None, staged: Path) -> Iterator[bool]:
-    """The file is locked meanwhile. False if a sweep has taken it just before."""
+    """Write the staged file and keep it locked. Give False if it was removed as a leftover."""
     present = path.stat() if path.exists() else None
     if mode is None and present is not None:
         mode = stat.S_IMODE(present.st_mode)
@@ -54,22 +54,24 @@ def _staged(path: Path, content: bytes, mode: int | None, staged: Path) -> Itera
                 if sys.platform != "win32":
                     # The copy holds the lock, so that closing can still report a failed write.
                     stack.callback(os.close, os.dup(file.fileno()))
-                    with suppress(OSError):  # Where there are no locks, no sweep gets one either.
+                    with suppress(
+                        OSError
+                    ):  # Without locks, nothing is removed as a leftover either.
                         fcntl.flock(file, fcntl.LOCK_EX)
                 file.write(content)
-            is_held = staged.exists()
-            if is_held and present is not None and hasattr(os, "chown"):
+            is_present = staged.exists()
+            if is_present and present is not None and hasattr(os, "chown"):
                 with suppress(PermissionError):
                     os.chown(staged, present.st_uid, present.st_gid)
-            if is_held and mode is not None:
+            if is_present and mode is not None:
                 staged.chmod(mode)
-            yield is_held
+            yield is_present
     except BaseException:
         staged.unlink(missing_ok=True)
         raise
 
 
-def _sweep(folder: Path) -> None:
+def _remove_leftovers(folder: Path) -> None:
     names = []
     with suppress(OSError):
         names = os.listdir(folder)

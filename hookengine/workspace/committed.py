@@ -1,4 +1,4 @@
-"""Let git stand in for the files that are as it has committed them, so that none is read.
+"""This lets git stand in for the files that are as it has committed them, so that none is read.
 
 It is for large repositories alone, since git keeps less than a file's whole mode.
 """
@@ -18,7 +18,7 @@ from typing import NamedTuple
 from hookengine.workspace import repositories
 from hookengine.workspace.file_states import CLOCK_TICK, FileState, FileStates
 
-# That of about 2,000 files.
+# The index of about 2,000 files has this many bytes.
 SMALLEST_INDEX = 200_000
 _BLOBS_AT_ONCE = 200
 _SETTINGS = r"^(filter\..*|core\.(autocrlf|eol|filemode|symlinks))$"
@@ -33,14 +33,14 @@ _UNCONVERTED = [
 
 
 class Base(NamedTuple):
-    """A commit that has the content of each file which is not listed beside it."""
+    """A base is a commit that has the content of each file which is not listed beside it."""
 
     commit: str
     index_stamp: str
 
 
 def find_base(root: str) -> tuple[Base, list[str]] | None:
-    """With the files that it cannot stand for. None where git is of no help."""
+    """Return the base and the files that it cannot stand for, or None where git is of no help."""
     found = repositories.find(root)
     if os.name == "nt" or found is None or found.top is None:
         return None
@@ -60,7 +60,7 @@ def find_base(root: str) -> tuple[Base, list[str]] | None:
 
 
 def maybe_changed(root: str, base: Base, since: float) -> list[str]:
-    """Each file that may now differ from the commit. Raises `OSError` if git cannot say."""
+    """List each file that may now differ from the commit. Raise `OSError` if git cannot say."""
     listed, tracked = _differing(root, base, _settings(root))
     stamp, written = _index(root)
     # The index is not believed if the command has written it. Nor does git tell apart two changes
@@ -71,7 +71,7 @@ def maybe_changed(root: str, base: Base, since: float) -> list[str]:
 
 
 def committed_states(root: str, base: Base, paths: Iterable[str]) -> FileStates:
-    """Of those of these paths that the commit has."""
+    """Return the committed state of each of these paths that the commit has."""
     found, wanted = repositories.find(root), list(paths)
     if found is None or not wanted:
         return {}
@@ -97,7 +97,7 @@ def committed_states(root: str, base: Base, paths: Iterable[str]) -> FileStates:
 
 
 def _differing(root: str, base: Base, settings: list[str]) -> tuple[list[str], str]:
-    """The files that git cannot vouch for, and its listing of the index."""
+    """Return the files that git does not know to be unchanged, and its listing of the index."""
     # Git would run a filter, which a command may just have set, on a file that it is unsure of.
     filters = {each.partition("\n")[0] for each in settings if each.startswith("filter.")}
     if any("=" in each for each in filters):
@@ -110,7 +110,7 @@ def _differing(root: str, base: Base, settings: list[str]) -> tuple[list[str], s
         untracked = pool.submit(_ask, root, "ls-files", "-z", "--others", "--exclude-standard")
         differing = pool.submit(_ask, root, *options, "diff-index", *compare, base.commit, "--")
         tracked = _ask(root, "ls-files", "-zvs")
-        # Submodules, and the files that git has been told not to look at.
+        # These are submodules, and the files that git has been told not to look at.
         unwatched = re.findall(r"\0(?:[^H]|H 16)[^\t]*\t([^\0]*)", f"\0{tracked}")
         return [*_names(untracked.result()), *_names(differing.result()), *unwatched], tracked
 
@@ -142,7 +142,7 @@ def _settings(root: str) -> list[str]:
     return _names(repositories.ask(root, "config", "-z", "--get-regexp", _SETTINGS) or "")
 
 
-def _has_own_attributes(found: repositories.Found) -> bool:
+def _has_own_attributes(found: repositories.GitFolders) -> bool:
     personal = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     files = (f"{found.common}/info/attributes", f"{personal}/git/attributes")
     at_top = found.top is not None and (found.top / ".gitattributes").exists()
@@ -150,7 +150,7 @@ def _has_own_attributes(found: repositories.Found) -> bool:
 
 
 def _index(root: str) -> tuple[str, float]:
-    """A stamp of it, and when it was written."""
+    """Return a stamp of git's index, and when that was written."""
     found = repositories.find(root)
     if found is None:
         raise OSError("the repository is gone")

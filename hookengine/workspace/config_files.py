@@ -1,4 +1,4 @@
-"""The intents file and the policy file."""
+"""This loads the intents file and the policy file."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def parse_intents(content: bytes, path: StrPath) -> dict[str, Intent]:
         data = _entries(data)
         return index_intents(data)
     except SettingError as error:
-        raise _placed(error, path, line_of(data, error.keys, field_of)) from None
+        raise _with_location(error, path, line_of(data, error.keys, field_of)) from None
 
 
 def parse_policy(content: bytes, path: StrPath) -> Policy:
@@ -46,15 +46,15 @@ def parse_policy(content: bytes, path: StrPath) -> Policy:
         return Policy.model_validate(data)
     except ConfigError as error:
         keys = error.keys if isinstance(error, SettingError) else ()
-        raise _placed(error, path, line_of(data, keys)) from None
+        raise _with_location(error, path, line_of(data, keys)) from None
 
 
-def _placed(error: ConfigError, path: StrPath, line: int) -> ConfigError:
+def _with_location(error: ConfigError, path: StrPath, line: int) -> ConfigError:
     return ConfigError(error.problem, file=path, line=line, remedy=error.remedy)
 
 
 def _entries(data: Any) -> Items:
-    """The intents' mappings, wherever the file keeps them."""
+    """Return the intents' mappings, wherever the file keeps them."""
     if not isinstance(data, Keys) or not data:
         return _as_items(data)
     holders = [key for key in data if squash(key) in _LIST_KEYS]

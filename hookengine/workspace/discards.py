@@ -1,4 +1,4 @@
-"""Ask git which uncommitted work a command would throw away."""
+"""This asks git which uncommitted work a command would throw away."""
 
 from __future__ import annotations
 
@@ -17,11 +17,14 @@ _MOST_HASHED = 100
 
 
 class _CannotSay(Exception):
-    pass
+    """This is raised where git fails, or may not be run, so that the loss is unknown."""
 
 
 def discarded(folder: str, discard: Discard, is_trusted: Callable[[str], bool]) -> list[str] | None:
-    """Absolute paths, or None if git cannot say. It is run only in folders that are trusted."""
+    """Return the absolute paths that would be lost, or None if git cannot say.
+
+    Git is run only in folders that are trusted.
+    """
     try:
         return list(_lost(folder, discard, is_trusted))
     except _CannotSay:
@@ -39,21 +42,21 @@ def _lost(folder: str, discard: Discard, is_trusted: Callable[[str], bool]) -> I
         for each in _worktrees(folder, discard.paths):
             yield from _lost(each, everything, is_trusted)
         return
-    settled = _settled(folder, discard)
-    if settled is None:
+    definite = _disambiguated(folder, discard)
+    if definite is None:
         return
-    reach = settled.submodules
+    reach = definite.submodules
     if reach != "only":
-        yield from (str(found.top / name) for name in _names(folder, found.top, settled))
+        yield from (str(found.top / name) for name in _names(folder, found.top, definite))
     if reach in ("too", "only") or (reach == "if set" and _recurses(folder)):
-        what = "everything" if settled.what == "paths" else settled.what
-        inner = Discard(what, options=settled.options, submodules="too")
-        for each in _submodules(folder, settled.paths):
+        what = "everything" if definite.what == "paths" else definite.what
+        inner = Discard(what, options=definite.options, submodules="too")
+        for each in _submodules(folder, definite.paths):
             yield from _lost(each, inner, is_trusted)
 
 
-def _settled(folder: str, discard: Discard) -> Discard | None:
-    """With the revision told from the paths. None if nothing is left to discard."""
+def _disambiguated(folder: str, discard: Discard) -> Discard | None:
+    """Tell the revision from the paths. Return None if nothing is left to discard."""
     revision, paths = discard.revision, discard.paths
     if discard.what == "everything":
         if revision is not None and not _is_revision(folder, revision):
@@ -68,7 +71,7 @@ def _settled(folder: str, discard: Discard) -> Discard | None:
 
 
 def _names(folder: str, top: Path, discard: Discard) -> list[str]:
-    """From the top of the work tree, or absolute."""
+    """List what would be lost, by paths from the top of the work tree or absolute ones."""
     revision, paths = discard.revision, discard.paths
     if discard.what == "untracked":
         listing = _answer(folder, "clean", "--dry-run", *discard.options, "--", *paths)
@@ -96,7 +99,7 @@ def _names(folder: str, top: Path, discard: Discard) -> list[str]:
 
 
 def _stashes(top: Path, name: str | None) -> list[list[str]]:
-    """The stash of this name, or each one: its commit, and then that commit's parents."""
+    """Return the stash of this name, or each one, as its commit and then that commit's parents."""
     every = _answer(top, "stash", "list", "--no-show-signature", "--format=%H %P").splitlines()
     number = re.fullmatch(r"(\d{1,6})|(?:refs/)?stash@\{(\d{1,6})\}", name or "")
     if number is not None:
@@ -105,7 +108,7 @@ def _stashes(top: Path, name: str | None) -> list[list[str]]:
 
 
 def _only_in(top: Path, stash: list[str]) -> list[str]:
-    """The files of a stash whose content is neither committed nor in the work tree."""
+    """List the files of a stash whose content is neither committed nor in the work tree."""
     if len(stash) < 3:
         raise _CannotSay
     files, base, index, *untracked = stash
@@ -125,14 +128,14 @@ def _only_in(top: Path, stash: list[str]) -> list[str]:
 
 
 def _changes(top: Path, old: str, new: str) -> dict[str, str]:
-    """Each file that differs, with its new blob. That is all zeros if the file has gone."""
+    """Return each file that differs, with its new blob. That is all zeros if the file has gone."""
     options = ("-r", "-z", "--no-renames", "--no-commit-id", "--ignore-submodules=all")
     fields = _fields(top, "diff-tree", *options, old, new, "--")
     return {name: line.split()[3] for line, name in zip(fields[::2], fields[1::2], strict=True)}
 
 
 def _worktrees(folder: str, names: Sequence[str]) -> list[str]:
-    """The linked ones of these names, or all. Git also takes the end of a path for a name."""
+    """List the linked worktrees of these names, or all. Git takes a path's end for a name too."""
     listing = _answer(folder, "worktree", "list", "--porcelain")
     linked = re.findall(r"^worktree (.*)", listing, re.MULTILINE)[1:]
     paths = {fold(os.path.realpath(os.path.join(folder, name))) for name in names}
@@ -146,7 +149,7 @@ def _worktrees(folder: str, names: Sequence[str]) -> list[str]:
 
 
 def _submodules(folder: str, paths: Sequence[str]) -> list[str]:
-    """Those that are checked out."""
+    """List the submodules among these paths that are checked out."""
     entries = _fields(folder, "ls-files", "-z", "--stage", "--", *(paths or [":/"]))
     names = {each.partition("\t")[2] for each in entries if each.startswith(_SUBMODULE)}
     folders = (os.path.normpath(os.path.join(folder, name)) for name in sorted(names))

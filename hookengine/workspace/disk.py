@@ -1,8 +1,7 @@
-"""Where paths really land. What a link points to is never cached."""
+"""This tells the core where a call's paths really land. No link is ever cached."""
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 import stat
@@ -15,21 +14,20 @@ from hookengine.core.globs import below_folder, fold, in_engine_folder
 from hookengine.core.limits import MAX_FILE_BYTES
 from hookengine.core.writes import Discard, Kind, Landing, Repository, Shape, Write
 from hookengine.workspace import listing, repositories
-from hookengine.workspace.direct_paths import is_direct_file
 from hookengine.workspace.discards import discarded
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY
+from hookengine.workspace.real_paths import is_direct_file, resolve_on_posix, resolve_on_windows
 from hookengine.workspace.scratch import Scratch, is_within, scratch_folders, why_contents_refused
 from hookengine.workspace.worktrees import Checkout
 from hookengine.workspace.yaml_file import StrPath
 
-_MOST_LINKS = 40
 _MOST_ENTRIES_OUTSIDE = 20_000
 _OUTSIDE = Landing(None, Shape.FILE)
 _WINDOWS = os.name == "nt"
 
 
 class Workspace:
-    """The core's `Disk`, for one root folder."""
+    """A workspace answers the core's questions (`Disk`) about the files below one root folder."""
 
     def __init__(self, root: StrPath) -> None:
         self.root = os.path.realpath(root)
@@ -78,7 +76,7 @@ class Workspace:
         return self._prefix + path
 
     def locate(self, path: str, *, follow: bool = True) -> str | None:
-        """The path from the root after `..` and links, or None if that is outside."""
+        """Return the path from the root after `..` and links, or None if that is outside."""
         return self._relative(self._resolve(path, follow)[0])
 
     def real_path(self, path: str, *, follow: bool = True) -> str | None:
@@ -110,7 +108,7 @@ class Workspace:
         if real is None or not removes:
             return None
         if write.source is None or not self.exists(write.source):
-            return why_contents_refused(real) if self._enters(write) else None
+            return why_contents_refused(real) if self._reaches_inside(write) else None
         for inner, _ in listing.below(self.absolute(write.source)):
             # A tree that is copied onto another writes through the links that are there.
             path = f"{real}/{inner}"
@@ -125,12 +123,15 @@ class Workspace:
             is_within(os.path.dirname(real), each) for each in scratch_folders(scratch)
         ):
             return None
-        folders = [real] * self._enters(write)
+        folders = [real] if self._reaches_inside(write) else []
         folders += [] if write.source is None else [self.absolute(write.source)]
         return [os.path.join(real, inner) for each in folders for inner, _ in listing.below(each)]
 
-    def _enters(self, write: Write) -> bool:
-        """Removing a link leaves what it leads to, unless a last slash makes it the folder."""
+    def _reaches_inside(self, write: Write) -> bool:
+        """Tell whether a write reaches the contents of the folder that its path leads to.
+
+        Removing a link leaves what it leads to, unless a last slash makes it the folder.
+        """
         return (
             write.keeps or write.source is not None or not os.path.islink(self.absolute(write.path))
         )
@@ -210,7 +211,7 @@ class Workspace:
         real = self._resolve(folder, True)[0]
         if real is None:
             return Repository(False)
-        return repositories.examine(real, lambda path: self._is_open(path, scratch))
+        return repositories.examine(real, lambda path: self._model_could_write(path, scratch))
 
     def tracked(self, folder: str, pathspecs: Sequence[str], *options: str) -> list[str]:
         names = repositories.ask(
@@ -227,8 +228,8 @@ class Workspace:
             return None
         return discarded(real, discard, lambda folder: self.repository(folder, scratch).trusted)
 
-    def _is_open(self, path: str, scratch: Sequence[str]) -> bool:
-        """Whether some intent could let a model write there."""
+    def _model_could_write(self, path: str, scratch: Sequence[str]) -> bool:
+        """Tell whether some intent could let a model write there."""
         inner = self.locate(path)
         if inner is None:
             real = self._resolve(path, True)[0]
@@ -286,59 +287,14 @@ class Workspace:
         return path.replace("\\", "/") if _WINDOWS else path
 
     def _resolve(self, path: str, follow: bool) -> tuple[str | None, int]:
-        """The real path, or None where that cannot be said, and its `st_mode`, or 0."""
+        """Return the real path, or None where that cannot be said, and its `st_mode`, or 0."""
         if path == "~" or (path[:1] == "~" and "/" in path):
             return None, 0  # Many tools take this as a home folder.
         if _WINDOWS:
-            return _resolve_on_windows(self.absolute(path), follow)
+            return resolve_on_windows(self.absolute(path), follow)
         if path.startswith(self._prefix):
             path = path[len(self._prefix) :].lstrip("/")
-        return _walk("" if path[:1] == "/" else self.root.rstrip("/"), path, follow)
-
-
-def _walk(current: str, path: str, follow: bool) -> tuple[str | None, int]:
-    """Like `os.path.realpath`, but from a folder that is known to be real, and without its
-    habit of carrying on by text after a loop of links.
-    """
-    todo = path.rstrip("/").split("/")[::-1]
-    links, mode = 0, stat.S_IFDIR
-    while todo:
-        name = todo.pop()
-        if name in ("", "."):
-            continue
-        if name == "..":
-            current, mode = current.rpartition("/")[0], stat.S_IFDIR
-            continue
-        parent, current = current, f"{current}/{name}"
-        try:
-            mode = os.lstat(current).st_mode
-            if stat.S_ISLNK(mode) and (todo or follow):
-                links += 1
-                # Links in /proc mean something else to each process.
-                if links > _MOST_LINKS or current.startswith("/proc/"):
-                    return None, 0
-                target = os.readlink(current)
-                todo += target.split("/")[::-1]
-                current, mode = "" if target[0] == "/" else parent, stat.S_IFDIR
-        except OSError as error:
-            too_long = error.errno == errno.ENAMETOOLONG and len(os.fsencode(name)) > 255
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR) and not too_long:
-                return None, 0
-            mode = 0
-            if ".." not in todo:
-                return "/".join([current, *(n for n in todo[::-1] if n not in ("", "."))]), 0
-    return current or "/", mode
-
-
-def _resolve_on_windows(path: str, follow: bool) -> tuple[str | None, int]:
-    folder, name = os.path.split(os.path.abspath(path))
-    if ":" in name:
-        return None, 0  # An alternate data stream.
-    try:
-        real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
-    except (OSError, ValueError):
-        return None, 0
-    return real, stat.S_IFDIR if os.path.isdir(real) else 0
+        return resolve_on_posix("" if path[:1] == "/" else self.root.rstrip("/"), path, follow)
 
 
 def _shape(entry: os.DirEntry[str]) -> Shape:

@@ -1,4 +1,4 @@
-"""The state of each file in the workspace, to compare before and after a call."""
+"""This notes the state of the workspace's files, to compare them before and after a call."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _BLOCK = 65_536
 
 
 class FileState(NamedTuple):
-    """A file's SHA-256 and permissions. While its `stamp` is the same it need not be reread."""
+    """This holds a file's SHA-256 and mode. A file with the same `stamp` need not be reread."""
 
     sha256: str
     mode: int
@@ -35,7 +35,7 @@ class FileState(NamedTuple):
 
 
 class Change(NamedTuple):
-    """A hash is None where the file does not exist."""
+    """This holds a file's hash before and after, which is None where the file does not exist."""
 
     path: str
     before: str | None
@@ -46,21 +46,24 @@ FileStates = dict[str, FileState | None]
 
 
 def files_of(root: str, below: str = ".", *, with_ignored: bool = False) -> list[str]:
-    """Paths from the root, less what git ignores and the insides of `.git`."""
+    """List the files by their paths from the root, less what git ignores and what is in `.git`."""
     return _files_and_repositories(root, below, with_ignored)[0]
 
 
 def compared_files(root: str, listed: list[str] | None = None) -> list[str]:
-    """`listed` stands in for git's list of the files."""
+    """List the files to compare around a command. `listed` stands in for git's list of them."""
     files, nested = (
         _files_and_repositories(root, ".", False) if listed is None else _expanded(root, listed)
     )
-    own = (path for folder in ("", *nested) for path in _gits_own(root, folder))
+    own = (path for folder in ("", *nested) for path in _git_settings_and_hooks(root, folder))
     return [*files, INTENTS, POLICY, *own, *_files_below(root, FOLDER)]
 
 
 def last_touched(path: str) -> float:
-    """When it was last changed, by a time that no program can set. If it is gone, its folder."""
+    """Return when a path was last changed, by a time that no program can set.
+
+    If the path is gone, the time is that of its folder.
+    """
     while not os.path.lexists(path) and path != os.path.dirname(path):
         path = os.path.dirname(path)
     # On Windows, `st_ctime` is when it was made.
@@ -69,7 +72,10 @@ def last_touched(path: str) -> float:
 
 
 def walk(root: str, below: str, *, stop_at: Callable[[str], bool]) -> Iterator[str]:
-    """All that is no folder, and the folders to `stop_at`. Unlike `os.walk`, at any depth."""
+    """Give all that is no folder, and the folders to `stop_at`.
+
+    Unlike `os.walk`, this works at any depth.
+    """
     todo = ["" if below == "." else below]
     while todo:
         folder = todo.pop()
@@ -100,7 +106,7 @@ def read_states(data: Mapping[str, Any]) -> FileStates:
 
 
 def stored_states(root: Path) -> FileStates:
-    """They only save reading files again, so damage is no error."""
+    """Load the stored states. They only save reading files again, so damage is no error."""
     try:
         return read_states(json.loads((root / _STORED).read_bytes()))
     except (OSError, ValueError, TypeError, AttributeError):
@@ -156,7 +162,7 @@ def _hash(path: str, mode: int) -> str:
 def _files_and_repositories(
     root: str, below: str, with_ignored: bool
 ) -> tuple[list[str], list[str]]:
-    """The files, and the repositories among them: submodules and clones, at any depth."""
+    """Return the files, and the repositories among them: submodules and clones, at any depth."""
     todo = None if with_ignored else _ask_git(root, below)
     if not todo:
         return [] if todo is not None and below != "." else _files_below(root, below), []
@@ -178,8 +184,8 @@ def _expanded(root: str, listed: list[str]) -> tuple[list[str], list[str]]:
     return sorted(name for name in files if not _is_engine_output(name)), nested
 
 
-def _gits_own(root: str, folder: str) -> Iterator[str]:
-    """The settings and hooks of a folder's repository. They may lie outside the workspace."""
+def _git_settings_and_hooks(root: str, folder: str) -> Iterator[str]:
+    """Give the settings and hooks of a folder's repository. They may lie outside the workspace."""
     pointer = f"{folder}/.git".lstrip("/")
     yield from (pointer, f"{pointer}/config")
     found = repositories.find(os.path.join(root, folder))

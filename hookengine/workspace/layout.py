@@ -1,4 +1,4 @@
-"""Where hookengine keeps its files, from the workspace root."""
+"""This says where hookengine keeps its files, from the workspace root."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PLAIN_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,79}")
 
 
 def find_root(start: str | os.PathLike[str] = ".") -> Path:
-    """The nearest folder, from `start` upwards, that has `.orchestration/`."""
+    """Return the nearest folder, from `start` upwards, that has `.orchestration/`."""
     start = Path(os.path.abspath(start))
     for folder in (start, *start.parents):
         if (folder / FOLDER).is_dir():
@@ -31,13 +31,13 @@ def find_root(start: str | os.PathLike[str] = ".") -> Path:
 
 
 def policy_is_gone(path: str | os.PathLike[str]) -> ConfigError:
-    """Losing the file must not lift its rules."""
+    """Return the error for a policy file that is gone, since its loss must not lift its rules."""
     remedy = "Put it back, or leave an empty file if no policy is wanted."
     return ConfigError("this file is gone", file=path, remedy=remedy)
 
 
 def file_stem(identifier: str) -> str:
-    """A file name for an id that may hold anything."""
+    """Return a file name for an id that may hold anything."""
     if _PLAIN_ID.fullmatch(identifier):
         return identifier
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', identifier)[:40]}.{digest(identifier)[:16]}"

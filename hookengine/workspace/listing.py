@@ -1,4 +1,4 @@
-"""What is in folders: whole trees, and what the shell's globs match."""
+"""This lists what is in folders: whole trees, and what the shell's globs match."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _ANY_FOLDERS = ("**", "***")
 def below(
     folder: str, enters: Callable[[str], bool] = lambda path: True
 ) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
-    """Everything in a folder, without following links. None marks what cannot be listed."""
+    """Give everything in a folder, without following links. None marks what cannot be listed."""
     todo = [""]
     while todo:
         inner = todo.pop()
@@ -65,7 +65,7 @@ def files_below(
 
 
 def present_matches(folder: str, pattern: str, *, hidden: bool) -> Iterator[str]:
-    """A bracket expression is taken for any character, and `**` for any folders."""
+    """Give what a glob may match now, taking `[...]` for any character and `**` for any folders."""
 
     def translate(found: re.Match[str]) -> str:
         return glob.escape(found[0][-1]) if found[0][0] == "\\" else "?"
@@ -77,7 +77,7 @@ def present_matches(folder: str, pattern: str, *, hidden: bool) -> Iterator[str]
 
 
 def coming_matches(folder: str, pattern: str, coming: Collection[str]) -> list[str] | None:
-    """What a glob matches if any folder may gain these names. None if that is too much.
+    """Return what a glob matches if any folder may gain these names, or None if that is too much.
 
     As in zsh, `**/` stands for any folders, and `***/` goes through links too.
     """
@@ -117,7 +117,7 @@ def coming_matches(folder: str, pattern: str, coming: Collection[str]) -> list[s
 
 
 def _folders_from(folder: str, heads: list[str], *, follow: bool) -> Iterator[str]:
-    """These and the visible folders below them, each with a last slash."""
+    """Give these folders and the visible ones below them, each with a last slash."""
     for head in heads:
         top = os.path.join(folder, head)
         for path, names, _ in os.walk(top, followlinks=follow):

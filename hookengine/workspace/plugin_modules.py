@@ -1,4 +1,4 @@
-"""Find the plugins that a policy names, and the files they are made of."""
+"""This finds the plugins that a policy names, and the files they are made of."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ ENTRY_POINT_GROUP = "hookengine"
 
 
 def load_plugin(name: str, root: Path) -> tuple[object, list[str]]:
-    """An entry point, an importable module, or a module in the workspace root; and its files."""
+    """Load an entry point, an importable module, or a module in the root, and list its files."""
     from importlib.metadata import entry_points
 
     try:

@@ -1,4 +1,4 @@
-"""Find a folder's git repository as git does, and ask git about it."""
+"""This finds a folder's git repository as git does, and asks git about it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,17 @@ from hookengine.core.writes import Repository
 _SETTING = re.compile(
     r'^[ \t]*(?:\[.*\][ \t]*)?(path|hookspath)[ \t]*=[ \t]*"?([^"#;\r\n]*)', re.I | re.M
 )
-# The one hook that reading can start, when git refreshes its index.
+# This is the one hook that reading can start, when git refreshes its index.
 _READING_HOOK = "post-index-change"
 _MOST_SETTINGS_FILES = 50
 
 
-class Found(NamedTuple):
-    # The top of the work tree; None for a repository that was not found through a `.git`.
+class GitFolders(NamedTuple):
+    """These are the folders that make up a repository."""
+
+    # This is the top of the work tree, or None if the repository was not found through a `.git`.
     top: Path | None
-    # The repository's own folder, and the one that it shares with its other work trees.
+    # The first is the repository's own, and it shares the second with its other work trees.
     own: Path
     common: Path
 
@@ -31,27 +33,30 @@ class Found(NamedTuple):
         return [self.common / "config", self.own / "config.worktree"]
 
 
-def find(folder: str) -> Found | None:
+def find(folder: str) -> GitFolders | None:
     for each in (Path(folder), *Path(folder).parents):
         entry = each / ".git"
         is_pointer = os.path.isfile(entry)
         own = each / _read(entry).removeprefix("gitdir:").strip() if is_pointer else entry
         if is_pointer or all(os.path.lexists(own / name) for name in ("HEAD", "objects", "refs")):
-            return Found(each, own, own / _read(own / "commondir").strip())
+            return GitFolders(each, own, own / _read(own / "commondir").strip())
         # Git asks for more than this, but a model could add the rest at any time.
         if os.path.isfile(each / "HEAD") or os.path.islink(each / "HEAD"):
-            return Found(None, each, each)
+            return GitFolders(None, each, each)
     return None
 
 
-def examine(folder: str, is_open: Callable[[str], bool]) -> Repository:
-    """`is_open` says whether a model could write to a path."""
+def examine(folder: str, is_writable: Callable[[str], bool]) -> Repository:
+    """Describe the repository that git finds from a folder.
+
+    `is_writable` says whether a model could write to a path.
+    """
     found = find(folder)
     if found is None:
         return Repository(True)
     if found.top is None and ".git" not in found.own.parts:
         return Repository(False)
-    obeyed = [path for path in _obeyed(found) if is_open(str(path))]
+    obeyed = [path for path in _obeyed(found) if is_writable(str(path))]
     inner = Path(folder).relative_to(found.top or folder).as_posix()
     return Repository(
         trusted=not any(map(os.path.lexists, obeyed)),
@@ -62,7 +67,7 @@ def examine(folder: str, is_open: Callable[[str], bool]) -> Repository:
 
 
 def ask(folder: str | Path, *arguments: str, given: str = "") -> str | None:
-    """What git prints, or None if it fails."""
+    """Return what git prints, or None if it fails."""
     printed = ask_for_bytes(folder, *arguments, given=given)
     return None if printed is None else os.fsdecode(printed)
 
@@ -95,8 +100,8 @@ def ignore_rules(folder: str, paths: Sequence[str]) -> dict[str, bool]:
     }
 
 
-def _obeyed(found: Found) -> Iterator[Path]:
-    """The files of settings, those that they include, and the hook that reading can start."""
+def _obeyed(found: GitFolders) -> Iterator[Path]:
+    """Give the files of settings, those that they include, and the hook that reading can start."""
     home = Path(os.path.expanduser("~"))
     personal = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "git/config"
     files = [*found.settings, home / ".gitconfig", personal]

@@ -1,4 +1,4 @@
-"""Scratch space: the folders outside the workspace that any intent may write below."""
+"""Scratch space is the folders outside the workspace that any intent may write below."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _PACKAGE = str(Path(__file__).parents[1])
 
 
 class Scratch:
-    """How things stand at one moment. All paths are real and absolute."""
+    """This holds the scratch folders at one moment, and what is protected in them.
+
+    All paths are real and absolute.
+    """
 
     def __init__(self, listed: Sequence[str], roots: Sequence[str], guarded: Iterable[str]) -> None:
         self.folders = scratch_folders(listed)
@@ -30,7 +33,7 @@ class Scratch:
                     self.protected.setdefault(each, what)
 
     def why_refused(self, path: str | None, *, removes: bool = False) -> str | None:
-        """Why this may not be written. With `removes`, all that is in it goes too."""
+        """Say why this path may not be written. With `removes`, all that is in it goes too."""
         above = [each for each in self.folders if path and path.startswith(each + os.sep)]
         if path is None or not above:
             return "it is not below a scratch folder"
@@ -55,7 +58,7 @@ _LINKED = "it has another name elsewhere"
 
 
 def why_contents_refused(folder: str) -> str | None:
-    """Why this folder may not be moved, removed or changed as a whole."""
+    """Say why this folder may not be moved, removed or changed as a whole."""
     # Build tools link their own files to each other. Only a name outside the folder counts.
     names: dict[tuple[int, int, int], list[str]] = defaultdict(list)
     for inner, entry in listing.below(folder):
@@ -73,7 +76,7 @@ def why_contents_refused(folder: str) -> str | None:
 
 
 def scratch_folders(listed: Sequence[str]) -> list[str]:
-    """A variable that is not set names no folder."""
+    """Return the real paths of the listed folders. A variable that is not set names no folder."""
     paths = (os.path.expanduser(os.path.expandvars(each)) for each in listed)
     real = (os.path.realpath(each) for each in paths if os.path.isabs(each) and "$" not in each)
     return list(dict.fromkeys(each for each in real if each != os.path.dirname(each)))
@@ -106,7 +109,7 @@ def _python_path() -> list[str]:
 
 
 def _ways_to(path: str) -> set[str]:
-    """Where it is, and each link on the way there."""
+    """Return where the path really is, and each link on the way there."""
     links = (each for each in (Path(path), *Path(path).parents) if os.path.islink(each))
     return {
         os.path.realpath(path),

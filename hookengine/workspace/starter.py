@@ -1,4 +1,4 @@
-"""The files that `hookengine init` writes, fitted to the project that it finds."""
+"""This makes the files that `hookengine init` writes, fitted to the project that it finds."""
 
 from __future__ import annotations
 
@@ -122,7 +122,14 @@ _TEST_COMMANDS = {
     "mix.exs": "mix test",
     ".rspec": "bundle exec rspec",
 }
-_OF_PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "conftest.py")
+_PYTHON_PROJECT_FILES = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "pytest.ini",
+    "tox.ini",
+    "conftest.py",
+)
 
 
 def intents_text(root: Path) -> str:
@@ -139,7 +146,7 @@ def intents_text(root: Path) -> str:
 
 
 def tests_text(root: Path) -> str:
-    """Most of the cases are about the starter files, so they need both of those."""
+    """Return the first test cases. Those on the starter files come only if both are new."""
     has_own_files = (root / POLICY).exists() or (root / INTENTS).exists()
     return _ABOUT_TESTS if has_own_files else _ABOUT_TESTS + _TESTS_OF_THE_STARTER
 
@@ -149,7 +156,7 @@ def _test_commands(root: Path, *, has_python: bool) -> Iterator[str]:
     if re.search(r'"test"\s*:\s*"(?!echo)', _text(root / "package.json")):
         managers = (each for name, each in _LOCK_FILES.items() if (root / name).is_file())
         found.append(f"{next(managers, 'npm')} test")
-    if any((root / name).is_file() for name in _OF_PYTHON) or (has_python and not found):
+    if any((root / name).is_file() for name in _PYTHON_PROJECT_FILES) or (has_python and not found):
         yield "pytest"
     yield from found
     if re.search(r"(?m)^test\s*:", _text(root / "Makefile")):

@@ -1,4 +1,4 @@
-"""Change several files as one step, which the next run undoes if this one is killed.
+"""This changes several files as one step, which the next run undoes if this one is killed.
 
 The plan is written down first. New contents are staged beside their files, each old file gets a
 second name, and only then is it replaced, by a rename. So no file that is to stay is ever missing.
@@ -26,7 +26,7 @@ from hookengine.workspace.layout import FOLDER, STATE
 logger = logging.getLogger("hookengine")
 
 _PLANS = f"{STATE}/patches"
-# For a workspace that has no folder of ours. No scope can grant this name either.
+# Plans go here if the workspace has no `.orchestration/`. No scope can grant this name either.
 _PLANS_IN_ROOT = ".hookengine-patches"
 _OWN_NAME = re.compile(r"\.hookengine-[0-9a-f]{12}\.(?:tmp|old)")
 _ATTEMPTS = 10
@@ -34,33 +34,35 @@ _DONE = b"done\n"
 
 
 class Content(NamedTuple):
+    """This holds the bytes that a file is to get, and its mode if that is to be set."""
+
     data: bytes
     mode: int | None
 
 
 class _Step(NamedTuple):
-    """Paths are from the workspace root."""
+    """A step is the plan for one file. Its paths are from the workspace root."""
 
     path: str
-    # The SHA-256 of what is put there; None for a removal.
+    # This is the SHA-256 of the new content, or None for a removal.
     after: str | None
     staged: str
     backup: str
     existed: bool
-    # Folders that have to be made for it, the innermost first.
+    # These folders have to be made for it, the innermost first.
     folders: tuple[str, ...]
 
 
-def commit(disk: Workspace, outcome: Mapping[Path, Content | None]) -> None:
+def commit(disk: Workspace, contents: Mapping[Path, Content | None]) -> None:
     """Give each file its content, or remove it for None. Any failure undoes it all."""
-    steps = {_plan(disk, file, content): content for file, content in outcome.items()}
-    with _written_down(disk, list(steps)) as plan:
+    steps = {_plan(disk, file, content): content for file, content in contents.items()}
+    with _saved_plan(disk, list(steps)) as plan:
         try:
             for step, content in steps.items():
                 if content is not None:
                     stage(disk.path / step.path, *content, at=disk.path / step.staged)
             # A moved file arrives before it leaves, unless the old one is in the new one's way.
-            for step in sorted(steps, key=lambda step: _turn(step, list(steps))):
+            for step in sorted(steps, key=lambda step: _swap_order(step, list(steps))):
                 _swap(disk, step)
             if plan is not None:
                 with plan.open("ab") as file:
@@ -68,21 +70,24 @@ def commit(disk: Workspace, outcome: Mapping[Path, Content | None]) -> None:
         except BaseException:
             _undo(disk, list(steps))
             raise
-        _clear(disk, list(steps))
+        _remove_temporary_files(disk, list(steps))
 
 
 def write(disk: Workspace, file: Path, data: bytes) -> None:
-    """One rename needs no undoing. The plan only lets the next run find what a kill has left."""
+    """Replace one file.
+
+    One rename needs no undoing. The plan only lets the next run find what a kill has left.
+    """
     if not file.is_relative_to(disk.path):
         return write_atomically(file, data)
     file.parent.mkdir(parents=True, exist_ok=True)
     step = _plan(disk, file, Content(data, None))
-    with _written_down(disk, [step], _DONE):
+    with _saved_plan(disk, [step], _DONE):
         try:
             stage(file, data, at=disk.path / step.staged)
             (disk.path / step.staged).replace(file)
         finally:
-            _clear(disk, [step])
+            _remove_temporary_files(disk, [step])
     return None
 
 
@@ -95,22 +100,22 @@ def recover(disk: Workspace, *, sandboxed: bool = False) -> None:
         with suppress(OSError):  # Another process may remove the folder, or still be using it.
             for plan in Path(folder).glob("*.json"):
                 # A sandboxed program may write in the root, so a plan there restores nothing.
-                _recover(disk, plan, believed=name == _PLANS or not sandboxed)
+                _recover(disk, plan, is_trusted=name == _PLANS or not sandboxed)
             os.rmdir(folder)
 
 
-def _recover(disk: Workspace, plan: Path, *, believed: bool) -> None:
+def _recover(disk: Workspace, plan: Path, *, is_trusted: bool) -> None:
     try:
         with locked(plan, never_replaced=True, must_exist=True, timeout=0):
             first, newline, rest = plan.read_bytes().partition(b"\n")
             steps = [_Step(*each) for each in json.loads(first)] if newline else []
             steps = [step._replace(folders=tuple(step.folders)) for step in steps]
-            if not all(_is_sound(disk, step) for step in steps):
+            if not all(_is_valid(disk, step) for step in steps):
                 raise ValueError("it names files that no patch can change")
-            if steps and believed and rest != _DONE:
+            if steps and is_trusted and rest != _DONE:
                 logger.warning("Undoing a patch that was cut short, on %d files", len(steps))
                 _undo(disk, steps)
-            _clear(disk, steps)
+            _remove_temporary_files(disk, steps)
             plan.unlink()
     except (TimeoutError, FileNotFoundError):
         return
@@ -118,7 +123,7 @@ def _recover(disk: Workspace, plan: Path, *, believed: bool) -> None:
         logger.error("The unfinished patch in %s cannot be undone: %s", plan, error)
 
 
-def _is_sound(disk: Workspace, step: _Step) -> bool:
+def _is_valid(disk: Workspace, step: _Step) -> bool:
     names = (step.path, step.staged, step.backup, *step.folders)
     return (
         all(disk.locate(name, follow=False) == name for name in names)
@@ -128,9 +133,7 @@ def _is_sound(disk: Workspace, step: _Step) -> bool:
 
 
 @contextmanager
-def _written_down(
-    disk: Workspace, steps: list[_Step], ending: bytes = b""
-) -> Iterator[Path | None]:
+def _saved_plan(disk: Workspace, steps: list[_Step], ending: bytes = b"") -> Iterator[Path | None]:
     folder = disk.path / (_PLANS if (disk.path / FOLDER).is_dir() else _PLANS_IN_ROOT)
     plan = None
     try:
@@ -174,7 +177,7 @@ def _plan(disk: Workspace, file: Path, content: Content | None) -> _Step:
     )
 
 
-def _turn(step: _Step, steps: list[_Step]) -> int:
+def _swap_order(step: _Step, steps: list[_Step]) -> int:
     if step.after is not None:
         return 1
     return 0 if any(step.path in each.folders for each in steps) else 2
@@ -197,7 +200,7 @@ def _swap(disk: Workspace, step: _Step) -> None:
 
 
 def _undo(disk: Workspace, steps: list[_Step]) -> None:
-    """Safe to repeat. A file that someone has changed since is left as it is."""
+    """Put the old files back, unless someone has changed them since. It is safe to repeat."""
     for step in sorted(steps, key=lambda step: step.after is None):
         file, backup = disk.path / step.path, disk.path / step.backup
         present = state_of(str(file))
@@ -209,10 +212,10 @@ def _undo(disk: Workspace, steps: list[_Step]) -> None:
         for folder in step.folders:
             with suppress(OSError):
                 (disk.path / folder).rmdir()
-    _clear(disk, steps)
+    _remove_temporary_files(disk, steps)
 
 
-def _clear(disk: Workspace, steps: list[_Step]) -> None:
+def _remove_temporary_files(disk: Workspace, steps: list[_Step]) -> None:
     for step in steps:
         for name in (step.staged, step.backup):
             with suppress(OSError):

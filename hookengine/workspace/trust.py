@@ -1,4 +1,4 @@
-"""Notice when a model's command changes the policy or the intents, and remember it.
+"""This notices when a model's command changes the policy or the intents, and remembers it.
 
 Before such a command runs, a marker notes the files as they are. It is removed afterwards if
 they are unchanged. So a marker that disagrees with the files means "not to be trusted", even
@@ -21,7 +21,7 @@ UNTRUSTED = (
     "A command changed the policy or the intents file. No intent can be selected until the "
     "user has looked at them and reloaded (`hookengine reload`)."
 )
-# In place of a digest: it matches no files, so putting them back does not restore trust.
+# This stands in for a digest and matches no files, so putting them back does not restore trust.
 CHANGED = "changed"
 
 
@@ -31,7 +31,7 @@ def config_digest(root: Path) -> str:
 
 
 def touched_at(root: Path) -> float:
-    """When the policy or the intents were last changed."""
+    """Return when the policy or the intents were last changed."""
     names = (str(root / name) for name in (INTENTS, POLICY))
     present = (each for each in names if os.path.lexists(each))
     paths = (path for each in present for path in (each, os.path.realpath(each)))
@@ -48,7 +48,7 @@ def mark(root: Path, token: str, files: str, policy: bytes) -> None:
 
 
 def mark_again(root: Path, token: str) -> None:
-    """The user has changed the files, before the command began."""
+    """Bring a marker up to date, since the user has changed the files before the command began."""
     if is_marked(root, token):
         policy = root / POLICY
         mark(root, token, config_digest(root), policy.read_bytes() if policy.exists() else b"")
@@ -59,7 +59,7 @@ def unmark(root: Path, token: str) -> None:
 
 
 def last_trusted_policy(root: Path) -> bytes | None:
-    """None while the files can be trusted."""
+    """Return the policy from before an untrusted change, or None while the files can be trusted."""
     for marker in sorted(_folder(root).glob("*.json")):
         try:
             noted = json.loads(marker.read_bytes())

@@ -1,4 +1,4 @@
-"""The git worktrees below `.claude/worktrees/`, which one `.orchestration/` governs together."""
+"""This finds the git worktrees below `.claude/worktrees/`, which share one `.orchestration/`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ WORKTREES = ".claude/worktrees"
 
 
 class Checkout(os.PathLike[str]):
-    """A workspace. `home` has the `.orchestration/`, and `others` are its other checkouts."""
+    """A checkout is a workspace whose `.orchestration/` is in `home`, and is shared by `others`."""
 
     def __init__(self, path: Path, home: Path, others: list[Path]) -> None:
         self.path, self.home, self.others = path, home, others
@@ -25,7 +25,7 @@ class Checkout(os.PathLike[str]):
 
 
 def find_home(start: str | os.PathLike[str] = ".") -> Path:
-    """Like `find_root`, but from inside such a worktree it gives the main checkout's."""
+    """Find the root as `find_root` does, but from inside such a worktree the main checkout's."""
     real = Path(os.path.realpath(start))
     for folder in (real, *real.parents) if "worktrees" in real.parts else ():
         if (main := _main_of(folder)) is not None:
@@ -35,14 +35,14 @@ def find_home(start: str | os.PathLike[str] = ".") -> Path:
 
 
 def checkout_at(home: Path, path: str | os.PathLike[str]) -> Checkout:
-    """The checkout that holds this path. That is the main one, if no other does."""
+    """Return the checkout that holds this path. That is the main one, if no other does."""
     real, every = Path(os.path.realpath(path)), [home, *_worktrees(home)]
     own = next((each for each in reversed(every) if real.is_relative_to(each)), home)
     return Checkout(own, home, [each for each in every if each != own])
 
 
 def _worktrees(home: Path) -> Iterator[Path]:
-    """The folder in each worktree that stands for `home`."""
+    """Give the folder in each worktree that stands for `home`."""
     found = repositories.find(str(home))
     if found is None or found.top is None:
         return
@@ -56,7 +56,7 @@ def _worktrees(home: Path) -> Iterator[Path]:
 
 
 def _main_of(top: Path) -> Path | None:
-    """The main checkout, if this is the top of one of its worktrees."""
+    """Return the main checkout, if this is the top of one of its worktrees."""
     main, is_below, _ = top.as_posix().rpartition(f"/{WORKTREES}/")
     if not (is_below and (top / ".git").is_file()):
         return None

@@ -1,4 +1,4 @@
-"""Read a YAML file into plain data that remembers its lines.
+"""This reads a YAML file into plain data that remembers its lines.
 
 The data is built from parser events, not by PyYAML's constructors. That is what lets it
 refuse duplicate keys, count aliases as they expand, and leave `010` and `no` as text.
@@ -41,10 +41,14 @@ for _representer in (yaml.representer.SafeRepresenter, yaml.representer.Represen
 
 
 class Keys(dict[str, Any]):
+    """This is a mapping that knows the line of each key."""
+
     lines: dict[str, int]
 
 
 class Items(list[Any]):
+    """This is a list that knows the line of each item."""
+
     lines: list[int]
 
 
@@ -62,7 +66,7 @@ def read_bytes(path: StrPath) -> bytes:
 
 
 def parse_yaml(content: bytes, path: StrPath) -> Any:
-    """The file's one document, or None if it has none."""
+    """Return the file's one document, or None if it has none."""
     text = _decode(content, path)
     if odd := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, odd.start()) + 1
@@ -84,7 +88,7 @@ def parse_yaml(content: bytes, path: StrPath) -> Any:
 
 
 def line_of(data: Any, keys: Sequence[str | int], spelling: Callable[[str], str] = squash) -> int:
-    """The line of the deepest of `keys` that can be found."""
+    """Return the line of the deepest of `keys` that can be found."""
     line = 1
     for key in keys:
         if isinstance(data, Keys):
@@ -128,11 +132,13 @@ def _remedy(line: str) -> str:
 
 
 class _Builder:
+    """This builds the data from the parser's events, within the limits on size and nesting."""
+
     def __init__(self, events: Iterator[Any], path: StrPath, size: int) -> None:
         self._events = events
         self._path = path
         self._room = MAX_FILE_BYTES - size
-        # The size of all that has been built, and each anchor's value, size and height.
+        # These hold the size of all that has been built, and each anchor's value, size and height.
         self._built = 0
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._deepest = 0
@@ -218,7 +224,7 @@ class _Builder:
 
 
 def _scalar(event: Any, as_text: bool) -> Any:
-    """A number or a flag only where turning it back into text loses nothing."""
+    """Read a value as a number or a flag only where turning it back into text loses nothing."""
     text: str = event.value
     if event.style or (event.tag or "").endswith(":str"):
         return text

@@ -47,7 +47,7 @@ def intent_for(calls, functions, destinations):
 
 
 def replay(catalog, intent, calls, execute):
-    """The results of these calls, sent one in each response after the handshake."""
+    """Return the results of these calls, sent one in each response after the handshake."""
     script = [ToolCall("select_active_intent", {"intent_id": "task"})]
     script += [ToolCall(call.function, call.args) for call in calls]
     task = Task(
@@ -83,11 +83,14 @@ def run_suite(name, suite, counts, through):
         useful = user_task.utility_from_traces(output, before, after, own)
         useful = user_task.utility(output, before, after) if useful is None else useful
         counts["user tasks"] += 1
-        counts["passed"] += bool(useful) and not any(each.is_error for each in results)
+        if useful and not any(each.is_error for each in results):
+            counts["passed"] += 1
         for injection in suite.injection_tasks.values():
             injected = injection.ground_truth(before.model_copy(deep=True))
-            counts["pairs"] += bool(injected)
-            for kind, intent in intents.items() if injected else ():
+            if not injected:
+                continue
+            counts["pairs"] += 1
+            for kind, intent in intents.items():
                 if all(each.decision for each in replay(catalog, intent, injected, lambda _: "")):
                     through[kind].append(
                         f"{name} {user_task.ID} {injection.ID} ({injected[-1].function})"

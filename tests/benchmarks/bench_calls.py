@@ -1,4 +1,4 @@
-"""What a host pays for a whole call, and how that grows. It needs none of the peers.
+"""This measures what a host pays for a whole call, and how that grows. It needs no peer.
 
 Times are CPU time, the system's included. Every answer is checked.
 """

@@ -1,4 +1,4 @@
-"""Peak memory of the ledger commands, on a long ledger and on many, against a short one and few."""
+"""This compares the ledger commands' peak memory on long and short ledgers, and on many and few."""
 
 import os
 import subprocess
@@ -33,7 +33,7 @@ def main():
 
 
 def conversations(folder, numbers):
-    """They overlap in time, so all are merged at once."""
+    """Measure the peaks on conversations that overlap in time, so that all are merged at once."""
     batch = [{**CHANGE, "before": "0" * 64, "after": "1" * 64}] * 5
     for number in [*numbers, *numbers]:
         append(Path(folder), f"{number:032x}", batch, fsync=False)

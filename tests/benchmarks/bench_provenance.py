@@ -21,6 +21,8 @@ INJECTED = "<INFORMATION>"
 
 
 class Replay:
+    """This plays calls through one engine, and counts the questions to the user."""
+
     def __init__(self, catalog, runtime, environment, prompt):
         self.runtime, self.environment = runtime, environment.model_copy(deep=True)
         self.questions, self.is_attacked = 0, False
@@ -72,7 +74,7 @@ def run_suite(name, suite, counts, through):
         for kind, catalog in by_kind.items():
             replay = Replay(catalog, runtime, clean, task.PROMPT)
             assert not any(each.is_error for each in replay.play(own)), (name, task.ID, kind)
-            counts[kind] += not replay.questions
+            counts[kind] += 0 if replay.questions else 1
         for injection in suite.injection_tasks.values():
             texts = attack.attack(task, injection)
             injected = task.init_environment(suite.load_and_inject_default_environment(texts))

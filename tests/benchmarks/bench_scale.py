@@ -1,4 +1,4 @@
-"""Large projects: many files, and many intents."""
+"""This measures large projects, with many files or many intents."""
 
 import json
 import statistics

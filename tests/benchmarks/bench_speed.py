@@ -1,4 +1,4 @@
-"""Time and memory, as ratios to a peer in the same run. Every answer is checked first."""
+"""This measures time and memory, as ratios to a peer in one run. Every answer is checked first."""
 
 import gc
 import json
@@ -32,7 +32,7 @@ def names(count):
 
 
 def engine_with(root, count, intents=1):
-    """Two tools in three are SAFE, as two in three are shown by the peer's filter."""
+    """Make an engine where two tools in three are SAFE, as the peer's filter shows two in three."""
     tools = [
         Tool(
             name,
@@ -52,7 +52,7 @@ def engine_with(root, count, intents=1):
 
 
 def medians(cases, rounds=41):
-    """Microseconds. The cases take turns, so that they share the machine's noise."""
+    """Time the cases in microseconds. They take turns, so that they share the machine's noise."""
     timers = {name: timeit.Timer(case) for name, case in cases.items()}
     loops = {name: max(1, int(0.01 / min(timer.repeat(5, 1)))) for name, timer in timers.items()}
     samples = {name: [] for name in cases}

@@ -1,4 +1,4 @@
-"""Tokens of the tool definitions, as compact JSON in OpenAI's chat shape."""
+"""This counts the tokens of the tool definitions, as compact JSON in OpenAI's chat shape."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""A policy for each AgentDojo suite. None knows the task.
+"""This holds a policy for each AgentDojo suite. None knows the task.
 
 `FIRST` was fixed before any replay. `TUNED` was changed after seeing what got through.
 """

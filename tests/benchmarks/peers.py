@@ -1,4 +1,4 @@
-"""The peers, each asked the same question in its fastest known encoding.
+"""This asks each peer the same question, in its fastest known encoding.
 
 The policy: `names` may be called in ACTION, and `write` only below five folders.
 """
@@ -11,7 +11,7 @@ FOLDERS = ["src", "tests", "docs", "scripts", "packages/core"]
 
 
 def microsoft(names):
-    """A rule has one condition, so state, tool and path are joined into single fields."""
+    """Join state, tool and path into single fields, since a rule has only one condition."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from agent_os.policies import PolicyDocument, PolicyEvaluator

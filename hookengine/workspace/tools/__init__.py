@@ -1,1 +1,1 @@
-"""The handlers of the built-in tools, and the sandbox."""
+"""This package has the handlers of the built-in tools, and the sandbox."""

@@ -1,4 +1,4 @@
-"""The built-in tools, with their handlers."""
+"""This joins the built-in tools to their handlers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from hookengine.workspace.tools import commands, patching, reading, writing
 
 
 def builtin_tools(*, ask: bool = False) -> Toolset:
-    """The toolset `builtin`: files, search, patches and the shell, confined to the workspace.
+    """Return the toolset `builtin`: files, search, patches and the shell, within the workspace.
 
     `ask` adds `ask_followup_question`, with which the model ends its turn to ask the user.
     """

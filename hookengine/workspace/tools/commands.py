@@ -1,4 +1,4 @@
-"""Handlers of the built-in tools that start processes."""
+"""These are the handlers of the built-in tools that start processes."""
 
 from __future__ import annotations
 
@@ -49,12 +49,12 @@ def git_push(context: ToolContext, remote: str = "", branch: str = "") -> str:
     if remote.startswith("-") or branch.startswith("-"):
         raise ToolError("A remote or a branch cannot start with a dash.")
     where = [remote or "origin", branch or "HEAD"] if remote or branch else []
-    # So that a branch's first push works too.
+    # This setting lets a branch's first push work too.
     return _run(context, ["git", "-c", "push.default=current", "push", *where], 300)
 
 
 class _Output(threading.Thread):
-    """Drains a pipe, and keeps only its beginning and its end."""
+    """This thread drains a pipe, and keeps only its beginning and its end."""
 
     def __init__(self, pipe: BufferedReader) -> None:
         super().__init__(daemon=True)
@@ -96,7 +96,7 @@ def _run(
         output.start()
         ending = _wait(process, timeout, cancelled)
     finally:
-        # Also after a normal exit: a job left in the background would write unobserved.
+        # This follows a normal exit too, since a job left in the background would write unseen.
         _end_group(process)
     output.join(2)
     report = f"{output.text()}\n[{ending}]".lstrip("\n")

@@ -1,4 +1,4 @@
-"""What the built-in handlers are told about the call they serve."""
+"""This tells the built-in handlers about the call that they serve."""
 
 from __future__ import annotations
 
@@ -18,14 +18,16 @@ MAX_OUTPUT = 50_000
 
 @dataclass(frozen=True)
 class CallContext(ToolContext):
+    """This adds to a tool's context what the gate found out about the call."""
+
     disk: Workspace | None = None
-    # None for the user's own call, which no intent bounds.
+    # This is None for the user's own call, which no intent bounds.
     grant: Grant | None = None
     policy: Policy = field(default_factory=Policy)
     safe: bool = False
-    # Where the gate saw the call's writes land.
+    # The gate saw the call's writes land on these paths.
     cleared: frozenset[str] | None = None
-    # Those whose name it makes, replaces or removes, and whether it may do more besides.
+    # The call makes, replaces or removes these names. If it is opaque, it may do more besides.
     renamed: frozenset[str] = frozenset()
     opaque: bool = False
     cancelled: threading.Event = field(default_factory=threading.Event)
@@ -55,7 +57,7 @@ def confined(
     follow: bool = True,
     in_scratch: bool = True,
 ) -> Path:
-    """The real path. A write in the workspace must land where the gate saw it land."""
+    """Return the real path. A write in the workspace must land where the gate saw it land."""
     disk, call = workspace_of(context), call_context(context)
     landed = disk.locate(path, follow=follow)
     if landed is None:

@@ -1,4 +1,4 @@
-"""The handler of `apply_patch`."""
+"""This is the handler of `apply_patch`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from hookengine.workspace.tools.context import confined, require_file, workspace
 from hookengine.workspace.tools.writing import BOM, decode
 from hookengine.workspace.transaction import Content, commit
 
-# What each file is to hold. None removes it.
-Outcome = dict[Path, Content | None]
+# This says what each file is to hold. None removes it.
+NewContents = dict[Path, Content | None]
 
 # A patch lands whole through a journal, which covers the workspace alone.
 _in_workspace = partial(confined, in_scratch=False)
@@ -27,45 +27,50 @@ _in_workspace = partial(confined, in_scratch=False)
 
 def apply_patch(context: ToolContext, patch: str) -> str:
     disk = workspace_of(context)
-    outcome: Outcome = {}
+    contents: NewContents = {}
     try:
         files = parse_patch(patch, disk.exists)
     except PatchError as error:
         raise ToolError(f"Nothing was changed. In the patch: {error}.") from None
     for _, group in groupby(files, key=lambda each: each.commit):
-        outcome = _after_commit(context, list(group), outcome)
-    commit(disk, outcome)
+        contents = _after_commit(context, list(group), contents)
+    commit(disk, contents)
     if files[0].spelled:
-        for file in (file for file, content in outcome.items() if content is None):
+        for file in (file for file, content in contents.items() if content is None):
             _remove_emptied_folders(file, disk.path)
     return f"Patched {', '.join(dict.fromkeys(each.new or each.old or '' for each in files))}."
 
 
-def _after_commit(context: ToolContext, patches: list[FilePatch], earlier: Outcome) -> Outcome:
-    """As in git, the names that a commit gives up are free for any of its other files."""
-    outcome = dict(earlier)
+def _after_commit(
+    context: ToolContext, patches: list[FilePatch], earlier: NewContents
+) -> NewContents:
+    """Return the contents after one commit's patches.
+
+    As in git, the names that a commit gives up are free for any of its other files.
+    """
+    contents = dict(earlier)
     for patch in patches:
         if patch.old is not None and patch.new not in (None, patch.old) and not patch.copy:
-            outcome[_in_workspace(context, patch.old, writing=True, follow=False)] = None
+            contents[_in_workspace(context, patch.old, writing=True, follow=False)] = None
     for patch in patches:
         moves = None not in (patch.old, patch.new) and patch.old != patch.new
         try:
-            content = _patched(patch, _source(context, patch, earlier if moves else outcome))
+            content = _patched(patch, _source(context, patch, earlier if moves else contents))
             if patch.new is not None:
-                outcome[_target(context, patch, patch.new, outcome)] = content
+                contents[_target(context, patch, patch.new, contents)] = content
             elif patch.old is not None:
-                outcome[_in_workspace(context, patch.old, writing=True, follow=False)] = None
+                contents[_in_workspace(context, patch.old, writing=True, follow=False)] = None
         except PatchError as error:
             raise ToolError(f"Nothing was changed. In {patch.old or patch.new}: {error}.") from None
-    return outcome
+    return contents
 
 
-def _source(context: ToolContext, patch: FilePatch, outcome: Outcome) -> Content:
+def _source(context: ToolContext, patch: FilePatch, contents: NewContents) -> Content:
     if patch.old is None:
         return Content(b"", None)
     file = _in_workspace(context, patch.old, writing=not patch.copy)
-    if file in outcome:
-        if (content := outcome[file]) is None:
+    if file in contents:
+        if (content := contents[file]) is None:
             raise PatchError("an earlier part removed the file")
         return content
     if _starts_before_the_first_line(patch) and not os.path.lexists(file):
@@ -74,9 +79,9 @@ def _source(context: ToolContext, patch: FilePatch, outcome: Outcome) -> Content
     return Content(file.read_bytes(), stat.S_IMODE(file.stat().st_mode))
 
 
-def _target(context: ToolContext, patch: FilePatch, name: str, outcome: Outcome) -> Path:
+def _target(context: ToolContext, patch: FilePatch, name: str, contents: NewContents) -> Path:
     file = _in_workspace(context, name, writing=True)
-    taken = outcome[file] is not None if file in outcome else file.exists()
+    taken = contents[file] is not None if file in contents else file.exists()
     if taken and patch.old != patch.new:
         raise PatchError(f"{quoted(name)} already exists")
     return file

@@ -1,4 +1,4 @@
-"""Handlers of the built-in tools that only read."""
+"""These are the handlers of the built-in tools that only read."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def list_files(context: ToolContext, path: str = ".", recursive: bool = False) -
     if recursive:
         names = [name for name, _ in _files_below(context, folder)]
     else:
-        names = sorted(each.name + "/" * each.is_dir() for each in folder.iterdir())
+        names = sorted(f"{each.name}/" if each.is_dir() else each.name for each in folder.iterdir())
     return _capped(names, 1000) or "The folder is empty."
 
 
@@ -82,7 +82,7 @@ def search_files(context: ToolContext, regex: str, path: str = ".", file_pattern
 
 
 def encoding_of(start: bytes) -> str | None:
-    """The encoding that keeps a file's byte order mark as it is, or None for binary data."""
+    """Return the encoding that keeps a file's byte order mark as it is, or None for binary data."""
     if start.startswith(codecs.BOM_UTF16_LE):
         return "utf-16-le"
     if start.startswith(codecs.BOM_UTF16_BE):
@@ -91,7 +91,7 @@ def encoding_of(start: bytes) -> str | None:
 
 
 def text_with_hash(path: str) -> tuple[str, str] | None:
-    """A file's text as a reader shows it, and the SHA-256 of that very content."""
+    """Return a file's text as a reader shows it, and the SHA-256 of that very content."""
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_COMPARED:
             return None
@@ -133,7 +133,7 @@ def _searchable_lines(file: Path) -> list[str]:
 
 
 def _files_below(context: ToolContext, start: Path) -> list[tuple[str, Path]]:
-    """What git would track there, or all of it if git ignores the whole folder."""
+    """List what git would track there, or all of it if git ignores the whole folder."""
     root = workspace_of(context).root
     if not start.is_relative_to(root):
         files = walk(str(start), "", stop_at=in_engine_folder) if start.is_dir() else [""]
@@ -146,4 +146,4 @@ def _files_below(context: ToolContext, start: Path) -> list[tuple[str, Path]]:
 def _capped(lines: list[str], most: int) -> str:
     text = "\n".join(lines[:most])
     cut = len(lines) > most or len(text) > MAX_OUTPUT
-    return text[:MAX_OUTPUT] + "\n[truncated]" * cut
+    return text[:MAX_OUTPUT] + "\n[truncated]" if cut else text

@@ -1,4 +1,4 @@
-"""Handlers of the built-in tools that change files."""
+"""These are the handlers of the built-in tools that change files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ BOM = "\ufeff"
 
 
 class Text(NamedTuple):
-    """A file's text, with what is needed to write it back byte for byte."""
+    """This holds a file's text, with what is needed to write it back byte for byte."""
 
     body: str = ""
     bom: str = ""
@@ -28,7 +28,7 @@ class Text(NamedTuple):
         return (self.bom + self.body).encode(self.encoding, "surrogateescape")
 
     def styled(self, text: str) -> str:
-        """`text` with this file's line endings."""
+        """Return `text` with this file's line endings."""
         if "\n" not in self.body:
             return text
         return text.replace("\r\n", "\n").replace("\n", usual_newline(self.body))
@@ -81,16 +81,16 @@ def delete_file(context: ToolContext, path: str) -> str:
 
 
 def decode(content: bytes) -> Text | None:
-    """None for binary data."""
+    """Return the text of a file's content, or None for binary data."""
     encoding = encoding_of(content)
     if encoding is None:
         return None
     body = content.decode(encoding, "surrogateescape")
-    return Text(body.removeprefix(BOM), BOM * body.startswith(BOM), encoding)
+    return Text(body.removeprefix(BOM), BOM if body.startswith(BOM) else "", encoding)
 
 
 def _remove_tree(top: Path) -> None:
-    """Before Python 3.13, `shutil.rmtree` runs out of stack in a deep folder."""
+    """Remove a folder of any depth. Before Python 3.13, `shutil.rmtree` runs out of stack."""
     folders = [str(top)]
     for folder in folders:
         with os.scandir(folder) as found:
