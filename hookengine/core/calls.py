@@ -126,6 +126,14 @@ def with_arguments(call: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
 
 
 def _as_object(arguments: object) -> dict[str, Any]:
+    if type(arguments) is dict:
+        # Most calls hold only texts. Those cannot change, so a flat copy will do.
+        flat = arguments.copy()
+        for key, value in flat.items():
+            if type(key) is not str or type(value) is not str:
+                break
+        else:
+            return flat
     if isinstance(arguments, str | bytes):
         arguments = _decode(arguments) if arguments.strip() else {}
     elif arguments is None:

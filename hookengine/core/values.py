@@ -101,6 +101,8 @@ def canonical(value: Any) -> Any:
 
 def was_converted(sent: Any, valid: Any) -> bool:
     """Say whether validation made a number or a flag of some text, or a default of a null."""
+    if sent is valid:
+        return False
     if isinstance(sent, dict) and (fields := fields_of(valid)) is not None:
         return any(was_converted(each, fields.get(key)) for key, each in sent.items())
     if isinstance(sent, list) and isinstance(valid, list | tuple):
