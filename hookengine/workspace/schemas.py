@@ -142,7 +142,7 @@ class _Generator:
             schema = {"type": "object", "required": required}
         schema["properties"] = properties
         schema["additionalProperties"] = model.model_config["extra"] == "allow"
-        return self._amended(schema, model._written)  # noqa: SLF001
+        return self._amended(schema, model.__written__)
 
     def _amended(self, schema: Schema, written: Written) -> Schema:
         amended = schema | written.keywords

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -41,7 +41,8 @@ class Settings(BaseModel):
     """Holds an immutable group of settings. A bad or unknown key raises `ConfigError`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-    _written: ClassVar[Written] = Written()
+    # This amends the schema of the whole model. Pydantic leaves such a name alone.
+    __written__ = Written()
 
     def __init__(self, /, **keys: Any) -> None:
         with _as_setting_error():

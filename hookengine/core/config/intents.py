@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -67,9 +67,7 @@ def _read_id(value: Any) -> str:
 class Budget(Settings):
     """Limits the DESTRUCTIVE calls, and the seconds since the intent was first selected."""
 
-    _written: ClassVar[Written] = Written(
-        "budget", description="Limits that hold for the whole conversation."
-    )
+    __written__ = Written("budget", description="Limits that hold for the whole conversation.")
 
     max_calls: Count | None = Field(default=None, ge=0)
     """The most DESTRUCTIVE calls that may pass."""
@@ -86,7 +84,7 @@ class Intent(Settings):
     """
 
     model_config = ConfigDict(extra="allow")
-    _written: ClassVar[Written] = Written(
+    __written__ = Written(
         "intent",
         description="One piece of work, and what the model may do for it. "
         "Keys of your own are kept, and restrict nothing.",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -19,7 +19,7 @@ class Phase(Settings):
     is left only when a command has succeeded since the last edit.
     """
 
-    _written: ClassVar[Written] = Written("phase", description="One step of a workflow.")
+    __written__ = Written("phase", description="One step of a workflow.")
 
     name: Annotated[Text, Written(type=["string", "number"])] = Field(min_length=1)
     """The phase's name."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -184,7 +184,7 @@ class CommandRules(Settings):
 class Ceiling(SparseSettings):
     """Sets the most that a proposal is granted without asking. What is left out is not granted."""
 
-    _written: ClassVar[Written] = Written(
+    __written__ = Written(
         "ceiling", description="The most that a proposal gets without asking the user."
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -27,7 +27,7 @@ def _read_expectation(value: Any) -> str:
 class PolicyTest(Settings):
     """Holds one call, and the decision that it should get."""
 
-    _written: ClassVar[Written] = Written(
+    __written__ = Written(
         "case",
         description="One call, which is judged and never run.",
         anyOf=[{"required": ["tool"]}, {"required": ["command"]}],

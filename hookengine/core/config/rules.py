@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
@@ -45,7 +45,7 @@ def _read_regex(value: Any) -> str:
 class ArgumentRule(SparseSettings):
     """Says what one argument must be. Every test that is set has to pass."""
 
-    _written: ClassVar[Written] = Written(
+    __written__ = Written(
         "rule", description="What one argument must be. Every test that is set has to pass."
     )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Annotated, Any, ClassVar, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator
 
@@ -63,7 +63,7 @@ _MODE_KEY = {
 class Traits(SparseSettings):
     """Holds a tool's traits. None means "not said here", so that a lower layer decides."""
 
-    _written: ClassVar[Written] = Written(
+    __written__ = Written(
         "traits", description="What the gate knows about a tool.", properties={"mode": _MODE_KEY}
     )
 
