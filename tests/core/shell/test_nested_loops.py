@@ -29,7 +29,7 @@ def test_deep_loops_stay_within_the_work_that_one_command_may_take(root, head):
     while :; do f=src/a g=src/a; while :; do touch "$f"; f=$g; g=docs/a; done; done
     while :; do cd "$PWD/src"; while :; do while :; do touch a; cd ..; done; done; done
     for i in 1 2; do f=src/a; for j in 1 2; do eval 'touch "$f"; f=docs/a'; done; done
-    go() { for j in 1 2; do touch "$f"; f=$1; done; }; for i in src docs; do f=src/a; go $i; done
+    put() { for j in 1 2; do touch "$f"; f=$1; done; }; for i in src docs; do f=src/a; put $i; done
 """)
 def test_what_an_inner_loop_changes_counts_in_its_next_pass(root, command):
     assert active(root).check(shell(command)).code == "out_of_scope"

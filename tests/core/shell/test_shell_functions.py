@@ -35,7 +35,7 @@ def test_a_function_is_judged_by_what_each_call_does(project, command):
     mark() { builtin shift; touch "$1"; }; mark src/a docs/d
     run() { "$@"; }; run git push
     up() { cd ..; }; cd src; up; touch a
-    go() { cd docs; test -f d && return; cd ../src; }; go; touch a
+    walk() { cd docs; test -f d && return; cd ../src; }; walk; touch a
     f=docs/d; set_it() { local f=src/a; }; set_it; touch "$f"
     f=src/a; set_it() { false && local f; f=docs/d; }; set_it; touch "$f"
     mark() { touch src/a; }; test -f x && mark() { touch docs/d; }; mark
