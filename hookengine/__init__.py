@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hookengine.core.tools.signatures import ToolContext
     from hookengine.core.tools.tool import Tool, Toolset, tool
     from hookengine.engine.facade import HookEngine
-    from hookengine.engine.shown import Round
+    from hookengine.engine.visibility import Round
     from hookengine.hookspecs import hookimpl
     from hookengine.slash import SlashCommands
     from hookengine.task import Task, TaskResult
@@ -40,7 +40,7 @@ else:
             ".core.states": "ExecutionState IntentStatus ToolClassification Transition",
             ".core.tools.tool": "Tool Toolset tool",
             ".core.tools.signatures": "ToolContext",
-            ".engine.shown": "Round",
+            ".engine.visibility": "Round",
             ".core.config.traits": "COMMAND_CLASSIFICATION",
             ".core.approvals": "ApprovalRequest Approver Ask",
             ".core.call_effects": "CallEffects",

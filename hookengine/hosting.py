@@ -6,8 +6,8 @@ The built-in adapters use them too.
 from hookengine.core.tools.engine_tools import engine_tools
 from hookengine.core.tools.servers import hosted_tool, server_tool
 from hookengine.engine.host import Host
-from hookengine.engine.options import EngineOptions
 from hookengine.engine.output import as_text
+from hookengine.engine.setup import EngineOptions
 
 __all__ = [
     "EngineOptions",

@@ -18,7 +18,7 @@ from hookengine.core.text import listing, quoted, shorten, suggest
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.schema.standard import follow_ref, types_of
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 
 _PATH = re.compile(r"\A\S*[/*]|\A\S*\.\w+\Z")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

@@ -26,8 +26,8 @@ from hookengine import (
     ToolContext,
     tool,
 )
-from hookengine.engine.options import OptionsWithTools
-from hookengine.engine.plugin_checks import HOOK_NAMES
+from hookengine.engine.plugins import HOOK_NAMES
+from hookengine.engine.setup import OptionsWithTools
 
 MODULES = [
     "hookengine",

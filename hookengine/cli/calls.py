@@ -12,7 +12,7 @@ from hookengine.core.calls import ToolCall
 from hookengine.core.errors import HookEngineError
 from hookengine.core.text import suggest
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 from hookengine.slash import parse_arguments
 
 _EXIT_CODES = {"completed": 0, "max_rounds": 3, "needs_user": 4, "incomplete": 5}

@@ -20,7 +20,7 @@ from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.core.text import jsonable, printable, shorten
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 from hookengine.hookspecs import hookimpl
 from hookengine.providers.loops import answer_of
 from hookengine.providers.model import Message, Model, ModelRequest, ModelResponse

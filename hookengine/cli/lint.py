@@ -30,7 +30,7 @@ from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.patterns import is_pattern, matching, unmatched_names
 from hookengine.core.writes import Disk
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 from hookengine.workspace.file_states import files_of
 from hookengine.workspace.tools.sandbox import sandbox_problem
 

@@ -9,7 +9,7 @@ from hookengine.cli.screen import Screen, print_json
 from hookengine.core.calls import Code
 from hookengine.core.states import ExecutionState
 from hookengine.core.tools.entries import Entry
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 
 _LEGEND = {
     "handshake_required": ("locked", "needs an intent"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from hookengine.core.command_patterns import command_pattern
@@ -76,11 +76,15 @@ def _from_root(glob: str, root: str) -> str:
     return f"!{relative}" if glob.startswith("!") else relative
 
 
-def new_id(fields: ProposalFields, hosts_ids: Iterable[str], accepted: Iterable[Accepted]) -> str:
+def new_id(
+    fields: ProposalFields,
+    hosts_ids: Container[str],
+    accepted_for: Callable[[str], Iterable[Accepted]],
+) -> str:
     """Derive an id from the fields, so that a call which is sent again means the same intent."""
-    taken = {*hosts_ids, *(each.intent_id for each in accepted if each.fields.key != fields.key)}
-    name = f"{PROPOSED}{fields.key[:8]}"
-    while name in taken:
+    key = fields.key
+    name = f"{PROPOSED}{key[:8]}"
+    while name in hosts_ids or any(each.fields.key != key for each in accepted_for(name)):
         name += "x"
     return name
 

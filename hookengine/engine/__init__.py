@@ -1,1 +1,1 @@
-"""One conversation: `facade` and `host` are its public faces, `calls` decides, `state` keeps."""
+"""An engine gates one conversation: `calls` decides, `state` keeps, the rest serves hosts."""

@@ -1,4 +1,4 @@
-"""`HookEngine`, the public face of one conversation."""
+"""`HookEngine` is the public face of one conversation."""
 
 from __future__ import annotations
 
@@ -19,35 +19,25 @@ from hookengine.core.prompts import IntentContext
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import listed, quoted
 from hookengine.core.tools.catalog import Catalog, ToolsLike
-from hookengine.engine import shown
-from hookengine.engine.calls.executing import Execute
-from hookengine.engine.calls.runner import Runner
+from hookengine.engine import visibility
+from hookengine.engine.calls.execution import Execute
+from hookengine.engine.calls.pipeline import Pipeline
 from hookengine.engine.ledger_events import LedgerSink, checked_sink
-from hookengine.engine.options import OptionsWithTools
-from hookengine.engine.parts import Parts
 from hookengine.engine.plugins import Plugin
-from hookengine.engine.setup import ProjectFolder, Sources, first_setup
-from hookengine.engine.shown import Round
-from hookengine.engine.state import (
-    approvals,
-    configuring,
-    hearing,
-    phasing,
-    responses,
-    restoring,
-    selection,
-    starting,
-    turns,
-)
+from hookengine.engine.setup import OptionsWithTools, ProjectFolder, Sources, first_setup
+from hookengine.engine.state import agents, approvals, configuration, phases, provenance, turns
+from hookengine.engine.state.intents import selectable
 from hookengine.engine.state.session import Session
+from hookengine.engine.state.snapshot import restore, take_snapshot
 from hookengine.engine.sync_async import adrive, drive
+from hookengine.engine.visibility import Round
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import FOLDER
 from hookengine.workspace.worktrees import Checkout
 
 
-class HookEngine(Parts):
-    """The gate for one conversation. It is safe across threads and tasks.
+class HookEngine:
+    """An engine is the gate for one conversation. It is safe across threads and tasks.
 
     Made directly, it writes no file of its own; see `from_workspace` for one that does.
     """
@@ -77,7 +67,7 @@ class HookEngine(Parts):
         allowed = frozenset(as_names(listed(allow_manual)))
         policy = None if policy is None else Policy.model_validate(policy)
         setup = first_setup(tools, policy, index_intents(intents), plugins, allowed, disk, sources)
-        session = starting.first_session(
+        self._session = agents.first_session(
             self,
             setup,
             disk,
@@ -87,7 +77,7 @@ class HookEngine(Parts):
             workflow=workflow,
             headless=headless,
         )
-        self._use(Runner(session, approver, context))
+        self._pipeline = Pipeline(self._session, approver, context)
 
     @classmethod
     def from_workspace(
@@ -109,7 +99,7 @@ class HookEngine(Parts):
             remedy = "Run `hookengine init` there."
             raise ConfigError(f"there is no {FOLDER}/ in {os.path.abspath(path)}", remedy=remedy)
         engine = cls(workspace=ProjectFolder(path, sources), **same)
-        if not engine._session.family.sources.keeps_files:
+        if not engine._session.shared.sources.keeps_files:
             raise ConfigError(f"{cls.__name__} must pass `workspace` on to HookEngine as it got it")
         return engine
 
@@ -121,78 +111,78 @@ class HookEngine(Parts):
 
     @property
     def current_state(self) -> ExecutionState:
-        """REQUEST, REASONING or ACTION."""
+        """The state is REQUEST, REASONING or ACTION."""
         self._session.settled()
         return self._session.conversation.state
 
     @property
     def is_handshake_active(self) -> bool:
-        """True while the engine is locked, which is in every state but ACTION."""
+        """This is true while the engine is locked, which is in every state but ACTION."""
         return not self._session.settled().unlocked
 
     @property
     def active_intent(self) -> Intent | None:
-        """The intent that the model works under; None outside ACTION."""
+        """The model works under this intent. It is None outside ACTION."""
         return self._session.settled().intent
 
     @property
     def intents(self) -> list[Intent]:
-        """All the intents as they are now: closed, proposed and widened ones too."""
-        return list(self._session.family.intents.values())
+        """These are all the intents as they are now: closed, proposed and widened ones too."""
+        return self._session.shared.intents()
 
     @property
     def current_phase(self) -> Phase | None:
-        """The workflow's present phase, if there is a workflow."""
+        """This is the workflow's present phase, if there is a workflow."""
         return self._session.phase
 
     @property
     def mode(self) -> str:
-        """The name of the present mode."""
+        """This is the name of the present mode."""
         return self._session.conversation.mode
 
     @property
     def tools(self) -> Catalog:
-        """The engine's tools. Pass them as another engine's `tools=`, which is then cheap."""
+        """These are the tools. Pass them as another engine's `tools=`, which is then cheap."""
         return self._session.setup.catalog
 
     @property
     def policy(self) -> Policy:
-        """The policy in force."""
+        """This policy is in force."""
         return self.tools.policy
 
     @property
     def conversation_id(self) -> str:
-        """The conversation's name in the ledger and in snapshots."""
+        """The conversation has this name in the ledger and in snapshots."""
         return self._session.conversation.id
 
     @property
     def context(self) -> Any:
-        """The host's own object, for plugins and handlers."""
-        return self._runner.context
+        """This is the host's own object, for plugins and handlers."""
+        return self._pipeline.context
 
     # What the model is shown.
 
     def allowed_tools(self) -> frozenset[str]:
-        """The names that the model may call now."""
-        return shown.shown(self._session).names
+        """Return the names that the model may call now."""
+        return visibility.shown(self._session).names
 
     def llm_tools(self) -> list[dict[str, Any]]:
-        """The definitions of the tools that the model may use now, to send with a request."""
-        return shown.shown_in_request(self._session).definitions()
+        """Return the definitions of the tools that the model may use now, for a request."""
+        return visibility.shown_in_request(self._session).definitions()
 
     def get_manual_only_tools(self) -> set[str]:
-        """The names that only the user may call."""
+        """Return the names that only the user may call."""
         return set(self.tools.manual)
 
     def instructions(self) -> str:
-        """Text for the system prompt. Only the policy changes it, so a prompt cache lasts."""
+        """Return text for the system prompt. Only the policy changes it, so a cache lasts."""
         return prompts.instructions(self.policy)
 
     def status(self) -> str:
-        """Text to append to the conversation: the open intents, the active one and the phase."""
+        """Return text for the conversation: the open intents, the active one and the phase."""
         session = self._session
         grant = session.settled()
-        choices = [] if grant.unlocked else selection.selectable(session)
+        choices = [] if grant.unlocked else selectable(session)
         left = session.accounts.left(grant.intent) if grant.intent else {}
         return prompts.status(
             grant, choices, session.root.conversation.workflow, session.phase, left
@@ -214,10 +204,10 @@ class HookEngine(Parts):
         because `from` rules trust it. Its text is not stored. A bad file raises `ConfigError`,
         after locking.
         """
-        self._runner.tidy_up()
+        self._pipeline.abandon_open_calls()
         ids = None if intent_ids is None else frozenset(listed(intent_ids))
         turns.begin_request(self._session, ids, keep_intent=keep_intent)
-        hearing.prompt(self._session, prompt)
+        provenance.note_prompt(self._session, prompt)
 
     def begin_reasoning(self) -> None:
         """Move from REQUEST to REASONING. In another state it does nothing."""
@@ -228,21 +218,21 @@ class HookEngine(Parts):
 
         If it cannot, this raises `HandshakeError`, and an intent that was active stays so.
         """
-        return self._call_as_host(ToolCall(HANDSHAKE, {"intent_id": intent_id}))
+        return self._pipeline.run_as_host(ToolCall(HANDSHAKE, {"intent_id": intent_id}))
 
     def revoke(self) -> None:
         """End the active intent, and drop all unused approvals. It always succeeds."""
         turns.revoke(self._session)
 
     def complete(self) -> None:
-        """Drop the intent and go back to REQUEST. Always succeeds."""
+        """Drop the intent and go back to REQUEST. It always succeeds."""
         turns.complete(self._session)
 
     # Calls.
 
     def check(self, call: ToolCall) -> Decision:
         """Decide on a call as a dry run, which changes nothing and asks or tells nobody."""
-        return self._runner.gate.check(call)
+        return self._pipeline.check(call)
 
     def run(
         self,
@@ -258,7 +248,7 @@ class HookEngine(Parts):
         given each result as it comes, so a host has them all even after a cancellation.
         With `parallel`, neighbouring SAFE calls run at once. Results keep their order.
         """
-        return drive(self._runner.run(calls, execute, on_result, parallel=parallel))
+        return drive(self._pipeline.run(calls, execute, on_result, parallel=parallel))
 
     async def arun(
         self,
@@ -268,13 +258,16 @@ class HookEngine(Parts):
         on_result: Callable[[ToolResult], object] | None = None,
         parallel: bool = False,
     ) -> list[ToolResult]:
-        """Like `run`. Handlers that are not async run in a thread."""
-        return await adrive(self._runner.run(calls, execute, on_result, parallel=parallel))
+        """Do what `run` does, from async code. Handlers that are not async run in a thread."""
+        return await adrive(self._pipeline.run(calls, execute, on_result, parallel=parallel))
 
     def begin_round(self) -> Round:
         """Mark a model request. A handshake in the last response counts from here."""
-        responses.open_response(self._session, anew=True)
-        before, self._last_allowed = self._last_allowed, shown.shown_in_request(self._session).names
+        turns.open_response(self._session, anew=True)
+        before, self._last_allowed = (
+            self._last_allowed,
+            visibility.shown_in_request(self._session).names,
+        )
         return Round(self._last_allowed, self._last_allowed - before, before - self._last_allowed)
 
     def authorize(self, call: ToolCall) -> Decision:
@@ -283,23 +276,23 @@ class HookEngine(Parts):
         This asks for any approval, writes the ledger and charges the budget. If the decision has a
         `reply`, the engine has run the call itself, and that is its result.
         """
-        return drive(self._runner.authorize(call))
+        return drive(self._pipeline.authorize(call))
 
     async def aauthorize(self, call: ToolCall) -> Decision:
-        """Like `authorize`. An approver that is not async runs in a thread."""
-        return await adrive(self._runner.authorize(call))
+        """Authorize a call from async code. An approver that is not async runs in a thread."""
+        return await adrive(self._pipeline.authorize(call))
 
     def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> ToolResult:
         """Report what came of an authorized call. Send the result's `content` to the model."""
-        return drive(self._runner.record(call, output, is_error=is_error))
+        return drive(self._pipeline.record(call, output, is_error=is_error))
 
     def run_manual(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
         """Run any tool as the user, with no intent. Never pass it text that a model wrote."""
-        return drive(self._runner.run_manual(ToolCall(name, arguments)))
+        return drive(self._pipeline.run_manual(ToolCall(name, arguments)))
 
     @property
     def pending_approvals(self) -> list[ApprovalRequest]:
-        """The requests that wait for `resolve_approval`."""
+        """These requests wait for `resolve_approval`."""
         return list(self._session.accounts.pending.values())
 
     def resolve_approval(
@@ -324,20 +317,20 @@ class HookEngine(Parts):
         It raises `HookEngineError` if `requires` is not met, a guard refuses, or there is no next
         phase.
         """
-        return phasing.next_phase(self._session)
+        return phases.next_phase(self._session)
 
     def set_phase(self, name: str) -> Phase:
         """Go back to a phase, or on to one if no `requires` is skipped."""
-        return phasing.set_phase(self._session, name)
+        return phases.set_phase(self._session, name)
 
     def set_mode(self, name: str) -> None:
         """Change the mode. An unknown one raises `ConfigError`."""
-        configuring.set_mode(self._session, name)
+        configuration.set_mode(self._session, name)
 
     def set_intents(self, intents: Iterable[Intent | Mapping[str, Any]]) -> None:
         """Replace the intents. From here on the intents file is not read."""
-        self._only_on_parent("set_intents")
-        configuring.set_intents(self._session, index_intents(intents))
+        self._session.require_no_parent("set_intents")
+        configuration.set_intents(self._session, index_intents(intents))
 
     def register(self, plugin: object) -> None:
         """Add a plugin. One that is added to a sub-agent holds for that one alone."""
@@ -345,13 +338,13 @@ class HookEngine(Parts):
             return
         checked = Plugin(plugin)
         if checked.toolsets:
-            self._only_on_parent("A plugin with tools")
-        configuring.add_plugin(self._session, checked)
+            self._session.require_no_parent("A plugin with tools")
+        configuration.add_plugin(self._session, checked)
 
     def reload(self) -> None:
         """Read the files again, and trust them even if a model's command has changed them."""
-        self._only_on_parent("reload")
-        configuring.reload(self._session)
+        self._session.require_no_parent("reload")
+        configuration.reload(self._session)
 
     def delegate(
         self, *, owned_scope: Iterable[str] | None = None, tools: Iterable[str] | None = None
@@ -363,13 +356,13 @@ class HookEngine(Parts):
         """
         scope = None if owned_scope is None else as_globs(listed(owned_scope))
         names = None if tools is None else as_names(listed(tools))
-        return Relative(
-            self, lambda engine, parent: starting.sub_agent(engine, parent, scope, names)
+        return RelatedEngine(
+            self, lambda engine, parent: agents.sub_agent(engine, parent, scope, names)
         )
 
     def snapshot(self) -> dict[str, Any]:
-        """The conversation as JSON data. `revision` grows whenever the rest has changed."""
-        return restoring.take_snapshot(self._session)
+        """Return the conversation as JSON data. `revision` grows whenever the rest changes."""
+        return take_snapshot(self._session)
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         """Go on from a snapshot. Take it only from a store that you trust.
@@ -377,13 +370,20 @@ class HookEngine(Parts):
         The engine comes back locked if the intent is gone or closed, or what it allows has changed.
         A damaged or newer snapshot raises `ConfigError`, and leaves the engine locked.
         """
-        restoring.restore(self._session, snapshot)
+        restore(self._session, snapshot)
 
 
-class Relative(HookEngine):
-    """The engine of a sub-agent or a sibling."""
+class RelatedEngine(HookEngine):
+    """This is the engine of a sub-agent or a sibling."""
 
     def __init__(self, of: HookEngine, start: Callable[[HookEngine, Session], Session]) -> None:
         # Observers of the other engine's transitions are handed that engine, so it must live.
         self._of = of
-        self._start_beside(of, lambda theirs: start(self, theirs))
+        theirs = pipeline_of(of)
+        self._session = start(self, theirs.session)
+        self._pipeline = Pipeline(self._session, theirs.approver, theirs.context)
+
+
+def pipeline_of(engine: HookEngine) -> Pipeline:
+    """Give the engine's other faces, such as `Host`, the parts that they work on."""
+    return engine._pipeline  # noqa: SLF001

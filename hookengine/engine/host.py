@@ -1,53 +1,53 @@
-"""`Host`: an engine's controls for the code that embeds it."""
+"""`Host` gives the code that embeds an engine its controls, and `InnerHost` adds private ones."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from hookengine.core.approvals import ApprovalRequest
-from hookengine.core.calls import Decision, ToolCall, ToolResult
-from hookengine.core.errors import ConfigError
+from hookengine.core.calls import Code, Decision, ToolCall, ToolResult
+from hookengine.core.config.intents import Intent
+from hookengine.core.config.phases import Phase
+from hookengine.core.config.traits import PROPOSAL, WIDENING
+from hookengine.core.errors import ConfigError, HandshakeError
+from hookengine.core.states import ExecutionState
 from hookengine.core.text import listed
 from hookengine.core.tools.catalog import ToolsLike
-from hookengine.engine import shown
-from hookengine.engine.calls import open_calls
-from hookengine.engine.facade import HookEngine, Relative
-from hookengine.engine.parts import Parts
-from hookengine.engine.state import (
-    approvals,
-    configuring,
-    responses,
-    restoring,
-    starting,
-)
+from hookengine.engine import visibility
+from hookengine.engine.facade import HookEngine, RelatedEngine, pipeline_of
+from hookengine.engine.state import agents, approvals, configuration, phases, provenance, turns
+from hookengine.engine.state.intents import selectable
+from hookengine.engine.state.open_calls import OpenCall
+from hookengine.engine.state.snapshot import restore
 from hookengine.engine.sync_async import adrive, aside, drive
 
 T = TypeVar("T")
 
 
-class Host(Parts):
-    """What an adapter needs beyond the engine's own methods. It holds no state but `engine`."""
+class Host:
+    """A host has what an adapter needs beyond the engine's methods. It has no state of its own."""
 
     def __init__(self, engine: HookEngine) -> None:
         self.engine = engine
-        self._use_those_of(engine)
+        self._pipeline = pipeline_of(engine)
+        self._session = self._pipeline.session
 
     # Tools.
 
     def set_tools(self, tools: ToolsLike) -> None:
         """Replace the tools in mid-run. The intent, the budget and the plugins' tools stay."""
-        self._only_on_parent("set_tools")
-        configuring.set_tools(self._session, tools)
+        self._session.require_no_parent("set_tools")
+        configuration.set_tools(self._session, tools)
 
     def names_to_send(self, *, stable: bool = False) -> frozenset[str]:
-        """The tools for the next model request. With `stable`, all that may ever be shown.
+        """Return the tools for the next request, or with `stable` all that may ever be shown.
 
         `stable` raises `ConfigError` for a hosted DESTRUCTIVE tool, which nothing could then stop.
         """
         if not stable:
-            return shown.shown(self._session).names
+            return visibility.shown(self._session).names
         entries = [each for each in self.engine.tools.entries.values() if not each.manual]
         for entry in entries if self.engine.policy.enforce else ():
             entry.check_stable_delivery()
@@ -60,17 +60,17 @@ class Host(Parts):
     # Approvals, for a host that pauses.
 
     def question(self, call: ToolCall) -> ApprovalRequest | None:
-        """What the user must approve before `authorize` passes this call. It is now pending.
+        """Make pending what the user must approve before `authorize` passes this call.
 
-        None if the call needs no approval, has its answer, will be refused anyway, or if the
-        engine has an approver to ask.
+        Return that request. It is None if the call needs no approval, has its answer, will be
+        refused anyway, or if the engine has an approver to ask.
         """
-        return self._runner.gate.question(call)
+        return self._pipeline.question(call)
 
     def answer(
         self, request_id: str, approved: bool, *, reason: str | None = None, by: str | None = None
     ) -> None:
-        """Like `resolve_approval`, but a request that has its answer already is passed over."""
+        """Do what `resolve_approval` does, but pass over a request that has its answer."""
         approvals.resolve(
             self._session, request_id, "approved" if approved is True else "rejected", reason, by
         )
@@ -82,63 +82,68 @@ class Host(Parts):
     # Responses and calls.
 
     def end_response(self) -> None:
-        """The model's response is over, so a handshake in it counts from the next call on."""
-        responses.end_response(self._session)
+        """End the model's response, so that a handshake in it counts from the next call on."""
+        turns.end_response(self._session)
 
     def begin_call(self, call: ToolCall) -> None:
-        """Before each call, for a host that sees neither turns nor responses.
+        """Call this before each call, if the host sees neither turns nor responses.
 
         It ends the response and reads the files again. Bad files lock, and do not raise. A
         rejection stands only while the same call is repeated.
         """
-        self._only_on_parent("begin_call")
+        self._session.require_no_parent("begin_call")
         approvals.forget_rejections(self._session, unless_repeating=call)
-        responses.end_response(self._session)
+        turns.end_response(self._session)
         with suppress(ConfigError):  # Nothing is granted then, and the handshake says why.
-            configuring.read_files(self._session, trusting=True)
+            configuration.read_files(self._session, trusting=True)
 
     def hand_over(self, call: ToolCall) -> dict[str, Any] | None:
-        """Give up an authorized call, as JSON data for `take_over`. None if there is no such call.
+        """Give up an authorized call as JSON data for `take_over`, or return None if none is open.
 
         A snapshot carries open calls too, but not the state of a whole workspace, as this does.
         """
-        return open_calls.hand_over(self._session, self._runner.gate.tickets, call)
+        with self._session.lock:
+            open_call = self._session.open_calls.hand_over(call)
+        return None if open_call is None else open_call.as_data()
 
     def take_over(self, data: Mapping[str, Any]) -> None:
         """Take on a call that another process authorized, so that `record` can finish it."""
-        open_calls.take_over(self._session, data)
+        with self._session.lock:
+            self._session.open_calls.give_to_host(OpenCall.from_data(data))
 
     # Other engines.
 
     def sibling(self, agent: str | None = None) -> HookEngine:
-        """A locked engine that selects an intent of its own, on the same budgets and approvals.
+        """Make a locked engine that selects its own intent, on the same budgets and approvals.
 
         With a name it is another `agent`, which has seen other files and is named in the ledger.
         Restoring its snapshot into a new sibling never hands back what has been spent.
         """
-        self._only_on_parent("sibling")
-        return Relative(self.engine, lambda engine, other: starting.sibling(engine, other, agent))
+        self._session.require_no_parent("sibling")
+        return RelatedEngine(
+            self.engine, lambda engine, other: agents.sibling(engine, other, agent)
+        )
 
     def share_budgets(self, other: HookEngine) -> None:
-        """Draw on the other engine's budgets from now on. For an agent that another has started."""
-        starting.share_budgets(self._session, self._session_of(other))
+        """Draw on the budgets of the engine that started this agent, from now on."""
+        agents.share_budgets(self._session, pipeline_of(other).session)
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Like the engine's, for an engine that no user can reach to `reload()`.
+        """Restore an engine that no user can reach to `reload()`.
 
         Whether the files are trusted is then read from the disk, where `hookengine reload` works.
         """
-        restoring.restore(self._session, snapshot, trust_from_disk=True)
+        restore(self._session, snapshot, trust_from_disk=True)
 
     # For a host with its own loop.
 
     def finish_phase(self) -> Decision | None:
-        """The model has answered without a call. Returns why it must go on, if it must.
+        """Take a model's answer that has no call, and return why it must go on, if it must.
 
         This moves to the next phase. In the last one, or without a workflow, it asks the
         `check_completion` guards and runs the `verify_commands` that are owed.
         """
-        return drive(self._runner.finish_phase())
+        return drive(self._pipeline.finish_phase())
 
     # Async code.
 
@@ -154,10 +159,66 @@ class Host(Parts):
         return function(*arguments)
 
     async def record(self, call: ToolCall, output: object, *, is_error: bool = False) -> ToolResult:
-        """The engine's `record`, for async code. Files are compared off the event loop."""
-        return await adrive(self._runner.record(call, output, is_error=is_error))
+        """Do what the engine's `record` does, from async code and off the event loop."""
+        return await adrive(self._pipeline.record(call, output, is_error=is_error))
 
     @property
     def transforms_results(self) -> bool:
-        """Whether a plugin may replace a tool's output."""
+        """This is true if a plugin may replace a tool's output."""
         return self._session.hooks.has("transform_result")
+
+
+class InnerHost(Host):
+    """This adds what only the package's own loop, console and adapters need. It is not public."""
+
+    def definitions(self) -> list[dict[str, Any]]:
+        """Return `llm_tools()`, but tell no observer, since `begin_round()` has done that."""
+        return visibility.shown(self._session).definitions()
+
+    def why_hidden(
+        self, state: ExecutionState, phase: Phase | None = None, intent: Intent | None = None
+    ) -> dict[str, Code]:
+        """Return the refusal code of each tool that would be hidden in that state and phase."""
+        return visibility.reasons_hidden(self._session, state, phase, intent)
+
+    def accept(self, call: ToolCall) -> Intent:
+        """Make a `propose_intent` or `widen_intent` call in the user's name, so nobody is asked.
+
+        Raises `HandshakeError`. Never pass it text that a model wrote.
+        """
+        if call.name not in (PROPOSAL, WIDENING) or not self.engine.policy.proposals.enabled:
+            raise HandshakeError(
+                f"This takes {PROPOSAL} or {WIDENING}, and `proposals: true` in the policy."
+            )
+        return self._pipeline.run_as_host(call).intent
+
+    def in_a_tool(self) -> AbstractContextManager[None]:
+        """Mark a tool that the host runs, so that no prompt inside counts as the user's words."""
+        return provenance.in_a_tool()
+
+    @property
+    def is_prepared(self) -> bool:
+        """This is true if a handshake or `begin_request` has set up a turn that is still unused."""
+        return self._session.conversation.prepared
+
+    @property
+    def intent_ids(self) -> frozenset[str] | None:
+        """`begin_request` has limited the choice of intents to these."""
+        return self._session.conversation.intent_ids
+
+    @property
+    def workflow(self) -> tuple[Phase, ...]:
+        """These are the phases. A sub-agent has none of its own."""
+        return self._session.conversation.workflow
+
+    def selectable(self) -> list[Intent]:
+        """Return the intents that a handshake could ask for now."""
+        return selectable(self._session)
+
+    def unmet(self) -> list[str]:
+        """Return the tools that must still succeed before the present phase is left."""
+        return self._session.conversation.unmet()
+
+    def within_reach(self, names: Iterable[str]) -> list[str]:
+        """Return those of these tools that the model can call now, or could after a handshake."""
+        return phases.within_reach(self._session, listed(names))

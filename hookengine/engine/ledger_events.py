@@ -1,4 +1,4 @@
-"""The ledger records that an engine writes."""
+"""This module builds the records that an engine writes, and hands them to the ledger."""
 
 from __future__ import annotations
 
@@ -32,26 +32,28 @@ _MOST_DELAYED = 1_000
 
 
 class LedgerSink(Protocol):
-    """A store of the host's own, for `ledger=`."""
+    """A host gives a store of its own to `ledger=` in this shape."""
 
     def append(self, records: list[dict[str, Any]], /) -> object:
         """Return once the records are stored, and raise otherwise. It must not call the engine."""
 
 
 class Ledger(NamedTuple):
+    """This writes one agent's records, to the workspace or to the host's store."""
+
     root: Path
     conversation_id: str
     fsync: bool
-    # Which agent of the conversation this is. Those that are set go into each record.
+    # These say which agent of the conversation this is. Those that are set go into each record.
     marks: Mapping[str, int | str | None]
     # The policy came from the folder. Making that anew would hide its loss from the next engine.
     needs_folder: bool
     sink: LedgerSink | None
-    # What could not be stored when it happened. It goes before the next records.
+    # These could not be stored when they happened. They go before the next records.
     delayed: list[Event]
 
     def write(self, *events: Event) -> bool:
-        """False if they could not be stored. Only the caller knows whether that matters."""
+        """Store the events, or return False. Only the caller knows whether that matters."""
         records = [*self.delayed, *map(self._marked, events)]
         try:
             if self.sink is not None:
@@ -75,7 +77,7 @@ class Ledger(NamedTuple):
         return event | {key: value for key, value in self.marks.items() if value}
 
     def last_state(self) -> tuple[str, str | None] | None:
-        """The state that this agent's records end in, with its intent if that is ACTION."""
+        """Return the state that this agent's records end in, and in ACTION also the intent."""
         stored = latest_records(self.root, self.conversation_id, containing=b'"target"')
         for record in stored if self.sink is None else ():
             is_own = all(record.get(key) == (self.marks[key] or None) for key in ("depth", "agent"))
@@ -131,15 +133,18 @@ def decision_event(
 
 
 def _touched(effects: Effects, disk: Disk) -> Event:
-    """Paths start at the workspace root, or are absolute where they lie outside it."""
+    """List what a call touches. Paths start at the root, or are absolute outside it."""
 
     def resolved(path: str) -> str:
         inner = disk.locate(path)
         return (disk.real_path(path) or path) if inner is None else inner or "."
 
+    def landed(path: str, shape: Shape) -> str:
+        return path if shape is Shape.FILE else f"{path}/"
+
     shell = effects.shell
     writes = (
-        resolved(write.path) if path is None else path + "/" * (shape is not Shape.FILE)
+        resolved(write.path) if path is None else landed(path, shape)
         for write, (path, shape) in effects.landings
     )
     lists: dict[str, Iterable[str]] = {

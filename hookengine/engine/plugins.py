@@ -1,4 +1,4 @@
-"""An engine's plugins, and how each kind of hook is called.
+"""This module validates an engine's plugins, and calls each kind of hook.
 
 pluggy registers and validates them. The implementations are then called one by one, because
 pluggy's own loop stops at the first that raises.
@@ -16,20 +16,31 @@ from typing import Any, NamedTuple
 
 import pluggy
 
+from hookengine import hookspecs
 from hookengine.core.approvals import Ask
 from hookengine.core.calls import Decision, ToolCall, ToolResult, refuse
 from hookengine.core.errors import ConfigError, HookEngineError
-from hookengine.core.text import encodable, sentence
+from hookengine.core.text import encodable, misspelling_of, sentence, suggest
 from hookengine.core.tools.catalog import as_toolsets
 from hookengine.core.tools.tool import Toolset
-from hookengine.engine.plugin_checks import is_async, validated_hooks
 from hookengine.engine.sync_async import awaited, within
 
 logger = logging.getLogger("hookengine")
 
+HOOK_NAMES = [name for name, value in vars(hookspecs).items() if hasattr(value, "hookengine_spec")]
+_MAY_BE_ASYNC = [
+    *(name for name in HOOK_NAMES if name.startswith("check_")),
+    "hide_tools",
+    "transform_result",
+]
+# A plugin that is older than these hooks may have a helper of such a name.
+_ADDED_LATER = ("check_completion", "transform_result")
+
 
 @dataclass
 class _GuardCall:
+    """A guard of this engine is running in the present thread or task."""
+
     engine: object
     hook: str
     re_entered: bool = False
@@ -41,6 +52,8 @@ _running: ContextVar[tuple[_GuardCall, ...]] = ContextVar("hookengine_guards", d
 
 
 class _Implementation(NamedTuple):
+    """This is one plugin's function for one hook."""
+
     plugin: str
     hook: pluggy.HookImpl
 
@@ -49,12 +62,12 @@ class _Implementation(NamedTuple):
 
 
 class Plugin:
-    """One plugin, checked, with the tools that it brings."""
+    """This is one validated plugin, with the tools that it brings."""
 
     def __init__(self, source: object) -> None:
         self.source = source
         self.name: str = getattr(source, "__name__", type(source).__name__)
-        self.hooks = validated_hooks(source, self.name)
+        self.hooks = _validated_hooks(source, self.name)
         try:
             brought: list[Any] = [
                 each.function() for each in self.hooks.get("register_toolsets", ())
@@ -65,7 +78,7 @@ class Plugin:
 
 
 class Hooks:
-    """Immutable: registering a plugin makes a new one. `timeout` is for each async hook."""
+    """This calls the hooks of a fixed set of plugins. `timeout` is for each async hook."""
 
     def __init__(self, plugins: Iterable[Plugin] = (), timeout: float = 0) -> None:
         self.plugins = tuple(plugins)
@@ -76,9 +89,9 @@ class Hooks:
                 own = (_Implementation(plugin.name, each) for each in found)
                 self._by_hook.setdefault(hook, []).extend(own)
         for listed in self._by_hook.values():
-            listed.sort(key=lambda each: each.hook.trylast - each.hook.tryfirst)
+            listed.sort(key=lambda each: _rank(each.hook))
         self.has_async = any(
-            is_async(each.hook) for listed in self._by_hook.values() for each in listed
+            _is_async(each.hook) for listed in self._by_hook.values() for each in listed
         )
 
     def has(self, hook: str) -> bool:
@@ -94,8 +107,8 @@ class Hooks:
                 logger.exception("Plugin %s failed in %s", each.plugin, hook)
         return answers
 
-    def veto(self, hook: str, **arguments: Any) -> Decision | None:
-        """The first refusal. Failing that, `approval_required` with the reasons of all who ask."""
+    def ask_guards(self, hook: str, **arguments: Any) -> Decision | None:
+        """Return the first refusal, or else `approval_required` with the reasons of all who ask."""
         asking: dict[str, str] = {}
         for each in self._by_hook.get(hook, ()):
             try:
@@ -115,13 +128,13 @@ class Hooks:
             "approval_required", f"plugin:{next(iter(asking.values()))}", " ".join(asking)
         )
 
-    def bars(self, engine: object, intent: object) -> Decision | None:
-        """For an intent that is active already. The user was asked when it was selected."""
-        veto = self.veto("check_intent", engine=engine, intent=intent)
-        return None if veto is None or veto.code == "approval_required" else veto
+    def refusal_of_intent(self, engine: object, intent: object) -> Decision | None:
+        """Ask the guards about an active intent. The user was asked when it was selected."""
+        answer = self.ask_guards("check_intent", engine=engine, intent=intent)
+        return None if answer is None or answer.code == "approval_required" else answer
 
     def hidden(self, engine: object, names: frozenset[str]) -> dict[str, str]:
-        """Each hidden name with the plugin that hides it. One that raises hides all."""
+        """Return each hidden name with the plugin that hides it. One that raises hides all."""
         hidden: dict[str, str] = {}
         if self.has("hide_tools"):
             forbid_re_entry(engine, only_from="hide_tools")
@@ -156,14 +169,20 @@ class Hooks:
 NO_HOOKS = Hooks()
 
 
+def _rank(hook: pluggy.HookImpl) -> int:
+    if hook.tryfirst == hook.trylast:
+        return 0
+    return -1 if hook.tryfirst else 1
+
+
 def withheld(result: ToolResult) -> ToolResult:
-    outcome = "ran" if result.decision else "was refused"
-    content = f"The call {outcome}, but its output is withheld: a plugin failed. Tell the user."
+    fate = "ran" if result.decision else "was refused"
+    content = f"The call {fate}, but its output is withheld: a plugin failed. Tell the user."
     return replace(result, content=content, is_error=True)
 
 
 def forbid_re_entry(engine: object, only_from: str | None = None) -> None:
-    """A guard that asks for a decision would recurse. It refuses, even if it catches this."""
+    """Raise if a guard asks for a decision. The guard then refuses, even if it catches this."""
     for call in _running.get():
         if call.engine is engine and only_from in (None, call.hook) and not call.has_ended:
             call.re_entered = True
@@ -181,3 +200,52 @@ def _guarding(engine: object, hook: str) -> Iterator[None]:
         _running.reset(token)
     if call.re_entered:
         raise HookEngineError(f"{hook} asked the engine for a decision.")
+
+
+def _is_async(implementation: pluggy.HookImpl) -> bool:
+    function = implementation.function
+    return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+
+
+def _validated_hooks(source: object, name: str) -> dict[str, list[pluggy.HookImpl]]:
+    """Find a plugin's hooks, and refuse a plugin that would not work as its author means."""
+
+    def invalid(problem: str, remedy: str | None = None) -> ConfigError:
+        return ConfigError(f"plugin {name}: {problem}", remedy=remedy)
+
+    if inspect.isclass(source):
+        raise invalid("this is a class", f"Pass an instance: {name}().")
+    manager = pluggy.PluginManager(hookspecs.PROJECT)
+    manager.add_hookspecs(hookspecs)
+    try:
+        manager.register(source, name)
+    except pluggy.PluginValidationError as error:
+        raise invalid(str(error)) from None
+    hooks = {each.name: each.get_hookimpls() for each in manager.get_hookcallers(source) or ()}
+    for hook, implementations in hooks.items():
+        if hook not in HOOK_NAMES:
+            raise invalid(f"there is no hook {hook!r}", suggest(hook, HOOK_NAMES))
+        for each in implementations:
+            if inspect.isasyncgenfunction(inspect.unwrap(each.function)):
+                raise invalid(f"{hook} is an async generator", "Return its answer.")
+            if _is_async(each) and hook not in _MAY_BE_ASYNC:
+                raise invalid(f"{hook} is async", "Only guards and transform_result may be.")
+            if each.wrapper or each.hookwrapper:
+                raise invalid(
+                    f"{hook} is a wrapper, which could mask a refusal", "Use a plain hook."
+                )
+            if each.kwargnames:
+                raise invalid(f"{hook} gives {each.kwargnames[0]!r} a default", "Remove it.")
+    for attribute in dir(source):
+        member = inspect.getattr_static(source, attribute, None)
+        function = getattr(member, "__func__", member)
+        if attribute[0] != "_" and inspect.isfunction(function):
+            marked = hasattr(function, "hookengine_impl") or hasattr(member, "hookengine_impl")
+            if not marked and (meant := misspelling_of(attribute, HOOK_NAMES)):
+                slip = invalid(f"{attribute} would never run", f"Write {meant}, with @hookimpl.")
+                if meant not in _ADDED_LATER:
+                    raise slip
+                logger.warning("%s If it is only a helper, rename it.", slip)
+    if not hooks:
+        raise invalid("it implements no hook", "Mark its functions with @hookengine.hookimpl.")
+    return hooks

@@ -1,12 +1,13 @@
-"""What an engine is configured with: tools, policy, intents and plugins, and their files."""
+"""An engine is set up with tools, a policy, intents and plugins, from keywords or from files."""
 
 from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypedDict
 
+from hookengine.core.approvals import Approver
 from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import Policy
@@ -26,37 +27,39 @@ from hookengine.workspace.yaml_file import read_bytes
 
 logger = logging.getLogger("hookengine")
 
+_Intents = Iterable[Intent | Mapping[str, Any]]
+
 
 class Setup(NamedTuple):
-    """Immutable, so that a new one can be built outside the lock and swapped in."""
+    """This is an engine's configuration. It is immutable, to be built outside the lock."""
 
     catalog: Catalog
     hooks: Hooks
     intents: dict[str, Intent]
-    # The policy file as it was read, and the plugins that it named.
+    # These are the policy file as it was read, and the plugins that it named.
     policy_source: bytes | None = None
     named_plugins: dict[str, tuple[Plugin, list[str]]] | None = None
-    # False once a model's command has changed the files, until `reload()`.
+    # This is False once a model's command has changed the files, until `reload()`.
     trusted: bool = True
-    # Why the files could not be read the last time. No intent is granted meanwhile.
+    # This says why the files could not be read the last time. No intent is granted meanwhile.
     problem: str | None = None
     # Something was read from `.orchestration/`, so it must not go missing.
     has_folder: bool = False
 
 
 class Sources(NamedTuple):
-    """What the engine reads from `.orchestration/` instead of from the host, and keeps there."""
+    """This says what the engine reads from `.orchestration/`, and what it keeps there."""
 
     policy: bool = False
     intents: bool = False
     keeps_files: bool = False
     ledger: bool = False
-    # Takes the ledger's place.
+    # This takes the ledger's place.
     sink: LedgerSink | None = None
 
 
 class ProjectFolder(os.PathLike[str]):
-    """A workspace whose `.orchestration/` is to be used."""
+    """This marks a workspace whose `.orchestration/` is to be used."""
 
     def __init__(self, path: str | os.PathLike[str], sources: Sources) -> None:
         self.path = path
@@ -81,12 +84,12 @@ def first_setup(
     hosts = [Plugin(each) for each in {id(each): each for each in plugins}.values()]
     setup = Setup(base, Hooks(hosts) if hosts else NO_HOOKS, intents)
     if sources.policy:
-        return read_files(setup, disk, sources, allow_manual)
+        return read_setup_files(setup, disk, sources, allow_manual)
     setup = with_policy(setup, policy or base.policy, disk, allow_manual)
-    return read_files(setup, disk, sources, allow_manual) if sources.intents else setup
+    return read_setup_files(setup, disk, sources, allow_manual) if sources.intents else setup
 
 
-def read_files(
+def read_setup_files(
     setup: Setup,
     disk: Workspace,
     sources: Sources,
@@ -140,7 +143,7 @@ def with_plugin(setup: Setup, plugin: Plugin) -> Setup:
     return _with_plugins(setup, plugins, setup.catalog.policy, setup.catalog.allow_manual, [])
 
 
-def report(catalog: Catalog) -> None:
+def report_warnings(catalog: Catalog) -> None:
     """Log a catalog's warnings once, however many engines share it."""
     if not catalog.reported:
         catalog.reported = True
@@ -149,7 +152,7 @@ def report(catalog: Catalog) -> None:
 
 
 def check_workflow(workflow: Sequence[Phase], catalog: Catalog, *, headless: bool) -> list[str]:
-    """Raises for a headless run that needs the user. Returns the names that are not registered."""
+    """Return the names that are not registered. Raise if a headless run needs the user."""
     missing: dict[str, None] = {}
     for phase in workflow:
         names = dict.fromkeys((*phase.tools, *phase.requires))
@@ -204,3 +207,39 @@ def _default_catalog() -> Catalog:
     from hookengine.workspace.tools.builtins import builtin_tools
 
     return Catalog(read_tools(builtin_tools()), Policy())
+
+
+class _Common(TypedDict, total=False):
+    """Engines and adapters both take these keywords."""
+
+    policy: Policy | None
+    mode: str
+    workflow: str | Sequence[Phase | Mapping[str, Any]] | None
+    plugins: Iterable[object]
+    approver: Approver | None
+    headless: bool
+    allow_manual: Iterable[str]
+    conversation_id: str | None
+    context: Any
+    ledger: LedgerSink | Literal[False] | None
+
+
+class EngineOptions(_Common, total=False):
+    """These are the keywords of `HookEngine`, but for `tools` and `workspace`.
+
+    An adapter supplies those two.
+    """
+
+    intents: _Intents
+
+
+class AdapterOptions(_Common, total=False):
+    """An adapter's `intents` and `context` may be functions of the framework's run context."""
+
+    intents: _Intents | Callable[[Any], _Intents]
+
+
+class OptionsWithTools(EngineOptions, total=False):
+    """These are the keywords of `HookEngine.from_workspace`."""
+
+    tools: ToolsLike | None

@@ -1,4 +1,4 @@
-"""Call a host's function, sync or async, from either kind of code.
+"""This module calls a host's function, sync or async, from either kind of code.
 
 Logic that must work both ways is written once, as a generator that yields each such call. `drive`
 and `adrive` make the call, and send back its value or throw in its exception.
@@ -23,23 +23,25 @@ _MOST_AT_ONCE = 32
 
 
 class Work(NamedTuple):
-    """A call that may block, or may be async."""
+    """This is a call that may block, or may be async."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    # Tells a function that runs in a thread to stop.
+    # This tells a function that runs in a thread to stop.
     on_cancel: Callable[[], None] | None = None
     # It is the engine's own, so from async code it runs `aside`, and is not left half done.
     is_own: bool = False
 
     def do(self) -> Any:
+        if self.is_own:
+            return self.function(*self.arguments)
         if self.on_cancel is not None and (home := _home.get()) is not None:
             home.when_cancelled(self.on_cancel)
         return awaited(self.function(*self.arguments))
 
 
 class _Home:
-    """The event loop that waits for a function which runs `aside`."""
+    """This event loop waits for a function that runs `aside`."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
@@ -52,7 +54,7 @@ class _Home:
             stop()
 
     def cancel(self) -> bool:
-        """Whether there was anything to stop."""
+        """Stop what is running, and tell whether there was anything to stop."""
         self._is_cancelled = True
         for stop in list(self._stops):
             stop()
@@ -64,12 +66,9 @@ _home: ContextVar[_Home | None] = ContextVar("hookengine_home", default=None)
 Steps = Generator[Work, Any, T]
 
 
-def off_any_loop(function: Callable[[], T], may_block: bool) -> Steps[T]:
-    """One of the engine's own steps."""
-    if not may_block:
-        return function()
-    result: T = yield Work(function, (), is_own=True)
-    return result
+def own_work(function: Callable[..., Any], *arguments: Any) -> Work:
+    """Wrap one of the engine's own steps that may block, for a generator to yield."""
+    return Work(function, arguments, None, True)
 
 
 def drive(steps: Steps[T]) -> T:
@@ -123,13 +122,13 @@ async def together(several: Sequence[Steps[Any]]) -> None:
 
 
 def _throwable(error: BaseException) -> BaseException:
-    """To a generator, these two mean that it is to end."""
+    """Wrap the two errors that a generator would take as the signal to end."""
     is_special = isinstance(error, StopIteration | GeneratorExit)
     return RuntimeError(repr(error)) if is_special else error
 
 
 def awaited(value: T | Awaitable[T]) -> T:
-    """The value, waited for if need be, from code that is not async."""
+    """Return the value, waiting for it if need be, from code that is not async."""
     if not inspect.isawaitable(value):
         return value
     import asyncio
@@ -159,7 +158,7 @@ def awaited(value: T | Awaitable[T]) -> T:
 
 
 async def within(seconds: float, value: Awaitable[T]) -> T:
-    """Raises TimeoutError, also if it has blocked the loop or passed over its cancellation."""
+    """Await a value, or raise TimeoutError, also if it blocked the loop or ignored its cancel."""
     import asyncio
 
     loop = asyncio.get_running_loop()
@@ -219,7 +218,7 @@ async def off_the_loop(
 
 
 async def settled(value: Any) -> Any:
-    """What a function gave, whether it was sync or async."""
+    """Return what a function gave, whether it was sync or async."""
     return await value if inspect.isawaitable(value) else value
 
 

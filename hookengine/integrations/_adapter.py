@@ -17,7 +17,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest, jsonable, listed, one_line
 from hookengine.core.tools.tool import Toolset
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 from hookengine.engine.output import TextOf
 from hookengine.hosting import as_text, engine_tools
 from hookengine.workspace.layout import FOLDER, POLICY, policy_is_gone

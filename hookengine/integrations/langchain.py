@@ -16,7 +16,7 @@ from typing import Annotated, Any, NotRequired, Unpack
 from hookengine.core.calls import Decision, ToolCall, signature
 from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.tools.tool import Tool, Toolset, as_tools
-from hookengine.engine.options import AdapterOptions
+from hookengine.engine.setup import AdapterOptions
 from hookengine.engine.sync_async import aside
 from hookengine.hosting import server_tool
 from hookengine.integrations import _deepagents

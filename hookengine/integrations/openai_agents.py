@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Unpack
 from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.core.tools.tool import Toolset
-from hookengine.engine.options import AdapterOptions
+from hookengine.engine.setup import AdapterOptions
 from hookengine.engine.sync_async import aside
 from hookengine.integrations._adapter import (
     OWN_TOOLS,

@@ -18,7 +18,7 @@ from typing import Any, Self, Unpack
 from hookengine.core.calls import ToolCall, ToolResult, signature
 from hookengine.core.config.traits import HANDSHAKE
 from hookengine.core.tools.tool import Tool, Toolset
-from hookengine.engine.options import AdapterOptions
+from hookengine.engine.setup import AdapterOptions
 from hookengine.engine.sync_async import aside
 from hookengine.hosting import hosted_tool, server_tool
 from hookengine.integrations import _saved_history

@@ -19,7 +19,7 @@ from typing import Any
 from hookengine.core.calls import ToolCall, ToolResult
 from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 from hookengine.engine.sync_async import off_the_loop
 from hookengine.providers.loops import (
     NO_RESPONSE,

@@ -14,7 +14,7 @@ from hookengine.core.config.traits import COMPLETION, HANDSHAKE, QUESTION
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import encodable, listing
 from hookengine.core.tools.patterns import matching
-from hookengine.engine.inner_host import InnerHost
+from hookengine.engine.host import InnerHost
 from hookengine.providers.model import Message, ModelRequest, ModelResponse, Usage
 from hookengine.task import events
 from hookengine.task.events import Event, Status, TaskResult

@@ -13,7 +13,7 @@ from hookengine.core.calls import ToolCall
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import listing, quoted
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.options import OptionsWithTools
+from hookengine.engine.setup import OptionsWithTools
 from hookengine.task import Task, TaskResult
 from hookengine.testing.recorder import Recorder
 from hookengine.testing.scripted import ScriptedModel, Step

@@ -1,1 +1,1 @@
-"""One call's way through the gate. Start at `runner.py`."""
+"""This package takes a call through the gate. Start at `pipeline.py`."""

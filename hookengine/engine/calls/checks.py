@@ -1,4 +1,7 @@
-"""The checks on a resolved call, in the order of their refusal codes. None changes anything."""
+"""This module works out what a call would do, and judges that. Nothing here changes any state.
+
+The checks come in the order of their refusal codes: rules, stale files, guards, approval.
+"""
 
 from __future__ import annotations
 
@@ -6,66 +9,138 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hookengine.core.call_effects import CallEffects
-from hookengine.core.calls import Decision, refuse
-from hookengine.core.decide import UNKNOWN_TOOL, reason_to_ask, refusal_of_call
+from hookengine.core.calls import BY_USER, Decision, ToolCall, refuse
+from hookengine.core.config.intents import is_open
+from hookengine.core.config.traits import COMPLETION
+from hookengine.core.decide import (
+    UNKNOWN_TOOL,
+    invalid,
+    reason_to_ask,
+    refusal_of_call,
+    refusal_of_hidden_tool,
+    refusal_while_observing,
+)
+from hookengine.core.effects import Effects, Executor, effects_of
 from hookengine.core.grants import Grant
-from hookengine.core.text import quoted
+from hookengine.core.text import quoted, suggest
+from hookengine.core.tools.entries import Entry
+from hookengine.core.values import steps_of, was_converted
 from hookengine.engine.calls.engine_tools import BEHAVIOURS
-from hookengine.engine.calls.resolving import ResolvedCall
-from hookengine.engine.calls.tickets import Tickets
 from hookengine.engine.state import approvals
 from hookengine.engine.state.approvals import Question
+from hookengine.engine.state.open_calls import ResolvedCall
 from hookengine.engine.state.session import Session
-from hookengine.workspace.file_states import state_of
+from hookengine.engine.state.stale_files import stale_refusal
 from hookengine.workspace.tools.sandbox import sandbox_problem
 
 _SAFE = Decision(True, "ok", "safe")
+_HOST = Executor.HOST
+_REQUESTED = (
+    "This needs the user's approval, which has been requested. It did not run. Tell the user, "
+    "and send the same call again once they have approved it."
+)
 
 
-class Refusal(NamedTuple):
-    decision: Decision
-    # The model was not shown this tool, so it should not have known to call it.
-    was_hidden: bool = False
+class Guards(NamedTuple):
+    """This says whether the plugins' guards must be asked, or else what they have answered."""
+
+    must_be_asked: bool
+    # The guards want the user to be asked, for this reason.
+    reason_to_ask: str = ""
+
+
+ASK_GUARDS = Guards(must_be_asked=True)
+SKIP_GUARDS = Guards(must_be_asked=False)
 
 
 class Verdict(NamedTuple):
-    refusal: Refusal | None = None
-    # What the user must approve first.
+    """The checks end in a refusal, in a question to the user, or in neither."""
+
+    refusal: Decision | None = None
+    # The model was not shown the refused tool, so it should not have known to call it.
+    was_hidden: bool = False
     question: Question | None = None
-    # Why guards ask, if they do.
-    guards_said: str = ""
-    # While the gate only observes: the refusal that would have applied.
+    # A second check under the same grant passes this, so that no guard is asked twice.
+    guards: Guards = ASK_GUARDS
+    # While the gate only observes, this is the refusal that would have applied.
     would_refuse: Decision | None = None
 
 
-_PASSES = Verdict()
+PASSES = Verdict(guards=SKIP_GUARDS)
 
 
-def _first_refusal(
+def resolve(
+    session: Session, call: ToolCall, grant: Grant, executor: Executor, *, by_host: bool = False
+) -> ResolvedCall | None:
+    """Find the call's tool and its effects, or return None if there is no such tool."""
+    entry = grant.catalog.entries.get(call.name)
+    if entry is None:
+        return None
+    effects = effects_of(entry, call, grant.catalog.policy, session.disk, executor)
+    runs_as_sent = executor is _HOST and grant.is_enforced and not entry.is_engines_alone
+    if runs_as_sent and effects.problem is None:
+        effects.problem = _conversion_problem(session, grant, entry, call, effects)
+    return ResolvedCall(call, entry, effects, grant, executor, by_host)
+
+
+def judge(
     session: Session,
     resolved: ResolvedCall | None,
     opening: Grant | None,
-    tickets: Tickets,
-    *,
-    ask_guards: bool = True,
-) -> Refusal | None:
-    """`opening` is the grant that the response began with."""
+    guards: Guards = ASK_GUARDS,
+) -> Verdict:
+    """Run the checks. `opening` is the grant that the model's response began with."""
     if resolved is None:
-        return Refusal(UNKNOWN_TOOL, was_hidden=True)
-    decision = refusal_by_rules(session, resolved, opening)
-    if decision is not None:
-        is_shown = resolved.grant.hidden_by(resolved.entry) is None and decision.rule != "response"
-        return Refusal(decision, was_hidden=not is_shown)
-    if resolved.effects.landings and (decision := _stale(session, resolved, tickets)) is not None:
-        return Refusal(decision)
-    return _veto(session, resolved) if ask_guards and session.hooks.plugins else None
+        return Verdict(UNKNOWN_TOOL, was_hidden=True)
+    if resolved.grant.is_enforced:
+        return _enforce(session, resolved, opening, guards)
+    return _observe(session, resolved, opening)
+
+
+def decision_on(session: Session, resolved: ResolvedCall | None, verdict: Verdict) -> Decision:
+    """Turn a verdict into a decision, by the answers that the user has given so far."""
+    if verdict.refusal is not None or resolved is None:
+        return UNKNOWN_TOOL if verdict.refusal is None else verdict.refusal
+    if verdict.question and approvals.status_of(session, verdict.question) != "approved":
+        return _unapproved(session, verdict.question)
+    if resolved.grant.is_enforced:
+        return _permission(resolved, resolved.grant)
+    permission = _permission(resolved, as_judged(session, resolved.grant))
+    return replace(permission, would_refuse=verdict.would_refuse)
+
+
+def decision_for_user(session: Session, call: ToolCall, resolved: ResolvedCall | None) -> Decision:
+    if resolved is None:
+        hint = suggest(call.name, session.setup.catalog.entries)
+        return refuse("unknown_tool", BY_USER, f"There is no tool {quoted(call.name)}. {hint}")
+    if resolved.entry.is_engines_alone:
+        message = f"{call.name} changes the engine's state, which a manual call never does."
+        return refuse("invalid_arguments", BY_USER, message)
+    if resolved.effects.problem is not None:
+        message = f"Invalid arguments: {resolved.effects.problem}."
+        return refuse("invalid_arguments", BY_USER, message)
+    return Decision(True, "ok", BY_USER)
+
+
+def _enforce(
+    session: Session, resolved: ResolvedCall, opening: Grant | None, guards: Guards
+) -> Verdict:
+    refusal = refusal_by_rules(session, resolved, opening)
+    if refusal is not None:
+        is_shown = resolved.grant.hidden_by(resolved.entry) is None and refusal.rule != "response"
+        return Verdict(refusal, was_hidden=not is_shown)
+    if resolved.effects.landings and (refusal := stale_refusal(session, resolved)) is not None:
+        return Verdict(refusal)
+    if guards.must_be_asked and session.hooks.plugins:
+        return ask_guards(session, resolved)
+    return _pass_or_ask(session, resolved, guards.reason_to_ask)
 
 
 def refusal_by_rules(
     session: Session, resolved: ResolvedCall, opening: Grant | None
 ) -> Decision | None:
     entry, effects, grant = resolved.entry, resolved.effects, resolved.grant
-    origins = session.family.accounts.origins
+    origins = session.shared.accounts.origins
     # A phase may keep the handshake from the model, but not from the host.
     exempt = resolved.by_host and effects.problem is None
     refusal = None if exempt else refusal_of_call(grant, entry, effects, session.disk, origins)
@@ -78,64 +153,8 @@ def refusal_by_rules(
     return refusal
 
 
-def verdict(
-    session: Session,
-    resolved: ResolvedCall | None,
-    opening: Grant | None,
-    tickets: Tickets,
-    guards_said: str | None = None,
-) -> Verdict:
-    """`guards_said` is from an earlier verdict under this grant, so they are not asked again."""
-    refusal = _first_refusal(session, resolved, opening, tickets, ask_guards=guards_said is None)
-    return _verdict_after(session, resolved, refusal, guards_said)
-
-
-def guards_verdict(session: Session, resolved: ResolvedCall) -> Verdict:
-    """For a call that has passed all the other checks."""
-    return _verdict_after(session, resolved, _veto(session, resolved), None)
-
-
-def _verdict_after(
-    session: Session,
-    resolved: ResolvedCall | None,
-    refusal: Refusal | None,
-    guards_said: str | None,
-) -> Verdict:
-    if refusal is not None and refusal.decision.code == "approval_required":
-        guards_said, refusal = refusal.decision.message, None
-    if refusal is not None or resolved is None:
-        return Verdict(refusal)
-    may_ask = guards_said or resolved.entry.may_ask or resolved.grant.may_ask
-    question = _question_for(session, resolved, guards_said or "") if may_ask else None
-    return _PASSES if question is None else Verdict(None, question, guards_said or "")
-
-
-def _question_for(session: Session, resolved: ResolvedCall, guards_said: str) -> Question | None:
-    entry, grant = resolved.entry, resolved.grant
-    if entry.engine_tool is not None:
-        own = BEHAVIOURS[entry.name].question(session, resolved, insists=bool(guards_said))
-        if own is not None:
-            reason = f"{guards_said} {own.request.reason}".strip()
-            return own._replace(request=replace(own.request, reason=reason))
-        if resolved.by_host:
-            return None
-    of_rules = reason_to_ask(grant, entry, resolved.effects, session.accounts.origins)
-    reason = f"{of_rules or ''} {guards_said}".strip()
-    if reason or (entry.approval and (entry.safe or not resolved.effects.safe)):
-        return approvals.about_call(session, resolved.validated, grant.intent, reason)
-    return None
-
-
-def permission(resolved: ResolvedCall) -> Decision:
-    """The decision on a call that nothing objects to."""
-    if resolved.entry.engine_tool is not None and (
-        rule := BEHAVIOURS[resolved.entry.name].rule(resolved)
-    ):
-        return Decision(True, "ok", rule)
-    return _SAFE if resolved.effects.safe else resolved.grant.permission
-
-
 def _under_opening(session: Session, resolved: ResolvedCall, opening: Grant) -> Decision | None:
+    """Refuse a call that was not allowed when the model's response began."""
     refusal = refusal_of_call(
         opening, resolved.entry, resolved.effects, session.disk, session.accounts.origins
     )
@@ -158,39 +177,146 @@ def _without_sandbox(grant: Grant) -> Decision | None:
     return None
 
 
-def _stale(session: Session, resolved: ResolvedCall, tickets: Tickets) -> Decision | None:
-    baselines = session.baselines
-    if not (baselines.own or baselines.parent):
+def _conversion_problem(
+    session: Session, grant: Grant, entry: Entry, call: ToolCall, effects: Effects
+) -> str | None:
+    """Refuse a value that was converted for a check, since the host runs what was sent."""
+    converted = [
+        name
+        for name, sent in call.arguments.items()
+        if was_converted(sent, effects.arguments.get(name))
+    ]
+    if not converted:
         return None
-    being_written = tickets.being_written(session.round)
-    for write, (path, _) in resolved.effects.landings:
-        if path and path in baselines and not write.keeps and path not in being_written:
-            present = state_of(session.disk.absolute(path))
-            if present is None or baselines.knows(path, present.sha256, whole=not write.edits):
-                continue
-            message = f"{quoted(path)} has changed since you last saw it. Read it again."
-            if baselines.knows(path, present.sha256, whole=False):
-                message = (
-                    f"{quoted(path)} has changed since you last saw all of it. Read all of it "
-                    "before you replace it, or edit just a part."
-                )
-            return refuse("stale_file", "baseline", message)
+    checked = {*entry.writes, *entry.reads, entry.command, entry.patch, entry.base}
+    checked |= {
+        *entry.folder_arguments,
+        *(entry.safe_when if isinstance(entry.safe_when, dict) else ()),
+    }
+    checked |= {name for _, rules in grant.rules_for(entry) for name in rules}
+    checked |= {steps_of(name)[0] for name in checked if name}
+    # The user and the guards see every argument.
+    sees_all = entry.approval or session.hooks.has("check_tool_call") or "*" in checked
+    for name in converted:
+        if sees_all or name in checked:
+            return f"{name}: send numbers and flags without quotes, and leave out what is null"
     return None
 
 
-def _veto(session: Session, resolved: ResolvedCall) -> Refusal | None:
-    name, hooks, by_host, veto = resolved.call.name, session.hooks, resolved.by_host, None
-    if not by_host and (plugin := session.hidden_by_plugins(resolved.grant).get(name)):
+def ask_guards(session: Session, resolved: ResolvedCall) -> Verdict:
+    """Let the plugins judge a call that has passed all the other checks."""
+    name, hooks, answer = resolved.call.name, session.hooks, None
+    if not resolved.by_host and (plugin := session.hidden_by_plugins(resolved.grant).get(name)):
         message = f"{name} is not available now. Use the tools you are shown."
-        return Refusal(refuse("plugin", f"plugin:{plugin}", message), was_hidden=True)
-    if not by_host and hooks.has("check_tool_call"):
+        return Verdict(refuse("plugin", f"plugin:{plugin}", message), was_hidden=True)
+    if not resolved.by_host and hooks.has("check_tool_call"):
         effects = CallEffects(resolved.entry, resolved.effects, resolved.grant, session.disk)
-        veto = hooks.veto(
+        answer = hooks.ask_guards(
             "check_tool_call", engine=session.engine(), call=resolved.validated, effects=effects
         )
-    if resolved.entry.engine_tool is not None and (veto is None or veto.code != "plugin"):
-        own = BEHAVIOURS[name].veto(session, resolved)
-        veto = veto if own is None else own
-    if veto is None:
-        return None
-    return Refusal(refuse(veto.code, veto.rule, resolved.grant.catalog.redact(veto.message)))
+    if resolved.entry.engine_tool is not None and (answer is None or answer.code != "plugin"):
+        own = BEHAVIOURS[name].ask_guards(session, resolved)
+        answer = answer if own is None else own
+    if answer is None:
+        return _pass_or_ask(session, resolved, "")
+    answer = refuse(answer.code, answer.rule, resolved.grant.catalog.redact(answer.message))
+    if answer.code == "approval_required":
+        return _pass_or_ask(session, resolved, answer.message)
+    return Verdict(answer)
+
+
+def _pass_or_ask(session: Session, resolved: ResolvedCall, guards_reason: str) -> Verdict:
+    may_ask = guards_reason or resolved.entry.may_ask or resolved.grant.may_ask
+    question = _question_for(session, resolved, guards_reason) if may_ask else None
+    if question is None:
+        return PASSES
+    return Verdict(question=question, guards=Guards(False, guards_reason))
+
+
+def _question_for(session: Session, resolved: ResolvedCall, guards_reason: str) -> Question | None:
+    entry, grant = resolved.entry, resolved.grant
+    if entry.engine_tool is not None:
+        own = BEHAVIOURS[entry.name].question(session, resolved, insists=bool(guards_reason))
+        if own is not None:
+            reason = f"{guards_reason} {own.request.reason}".strip()
+            return own._replace(request=replace(own.request, reason=reason))
+        if resolved.by_host:
+            return None
+    of_rules = reason_to_ask(grant, entry, resolved.effects, session.accounts.origins)
+    reason = f"{of_rules or ''} {guards_reason}".strip()
+    if reason or (entry.approval and (entry.safe or not resolved.effects.safe)):
+        return approvals.about_call(session, resolved.validated, grant.intent, reason)
+    return None
+
+
+def _unapproved(session: Session, question: Question) -> Decision:
+    redact, reason = session.setup.catalog.redact, approvals.rejection(session, question)
+    if reason is None:
+        message = f"{redact(question.request.reason)} {_REQUESTED}".strip()
+        return refuse("approval_required", "approval", message)
+    message = "The user said no. Do not ask again; do without it."
+    if reason:
+        message = (
+            f"The user said no, so do not send this call again. Their reason: {redact(reason)}"
+        )
+    return refuse("rejected", "approval", message)
+
+
+def _permission(resolved: ResolvedCall, grant: Grant) -> Decision:
+    entry = resolved.entry
+    if entry.engine_tool is not None and (rule := BEHAVIOURS[entry.name].rule(resolved)):
+        return Decision(True, "ok", rule)
+    return _SAFE if resolved.effects.safe else grant.permission
+
+
+# With `enforce: false`, the gate only observes.
+
+
+def _observe(session: Session, resolved: ResolvedCall, opening: Grant | None) -> Verdict:
+    """Refuse only what is always refused, and note what else would have been."""
+    if (lasting := _lasting_refusal(session, resolved)) is not None:
+        return lasting
+    grant = resolved.grant if resolved.entry.engine_tool else as_judged(session, resolved.grant)
+    if grant is not resolved.grant:
+        resolved, opening = replace(resolved, grant=grant), None
+    verdict = _enforce(session, resolved, opening, ASK_GUARDS)
+    if verdict.question is None:
+        return Verdict(would_refuse=verdict.refusal)
+    message = f"{verdict.question.request.reason} This would need the user's approval.".strip()
+    return Verdict(would_refuse=refuse("approval_required", "approval", message))
+
+
+def _lasting_refusal(session: Session, resolved: ResolvedCall) -> Verdict | None:
+    entry, effects, grant = resolved.entry, resolved.effects, resolved.grant
+    refusal = refusal_while_observing(grant, entry, effects, session.disk)
+    is_run_here = resolved.executor is not Executor.HOST or entry.engine_tool is not None
+    if refusal is None and effects.problem and (is_run_here or resolved.call.problem):
+        refusal = invalid(effects.problem)
+    if refusal is None and entry.engine_tool is not None and entry.name != COMPLETION:
+        # The engine cannot select an intent that does not exist.
+        if (
+            entry.engine_tool.proposes
+            and not entry.unlocks
+            and (hiding := grant.hiding_rule(entry, True))
+        ):
+            return Verdict(refusal_of_hidden_tool(grant, entry, hiding))
+        refusal = BEHAVIOURS[entry.name].refusal(session, resolved)
+    return None if refusal is None else Verdict(refusal, was_hidden=entry.manual)
+
+
+def as_judged(session: Session, grant: Grant) -> Grant:
+    """Return the grant to judge by, which differs only while the gate observes.
+
+    Where just one intent is open, an agent that never shakes hands is taken to work under it.
+    """
+    if grant.is_enforced or grant.unlocked or session.accounts.has_any_opened:
+        return grant
+    ids = session.conversation.intent_ids
+    open_ = [
+        each.id
+        for each in session.setup.intents.values()
+        if is_open(each) and (ids is None or each.id in ids)
+    ]
+    if len(open_) != 1:
+        return grant
+    return session.build(session.conversation.grant_inputs._replace(intent_id=open_[0]))

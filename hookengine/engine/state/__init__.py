@@ -1,1 +1,1 @@
-"""A conversation's state. Only the operations in this package change it."""
+"""This package keeps the state of a conversation. It knows nothing of the pipeline."""

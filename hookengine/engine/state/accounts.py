@@ -1,77 +1,154 @@
-"""What all the agents of a conversation draw on together: budgets, approvals and origins."""
+"""The accounts hold what a conversation's agents draw on together: budgets and approvals.
+
+The fields are private, and every change is a method, so that another store can stand in.
+`Accounts.spend` is the one step by which a call uses anything up. Callers hold the lock.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from enum import Enum, auto
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
+from hookengine.core.calls import ToolCall
 from hookengine.core.config.intents import Budget, Intent
-from hookengine.core.proposals import Accepted, AcceptedBy
-from hookengine.engine.ledger_events import Event
-from hookengine.engine.state.clock import Clock
+from hookengine.core.proposals import Accepted
 
 if TYPE_CHECKING:
     from hookengine.core.provenance.origins import Origins
 
-# The one budget of all that the ceiling accepts. No intent's id starts with a blank.
+# All that `auto_accept` accepts has this one budget. No intent's id starts with a blank.
 SHARED = " auto_accept"
 
 
+_reading = threading.Lock()
+
+
+ApprovalStatus = Literal["requested", "approved", "rejected", "left_to_host"]
+
+
+class Clock:
+    """Budgets count in this time, which is the system's plus all that it was seen to lose.
+
+    So it never goes back. A monotonic clock would not do: its readings mean nothing to another
+    process.
+    """
+
+    __slots__ = ("_latest", "lost", "noted")
+
+    def __init__(self, noted: float = 0.0, lost: float = 0.0) -> None:
+        # The reading that a snapshot holds. Merely looking at the time changes no snapshot.
+        self.noted = self._latest = noted
+        self.lost = lost
+
+    def now(self) -> float:
+        with _reading:
+            reading = time.time() + self.lost
+            self.lost += max(0.0, self._latest - reading)
+            self._latest = max(self._latest, reading)
+            return self._latest
+
+    def note(self) -> float:
+        self.noted = self.now()
+        return self.noted
+
+
 class Spent(NamedTuple):
+    """An intent has used this much of its budget."""
+
     calls: int
     # When the intent was first selected, in seconds since the epoch.
     since: float
 
 
-@dataclass(slots=True)
-class Accounts:
-    spent: dict[str, Spent] = field(default_factory=dict)
-    clock: Clock = field(default_factory=Clock)
-    # Approvals are held by a key that stands for exactly what was asked.
-    pending: dict[str, ApprovalRequest] = field(default_factory=dict)
-    granted: set[str] = field(default_factory=set)
-    # Each with the user's reason, which may be empty.
-    rejected: dict[str, str] = field(default_factory=dict)
-    # Who gave each of the `granted`, where the host has said.
-    granted_by: dict[str, str] = field(default_factory=dict)
-    # Proposals and widenings.
-    accepted: tuple[Accepted, ...] = ()
-    # An intent of the host's has been selected in this request, so the ceiling accepts nothing.
+class Spending(Enum):
+    """`Accounts.spend` ends in one of these ways."""
+
+    DONE = auto()
+    # The approval or the budget has gone since the call was checked. Nothing has changed.
+    UNAVAILABLE = auto()
+    # The ledger has failed. Nothing is charged, but the approval is used up.
+    UNRECORDED = auto()
+
+
+class Statement(NamedTuple):
+    """This is a copy of the accounts, as a snapshot holds them."""
+
+    spent: Mapping[str, Spent] = {}
+    clock: tuple[float, float] = (0.0, 0.0)
+    pending: Mapping[str, ApprovalRequest] = {}
+    granted: Collection[str] = ()
+    rejected: Mapping[str, str] = {}
+    granted_by: Mapping[str, str] = {}
+    accepted: Sequence[Accepted] = ()
     host_has_chosen: bool = False
-    # Where values have come from. None until a rule asks about that.
-    origins: Origins | None = None
-    # Those of the `granted` that the host has yet to ask about, by their calls' ids.
-    left_to_host: dict[str, str] = field(default_factory=dict)
-    # Records of changes of state that the ledger has yet to take.
-    delayed: list[Event] = field(default_factory=list)
 
-    def way_of(self, intent_id: str) -> AcceptedBy | None:
-        """How it was accepted, if it is a proposal."""
-        proposals = (each for each in self.accepted if each.kind == "proposal")
-        return next((each.way for each in proposals if each.intent_id == intent_id), None)
 
-    def account_of(self, intent: Intent) -> str:
-        return SHARED if self.accepted and self.way_of(intent.id) == "auto_accept" else intent.id
+class Accounts:
+    """This keeps budgets, approvals, accepted proposals and the origins of values in memory."""
+
+    def __init__(self, statement: Statement) -> None:
+        self._spent = dict(statement.spent)
+        self._clock = Clock(*statement.clock)
+        # Approvals are held by a key that stands for exactly what was asked.
+        self._pending = dict(statement.pending)
+        self._granted = set(statement.granted)
+        # Each has the user's reason, which may be empty.
+        self._rejected = dict(statement.rejected)
+        self._granted_by = dict(statement.granted_by)
+        # The host has yet to ask about these granted keys, which are held by their calls' ids.
+        self._left_to_host: dict[str, str] = {}
+        self._host_has_chosen = statement.host_has_chosen
+        self._origins: Origins | None = None
+        self.replace_accepted(statement.accepted)
+
+    def spend(
+        self, intent: Intent | None, approval: str | None, record: Callable[[], bool]
+    ) -> Spending:
+        """Use up the approval with this key, record the call and charge the intent, or fail."""
+        lacks_approval = approval is not None and approval not in self._granted
+        if lacks_approval or (intent is not None and not self.has_budget(intent)):
+            return Spending.UNAVAILABLE
+        if approval is not None:
+            self._granted.remove(approval)
+            self._granted_by.pop(approval, None)
+        if not record():
+            return Spending.UNRECORDED
+        if intent is not None:
+            account = self._account_of(intent)
+            calls, since = self._spent[account]
+            self._spent[account] = Spent(calls + 1, since)
+        return Spending.DONE
+
+    # Budgets.
+
+    def open(self, intent: Intent) -> None:
+        """Start the intent's budget, unless it has started already."""
+        self._spent.setdefault(self._account_of(intent), Spent(0, self._clock.now()))
+
+    @property
+    def has_any_opened(self) -> bool:
+        return bool(self._spent)
 
     def has_budget(self, intent: Intent, account: str | None = None) -> bool:
         if intent.budget is None:
             return True
-        calls, since = self.spent.get(account or self.account_of(intent)) or (0, None)
+        calls, since = self._spent.get(account or self._account_of(intent)) or (0, None)
         most_calls, most_seconds = intent.budget.max_calls, intent.budget.max_seconds
-        if (
-            most_seconds is not None
-            and (0 if since is None else self.clock.now() - since) >= most_seconds
-        ):
-            return False
+        if most_seconds is not None:
+            seconds = 0 if since is None else self._clock.now() - since
+            if seconds >= most_seconds:
+                return False
         return most_calls is None or calls < most_calls
 
     def left(self, intent: Intent) -> dict[str, int]:
-        """What remains of each limit that the intent has."""
-        budget, now = intent.budget or Budget(), self.clock.now()
-        calls, since = self.spent.get(self.account_of(intent)) or (0, now)
+        """Return what remains of each limit that the intent has."""
+        budget, now = intent.budget or Budget(), self._clock.now()
+        calls, since = self._spent.get(self._account_of(intent)) or (0, now)
         limits = {"calls": (budget.max_calls, calls), "seconds": (budget.max_seconds, now - since)}
         return {
             name: max(ceil(most - used), 0)
@@ -79,19 +156,143 @@ class Accounts:
             if most is not None
         }
 
-    def open(self, intent: Intent) -> None:
-        self.spent.setdefault(self.account_of(intent), Spent(0, self.clock.now()))
+    def note_time(self, timed_accounts: Collection[str]) -> None:
+        """Keep the time for the snapshot, if one of these budgets has started."""
+        if not self._spent.keys().isdisjoint(timed_accounts):
+            self._clock.note()
 
-    def charge(self, intent: Intent) -> None:
-        calls, since = self.spent[self.account_of(intent)]
-        self.spent[self.account_of(intent)] = Spent(calls + 1, since)
+    def _account_of(self, intent: Intent) -> str:
+        return SHARED if self._accepted and self.is_auto_accepted(intent.id) else intent.id
+
+    # Approvals.
+
+    @property
+    def pending(self) -> dict[str, ApprovalRequest]:
+        return dict(self._pending)
 
     def knows(self, key: str) -> bool:
-        return key in self.pending or key in self.granted or key in self.rejected
+        return key in self._pending or key in self._granted or key in self._rejected
+
+    def is_granted(self, key: str) -> bool:
+        return key in self._granted
+
+    def granted_by(self, key: str) -> str:
+        return self._granted_by.get(key, "user")
+
+    @property
+    def has_rejections(self) -> bool:
+        return bool(self._rejected)
+
+    def rejection(self, key: str) -> str | None:
+        """Return the user's reason, which may be empty, or None if they have not said no."""
+        return self._rejected.get(key)
+
+    def request(self, key: str, request: ApprovalRequest) -> ApprovalRequest:
+        """Make the request pending, or return the one that is pending under this key."""
+        return self._pending.setdefault(key, request)
+
+    def close_request(self, key: str) -> None:
+        del self._pending[key]
+
+    def grant(self, key: str, *, by: str = "", left_to_host: ToolCall | None = None) -> None:
+        self._granted.add(key)
+        if by:
+            self._granted_by[key] = by
+        if left_to_host is not None:
+            self._left_to_host[str(left_to_host.id)] = key
+
+    def reject(self, key: str, reason: str) -> None:
+        self._rejected[key] = reason
+
+    def take_back(self, call: ToolCall) -> None:
+        """Drop an approval that was left to the host, which never asks about a refused call."""
+        if self._left_to_host:
+            self._granted.discard(self._left_to_host.pop(str(call.id), ""))
+
+    def drop_unused_approvals(self) -> None:
+        self._pending.clear()
+        self._granted.clear()
+        self._granted_by.clear()
+
+    def forget_rejections(self) -> None:
+        self._rejected.clear()
+
+    # Proposals and widenings.
+
+    @property
+    def accepted(self) -> list[Accepted]:
+        """Return them all, in the order in which they were accepted."""
+        return list(self._in_order.values())
+
+    def accepted_for(self, intent_id: str) -> tuple[Accepted, ...]:
+        return self._accepted.get(intent_id, ())
+
+    def is_auto_accepted(self, intent_id: str) -> bool:
+        proposals = (each for each in self.accepted_for(intent_id) if each.kind == "proposal")
+        return any(each.way == "auto_accept" for each in proposals)
+
+    def with_accepted(self, new: Accepted) -> tuple[Accepted, ...]:
+        """Return what its intent would have. A proposal takes the place of the earlier one."""
+        earlier = self.accepted_for(new.intent_id)
+        if new.kind == "proposal":
+            earlier = tuple(each for each in earlier if each.kind != "proposal")
+        return (*earlier, new)
+
+    def accept(self, new: Accepted) -> None:
+        own = self._accepted[new.intent_id] = self.with_accepted(new)
+        place = (new.intent_id, 0 if new.kind == "proposal" else len(own))
+        self._in_order.pop(place, None)
+        self._in_order[place] = new
+
+    def replace_accepted(self, accepted: Iterable[Accepted]) -> None:
+        # They are indexed by intent, so that no call costs more as their number grows.
+        self._accepted: dict[str, tuple[Accepted, ...]] = {}
+        self._in_order: dict[tuple[str, int], Accepted] = {}
+        for each in accepted:
+            self.accept(each)
+
+    @property
+    def host_has_chosen(self) -> bool:
+        """Tell whether a host's intent was selected in this request, which ends `auto_accept`."""
+        return self._host_has_chosen
+
+    def note_host_choice(self, has_chosen: bool) -> None:
+        self._host_has_chosen = has_chosen
+
+    # Origins.
+
+    @property
+    def origins(self) -> Origins | None:
+        """Return where values have come from, or None until a rule asks about that."""
+        return self._origins
+
+    def track_origins(self, origins: Origins | None) -> None:
+        self._origins = origins
+
+    # Other copies.
+
+    def statement(self) -> Statement:
+        return Statement(
+            dict(self._spent),
+            (self._clock.noted, self._clock.lost),
+            self.pending,
+            sorted(self._granted),
+            dict(sorted(self._rejected.items())),
+            dict(self._granted_by),
+            self.accepted,
+            self._host_has_chosen,
+        )
 
     def merge(self, spent: Mapping[str, Spent], pending: Mapping[str, ApprovalRequest]) -> None:
         """Take in another copy. Nothing that is spent comes back, and nothing is granted."""
         for name, theirs in spent.items():
-            ours = self.spent.get(name, theirs)
-            self.spent[name] = Spent(max(ours.calls, theirs.calls), min(ours.since, theirs.since))
-        self.pending |= {key: each for key, each in pending.items() if not self.knows(key)}
+            ours = self._spent.get(name, theirs)
+            self._spent[name] = Spent(max(ours.calls, theirs.calls), min(ours.since, theirs.since))
+        self._pending |= {key: each for key, each in pending.items() if not self.knows(key)}
+
+    def share_budgets(self, other: Accounts) -> None:
+        """Draw on the other's budgets from now on, and track origins together with it."""
+        other.merge(self._spent, {})
+        self._spent, self._clock = other._spent, other._clock
+        # So what the user has said holds here too, and what either model writes is known to both.
+        self._origins = other._origins = other._origins or self._origins

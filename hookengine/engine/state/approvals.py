@@ -1,8 +1,8 @@
-"""Questions to the user, and how long each answer lasts."""
+"""This module words questions to the user, and decides how long each answer lasts."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall, signature
@@ -12,16 +12,17 @@ from hookengine.core.proposals import Accepted, as_intent
 from hookengine.core.rights import rights_key
 from hookengine.core.text import digest, encodable, shorten
 from hookengine.core.values import canonical
+from hookengine.engine.state.accounts import ApprovalStatus
 from hookengine.engine.state.session import Session
 from hookengine.ledger.masking import mask_text
 
 _LONGEST_REASON = 2_000
 
-Outcome = Literal["requested", "approved", "rejected", "left_to_host"]
-
 
 class Question(NamedTuple):
-    # Stands for exactly what is asked.
+    """This is a request for approval, with the key under which its answer is kept."""
+
+    # The key stands for exactly what is asked.
     key: str
     request: ApprovalRequest
 
@@ -31,7 +32,10 @@ def about_intent(intent: Intent) -> Question:
 
 
 def about_call(session: Session, call: ToolCall, under: Intent | None, reason: str) -> Question:
-    """Release 0.1.0 took the arguments as they are serialized. Its stored answers still count."""
+    """Return the question about a call.
+
+    Release 0.1.0 took the arguments as they are serialized, and its stored answers still count.
+    """
     intent, knows = under and fingerprint(under), session.accounts.knows
     key = digest([digest([call.name, canonical(call.arguments), call.problem]), intent])
     stored = digest([signature(call), intent])
@@ -41,120 +45,104 @@ def about_call(session: Session, call: ToolCall, under: Intent | None, reason: s
     )
 
 
-def about_wish(accepted: Accepted) -> Question:
-    """Other words for the same wish are the same question."""
-    kind, intent_id, wish, _, _ = accepted
+def about_proposal(accepted: Accepted) -> Question:
+    """Return the question about a proposal. Other words for it make the same question."""
+    kind, intent_id, proposal, _, _ = accepted
     request = ApprovalRequest(
-        as_intent(intent_id, wish), reason=wish.text if kind == "widening" else "", kind=kind
+        as_intent(intent_id, proposal),
+        reason=proposal.text if kind == "widening" else "",
+        kind=kind,
     )
-    return Question(digest([kind, intent_id, wish.key]), request)
-
-
-def who_approved(session: Session, question: Question) -> str:
-    return session.accounts.granted_by.get(question.key, "user")
+    return Question(digest([kind, intent_id, proposal.key]), request)
 
 
 def rejection(session: Session, question: Question) -> str | None:
-    """The user's reason, which may be empty. None if they have not said no."""
-    rejected = session.accounts.rejected
-    return rejected.get(question.key, rejected.get(_key_of_a_no(question))) if rejected else None
+    """Return the user's reason, which may be empty, or None if they have not said no."""
+    accounts = session.accounts
+    if not accounts.has_rejections:
+        return None
+    reason = accounts.rejection(question.key)
+    return accounts.rejection(_rejection_key(question)) if reason is None else reason
 
 
 def is_delayed(session: Session, call: ToolCall) -> bool:
-    """Whether the ledger still lacks a yes to a call of this tool."""
+    """Tell whether the ledger still lacks an approval of a call of this tool."""
     return any(
         each.get("tool") == call.name and each.get("outcome") in ("approved", "left_to_host")
-        for each in session.accounts.delayed
+        for each in session.shared.delayed
     )
 
 
-def standing(session: Session, question: Question) -> Outcome:
-    """What has become of it so far."""
-    if question.key in session.accounts.granted:
+def status_of(session: Session, question: Question) -> ApprovalStatus:
+    """Return what has become of the question so far."""
+    if session.accounts.is_granted(question.key):
         return "approved"
     return "requested" if rejection(session, question) is None else "rejected"
 
 
 def request(session: Session, question: Question) -> ApprovalRequest | None:
-    """Make it pending, unless it has its answer."""
-    with session.changing():
-        if standing(session, question) != "requested":
+    """Make the question pending, unless it has its answer."""
+    with session.lock:
+        if status_of(session, question) != "requested":
             return None
-        pending = session.accounts.pending.setdefault(*question)
+        pending = session.accounts.request(*question)
         if pending is question.request:
             _note(session, pending, "requested")
         return pending
 
 
-def use_up(session: Session, question: Question) -> None:
-    """An approval passes once."""
-    with session.changing():
-        session.accounts.granted.discard(question.key)
-        session.accounts.granted_by.pop(question.key, None)
-
-
-def take_back(session: Session, call: ToolCall) -> None:
-    """After the decision. A host does not ask about a refused call, so that is no yes for later."""
-    with session.changing():
-        session.accounts.granted.discard(session.accounts.left_to_host.pop(str(call.id), ""))
-
-
 def resolve(
     session: Session,
     request_id: str,
-    outcome: Outcome,
+    status: ApprovalStatus,
     reason: str | None = None,
     by: str | None = None,
 ) -> bool:
-    """False if no such request is pending."""
-    with session.changing():
+    """Answer a pending request. Return False if there is no such request."""
+    with session.lock:
         accounts = session.accounts
-        key = next((key for key, each in accounts.pending.items() if each.id == request_id), None)
-        if key is None:
+        pending = (Question(*each) for each in accounts.pending.items())
+        question = next((each for each in pending if each.request.id == request_id), None)
+        if question is None:
             return False
-        if outcome == "rejected":
-            accounts.rejected[_key_of_a_no(Question(key, accounts.pending[key]))] = _tidy(reason)
+        key, asked = question
+        if status == "rejected":
+            accounts.reject(_rejection_key(question), _tidy(reason))
         else:
-            accounts.granted.add(key)
-            if outcome == "left_to_host" and (call := accounts.pending[key].call):
-                accounts.left_to_host[str(call.id)] = key
-            if _tidy(by) and accounts.pending[key].kind in ("proposal", "widening"):
-                accounts.granted_by[key] = _tidy(by)
-        _note(session, accounts.pending.pop(key), outcome, reason=reason, by=by)
+            accounts.grant(
+                key,
+                by=_tidy(by) if asked.kind in ("proposal", "widening") else "",
+                left_to_host=asked.call if status == "left_to_host" else None,
+            )
+        accounts.close_request(key)
+        _note(session, asked, status, reason=reason, by=by)
         return True
 
 
 def note_approvers_answer(session: Session, question: Question, answer: object) -> None:
-    """A yes is used at once, by the call that asked, so only a no is kept."""
+    """Record the answer. Only a no is kept, since the call that asked uses a yes at once."""
     reason = answer if isinstance(answer, str) else None
-    with session.changing():
+    with session.lock:
         if answer is not True:
-            session.accounts.rejected[_key_of_a_no(question)] = _tidy(reason)
+            session.accounts.reject(_rejection_key(question), _tidy(reason))
         _note(
             session, question.request, "approved" if answer is True else "rejected", reason=reason
         )
 
 
-def drop_open(session: Session) -> None:
-    with session.changing():
-        session.accounts.pending.clear()
-        session.accounts.granted.clear()
-        session.accounts.granted_by.clear()
-
-
 def forget_rejections(session: Session, unless_repeating: ToolCall | None = None) -> None:
-    """A rejection stands until the next turn, or without turns while its call is repeated."""
-    with session.changing():
+    """Forget them for a new turn, or without turns once their call is no longer repeated."""
+    with session.lock:
         this = signature(unless_repeating) if unless_repeating else None
         if unless_repeating and unless_repeating.name in (PROPOSAL, WIDENING):
-            this = unless_repeating.name  # It may be the same wish in other words.
-        if this is None or this != session.family.last_call:
-            session.accounts.rejected.clear()
-        session.family.last_call = this
+            this = unless_repeating.name  # It may be the same proposal in other words.
+        if this is None or this != session.shared.last_call:
+            session.accounts.forget_rejections()
+        session.shared.last_call = this
 
 
-def _key_of_a_no(question: Question) -> str:
-    """A yes is for exactly what was shown. A no is for each spelling of the same rights."""
+def _rejection_key(question: Question) -> str:
+    """Return one key for each spelling of the same rights. Only a yes is for the exact text."""
     kind, intent = question.request.kind, question.request.intent
     if intent is None or kind == "intent":
         return question.key
@@ -165,12 +153,14 @@ def _tidy(said: str | None) -> str:
     return shorten(encodable(str(said or "")).strip(), _LONGEST_REASON)
 
 
-def _note(session: Session, asked: ApprovalRequest, outcome: Outcome, **said: str | None) -> None:
+def _note(
+    session: Session, asked: ApprovalRequest, status: ApprovalStatus, **said: str | None
+) -> None:
     session.note_state(
         {
             "event": "approval",
             "request": asked.id,
-            "outcome": outcome,
+            "outcome": status,
             "kind": asked.kind,
             "intent": id_of(asked.intent or session.conversation.intent),
             "tool": asked.call and asked.call.name,

@@ -1,10 +1,8 @@
-"""What one agent remembers. It is frozen: a `Session` swaps in a changed copy."""
+"""A `Conversation` is what one agent remembers. Its `Session` swaps in changed copies."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from hookengine.core.config.intents import Intent, id_of
 from hookengine.core.config.phases import Phase
@@ -13,19 +11,23 @@ from hookengine.core.states import ExecutionState
 
 
 class Delegation(NamedTuple):
+    """A parent has narrowed its intent to this scope and these tools for a sub-agent."""
+
     intent_id: str
     owned_scope: list[str] | None
     tools: list[str] | None
 
 
 class GrantInputs(NamedTuple):
+    """These three names are enough to build a grant again."""
+
     intent_id: str | None
     mode: str
     phase: str | None
 
 
 class Repeats(NamedTuple):
-    """The signature of the last refused call, and how often in a row it came."""
+    """This counts how often in a row the call with this signature has been refused."""
 
     call: str = ""
     times: int = 0
@@ -34,27 +36,17 @@ class Repeats(NamedTuple):
 NO_REPEATS = Repeats()
 
 
-class OpenCall(NamedTuple):
-    """A call that a host is running, with what any process needs to record its result."""
-
-    id: str
-    tool: str
-    rule: str
-    intent_id: str | None
-    comparison: dict[str, Any] | None
-    approved: Sequence[str] = ()
-
-
-class Work(NamedTuple):
-    """What an intent's `verify_commands` are owed for."""
+class UnverifiedWork(NamedTuple):
+    """An intent's `verify_commands` must run because of this work."""
 
     intent_id: str
     # Set while that call has no result, so that it is not known whether it has changed anything.
     call_id: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Conversation:
+class Conversation(NamedTuple):
+    """This holds one agent's place in the state machine, the workflow and the turn."""
+
     id: str
     mode: str
     workflow: tuple[Phase, ...] = ()
@@ -71,9 +63,8 @@ class Conversation:
     # Where things stood when the present model response began.
     opening: GrantInputs | None = None
     repeats: Repeats = NO_REPEATS
-    open_calls: tuple[OpenCall, ...] = ()
     # What may have changed something since its intent's `verify_commands` last passed.
-    unverified: tuple[Work, ...] = ()
+    unverified: tuple[UnverifiedWork, ...] = ()
     # For a phase that `verifies`: whether a command has succeeded since the last edit, if any.
     edits: Literal["none", "unchecked", "checked"] = "none"
     # The host has set this turn up, and no model has taken it yet.
@@ -86,14 +77,14 @@ class Conversation:
         return GrantInputs(id_of(self.intent), self.mode, self.phase.name if self.phase else None)
 
     def unmet(self, phase: Phase | None = None) -> list[str]:
-        """The tools that must succeed before this phase, or else the present one, is left."""
+        """Return the tools that must succeed before a phase, by default this one, is left."""
         phase = phase or self.phase
         if phase is None:
             return []
         succeeded = self.succeeded if phase == self.phase else ()
         missing = [name for name in phase.requires if name not in succeeded]
         is_due = phase.verifies and self.edits == "unchecked" and SHELL not in missing
-        return missing + [SHELL] * is_due
+        return [*missing, SHELL] if is_due else missing
 
     def find_phase(self, name: str | None) -> Phase | None:
         return next((phase for phase in self.workflow if phase.name == name), None)

@@ -1,4 +1,4 @@
-"""The state machine.
+"""The state machine has three states, and only a handshake unlocks it.
 
 Invariants:
 - The only edge into ACTION is the handshake, and it starts at REASONING.
@@ -35,12 +35,14 @@ MACHINE = Machine(
 
 
 class _Model:
+    """`transitions` moves an object from state to state, and this is that object."""
+
     def __init__(self, state: str) -> None:
         self.state = state
 
 
 def fire(trigger: str, state: ExecutionState) -> ExecutionState:
-    """The state that `trigger` leads to. Raises if there is no such edge."""
+    """Return the state that `trigger` leads to. Raise if there is no such edge."""
     model = _Model(state.value)
     MACHINE.events[trigger].trigger(model)
     return ExecutionState(model.state)

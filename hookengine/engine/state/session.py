@@ -1,7 +1,7 @@
-"""One agent's live state: its conversation, its present grant, and the moves of its machine.
+"""A `Session` is one agent's live state: its conversation, its grant and its open calls.
 
 Rules:
-- State changes only inside `changing()`, and only by the operations of this package.
+- State changes only under `session.lock`.
 - Each change of what is allowed builds a new `Grant`. So a decision made outside the lock still
   holds inside it exactly when the grant is the same object.
 - A sub-agent works under its parent's intent. A sibling selects one of its own.
@@ -10,12 +10,12 @@ Rules:
 from __future__ import annotations
 
 import weakref
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from hookengine.core.config.intents import Intent, id_of
 from hookengine.core.config.phases import Phase
+from hookengine.core.errors import HookEngineError
 from hookengine.core.grants import (
     LOCKED,
     NO_PROPOSALS,
@@ -31,17 +31,20 @@ from hookengine.engine.ledger_events import Event, Ledger
 from hookengine.engine.plugins import Hooks, Plugin
 from hookengine.engine.setup import Setup
 from hookengine.engine.state.accounts import Accounts
-from hookengine.engine.state.baselines import Baselines
 from hookengine.engine.state.conversation import Conversation, GrantInputs
-from hookengine.engine.state.family import Family
 from hookengine.engine.state.machine import ACTION, REQUEST, fire
+from hookengine.engine.state.open_calls import OpenCalls
+from hookengine.engine.state.shared import SharedState
+from hookengine.engine.state.stale_files import Baselines
 
 
 class Session:
+    """This holds one agent's state, and moves it along the edges of the state machine."""
+
     def __init__(
         self,
         engine: object,
-        family: Family,
+        shared: SharedState,
         conversation: Conversation,
         baselines: Baselines,
         *,
@@ -51,11 +54,12 @@ class Session:
     ) -> None:
         # Weak, so that a dropped engine is freed at once.
         self.engine: weakref.ref[Any] = weakref.ref(engine)
-        self.family = family
-        self.disk = family.disk
-        self.changing = family.changing
+        self.shared = shared
+        self.disk = shared.disk
+        self.lock = shared.lock
         self.conversation = conversation
         self.baselines = baselines
+        self.open_calls = OpenCalls()
         self.parent = parent
         self.sibling_of = sibling_of
         self.is_sibling = sibling_of is not None
@@ -68,12 +72,12 @@ class Session:
         # Whether the present response has called `attempt_completion`.
         self.completed = False
         self.phase_visit = 0
-        self.own_changes = 0
+        self.own_change_count = 0
         # A new object each time ACTION is entered. A sub-agent lives as long as its parent's.
         self.activation: object | None = None
         self._delegated_in = parent.activation if parent else None
         if parent is None:
-            family.add_independent(self)
+            shared.add_independent(self)
         self._parent_grant: Grant | None = None
         self.regrant()
 
@@ -85,27 +89,27 @@ class Session:
 
     @property
     def same_agent(self) -> list[Session]:
-        """Itself first. A sibling without a name is the same agent as the one that it came from."""
+        """Return this session, then those of the same agent. A nameless sibling is no other."""
         other = self.sibling_of
         return [self, *other.same_agent] if other and self.agent is None else [self]
 
     @property
-    def changes(self) -> int:
-        """Counts the calls that changed something, to notice one that overlaps a verification."""
-        return self.same_agent[-1].own_changes
+    def change_count(self) -> int:
+        """Count the calls that changed something, to notice one that overlaps a verification."""
+        return self.same_agent[-1].own_change_count
 
     @property
     def setup(self) -> Setup:
-        return self.family.setup
+        return self.shared.setup
 
     @property
     def accounts(self) -> Accounts:
-        return self.family.accounts
+        return self.shared.accounts
 
     @property
     def hooks(self) -> Hooks:
         if self.parent is None:
-            return self.family.setup.hooks
+            return self.shared.setup.hooks
         inherited = self.parent.hooks
         return (
             Hooks((*inherited.plugins, *self.own_plugins), self.setup.catalog.policy.guard_timeout)
@@ -118,10 +122,15 @@ class Session:
         return self.root.conversation.phase
 
     @property
+    def has_ledger(self) -> bool:
+        sources = self.shared.sources
+        return sources.sink is not None or (
+            sources.ledger and self.setup.catalog.policy.ledger.enabled
+        )
+
+    @property
     def ledger(self) -> Ledger | None:
-        settings = self.setup.catalog.policy.ledger
-        sources = self.family.sources
-        if sources.sink is None and not (sources.ledger and settings.enabled):
+        if not self.has_ledger:
             return None
         marks = {"depth": len(self.conversation.delegations), "agent": self.root.agent}
         if self.disk.other_checkouts and self.disk.home != self.disk.path:
@@ -129,44 +138,48 @@ class Session:
         return Ledger(
             self.disk.home,
             self.conversation.id,
-            settings.fsync,
+            self.setup.catalog.policy.ledger.fsync,
             marks,
             self.setup.has_folder,
-            sources.sink,
-            self.accounts.delayed,
+            self.shared.sources.sink,
+            self.shared.delayed,
         )
 
     @property
     def may_wait(self) -> bool:
-        """Whether any step may wait for a hook or a store, and so must keep off an event loop."""
-        return self.hooks.has_async or self.family.sources.sink is not None
+        """Tell whether a step may wait for a hook or a store, and must keep off an event loop."""
+        return self.hooks.has_async or self.shared.sources.sink is not None
 
     def note(self, *events: Event) -> bool:
-        """Write to the ledger. False if that failed."""
-        with self.changing():
+        """Write to the ledger, and return False if that failed."""
+        with self.lock:
             ledger = self.ledger
             return ledger is None or ledger.write(*events)
 
     def note_state(self, event: Event) -> None:
-        """For a change that holds even if the ledger fails. Its record then waits for the next.
+        """Record a change that holds even if the ledger fails.
 
-        So the ledger has it before any DESTRUCTIVE call runs.
+        Its record then waits for the next, so the ledger has it before any DESTRUCTIVE call runs.
         """
-        with self.changing():
+        with self.lock:
             if (ledger := self.ledger) is not None and not ledger.write(event):
                 ledger.delay(event)
 
     def announce(self, hook: str, **arguments: Any) -> None:
         """Tell the observers, as soon as the lock is free."""
         if self.hooks.has(hook):
-            self.family.announce(lambda: self.hooks.notify(hook, engine=self.engine(), **arguments))
+            self.lock.announce(lambda: self.hooks.notify(hook, engine=self.engine(), **arguments))
+
+    def require_no_parent(self, what: str) -> None:
+        if self.parent is not None:
+            raise HookEngineError(f"{what} could widen a sub-agent's grant. Use its parent.")
 
     # The grant.
 
     def grant(self) -> Grant:
-        """What holds now. Changes no state, even when time is up or the parent has locked."""
+        """Return what holds now. No state changes, even if time is up or the parent locked."""
         if self.parent is not None and self.parent.grant() is not self._parent_grant:
-            with self.changing():
+            with self.lock:
                 self.regrant()
         grant = self._grant
         # Time passes, and other engines may draw on the same budget.
@@ -177,11 +190,11 @@ class Session:
         return grant
 
     def settled(self) -> Grant:
-        """Like `grant`, but first ends an intent that has run out."""
+        """End an intent that has run out, and then return the grant."""
         grant = self.grant()
         if self.conversation.intent is None or grant.unlocked:
             return grant
-        with self.changing():
+        with self.lock:
             intent = self.conversation.intent
             if intent is not None and not self.grant().unlocked:
                 if self.parent is not None:
@@ -195,15 +208,15 @@ class Session:
 
     def build(self, inputs: GrantInputs, exhausted: str | None = None) -> Grant:
         catalog = self.setup.catalog
-        standing = self.family.standings.get(inputs.intent_id or "")
-        intent = standing.intent if standing else self.setup.intents.get(inputs.intent_id or "")
+        effective = self.shared.effective(inputs.intent_id or "")
+        intent = effective.intent if effective else self.setup.intents.get(inputs.intent_id or "")
         restrictions = [mode_restriction(catalog.policy, inputs.mode)]
         if self.parent is not None:
             inherited = self.parent.grant()
             intent = None if intent is None or self.delegation_has_ended else inherited.intent
             restrictions += [each for each in inherited.restrictions if each not in restrictions]
         elif intent is not None:
-            restrictions += standing.restrictions if standing else [intent_restriction(intent)]
+            restrictions += effective.restrictions if effective else [intent_restriction(intent)]
         if phase := self.conversation.find_phase(inputs.phase):
             restrictions.append(phase_restriction(phase))
         if intent is None and not any(each.code == "budget" for each in restrictions):
@@ -215,13 +228,7 @@ class Session:
         is_bound = now.delegations or now.intent_ids is not None or self.agent is not None
         if is_bound and NO_PROPOSALS not in restrictions:
             restrictions.append(NO_PROPOSALS)
-        return Grant(
-            catalog,
-            restrictions,
-            intent,
-            unlocked=intent is not None,
-            disk=self.disk,
-        )
+        return Grant(catalog, restrictions, intent, unlocked=intent is not None, disk=self.disk)
 
     @property
     def delegation_has_ended(self) -> bool:
@@ -241,17 +248,17 @@ class Session:
 
     # Changes.
 
-    def rewrite(self, **fields: Any) -> None:
-        """For this package alone, inside `changing()`."""
-        self.conversation = replace(self.conversation, **fields)
+    def update(self, **fields: Any) -> None:
+        """Change these fields of the conversation. The caller holds the lock."""
+        self.conversation = self.conversation._replace(**fields)
 
     def move(self, trigger: str, entering: Intent | None = None, *, quietly: bool = False) -> None:
         """Take an edge of the machine. `quietly` tells neither the ledger nor the observers."""
         source, left = self.conversation.state, self.conversation.intent
         target = fire(trigger, source)
-        self.rewrite(state=target, intent=entering)
+        self.update(state=target, intent=entering)
         if trigger == "budget" or entering is not None:
-            self.rewrite(exhausted=id_of(left))
+            self.update(exhausted=id_of(left))
         self.activation = object() if target is ACTION else None
         self.regrant()
         if quietly:
@@ -265,13 +272,13 @@ class Session:
             self.announce("on_transition", transition=transition)
 
     def begin_reasoning(self, *, quietly: bool = False) -> None:
-        with self.changing():
+        with self.lock:
             if self.conversation.state is REQUEST:
                 self.move("begin_reasoning", quietly=quietly)
 
     def enter(self, intent: Intent, *, quietly: bool = False) -> None:
-        """The only way into ACTION."""
-        with self.changing():
+        """Make the intent the active one. This is the only way into ACTION."""
+        with self.lock:
             self.note_choice(intent)
             if self.conversation.intent is not None:
                 if self.conversation.intent.id == intent.id:
@@ -284,38 +291,33 @@ class Session:
     def note_choice(self, intent: Intent) -> None:
         has_ceiling = self.setup.catalog.policy.proposals.auto_accept is not None
         if has_ceiling and intent.id in self.setup.intents and not self.accounts.host_has_chosen:
-            self.accounts.host_has_chosen = True
+            self.accounts.note_host_choice(True)
             # New grants, so that a proposal which is already under way is checked again.
-            for each in self.family.independent():
+            for each in self.shared.independent():
                 each.regrant()
 
-    def lock(self) -> None:
-        with self.changing():
+    def leave_intent(self) -> None:
+        with self.lock:
             if self.conversation.state is ACTION:
                 self.move("revoke")
 
-    def charge(self, intent: Intent) -> None:
-        with self.changing():
-            self.accounts.charge(intent)
-            session: Session | None = self
-            while session is not None and not self.accounts.has_budget(intent):
-                if session.conversation.state is ACTION:
-                    session.move("budget")
-                session = session.parent
+    def leave_if_spent(self, intent: Intent) -> None:
+        """End the intent here and in every parent, if a call has used up its budget."""
+        session: Session | None = self
+        while session is not None and not self.accounts.has_budget(intent):
+            if session.conversation.state is ACTION:
+                session.move("budget")
+            session = session.parent
 
     def note_time(self) -> None:
-        """Keep the time in the snapshot, where some budget depends on it."""
-        with self.changing():
-            accounts, known = self.accounts, self.family.intents
-            names = [*accounts.spent, *(each.intent_id for each in accounts.accepted)]
-            intents = filter(None, map(known.get, names))
-            if any(each.budget and each.budget.max_seconds is not None for each in intents):
-                self.accounts.clock.note()
+        """Keep the time for the snapshot, if a budget depends on it. The caller holds the lock."""
+        if self.shared.timed_accounts:
+            self.accounts.note_time(self.shared.timed_accounts)
 
     def enter_phase(self, phase: Phase) -> None:
-        with self.changing():
+        with self.lock:
             source = self.conversation.phase
-            self.rewrite(phase=phase, succeeded=frozenset())
+            self.update(phase=phase, succeeded=frozenset())
             self.phase_visit += 1
             self.regrant()
             if source is not None and source.name != phase.name:

@@ -1,35 +1,38 @@
-"""Starting a user's turn, and ending an intent."""
+"""This module begins and ends a user's turn, and each model response within it."""
 
 from __future__ import annotations
 
+from hookengine.core.calls import ToolCall, signature
 from hookengine.core.errors import ConfigError
-from hookengine.engine.state import approvals, configuring, responses
-from hookengine.engine.state.conversation import NO_REPEATS
-from hookengine.engine.state.selection import refusal_to_select
+from hookengine.core.grants import Grant
+from hookengine.engine.state import approvals, configuration
+from hookengine.engine.state.conversation import NO_REPEATS, Repeats
+from hookengine.engine.state.intents import refusal_to_select
 from hookengine.engine.state.session import Session
 
 
 def begin_request(
     session: Session, intent_ids: frozenset[str] | None, *, keep_intent: bool
 ) -> None:
-    with session.changing():
-        session.rewrite(intent_ids=intent_ids, repeats=NO_REPEATS, open_calls=())
-        responses.prepare(session)
+    with session.lock:
+        session.update(intent_ids=intent_ids, repeats=NO_REPEATS)
+        session.open_calls.restore(())
+        prepare(session)
         if session.parent is None:
             approvals.forget_rejections(session)
         # A new grant, so that a handshake already under way is checked against the new ids.
         session.regrant()
         if session.parent is None and not session.is_sibling:
-            session.accounts.host_has_chosen = False
+            session.accounts.note_host_choice(False)
         had_intent = session.conversation.intent is not None
         if keep_intent and session.conversation.intent is not None:
             session.note_choice(session.conversation.intent)
         if not keep_intent:
-            session.rewrite(exhausted=None, unverified=(), edits="none")
+            session.update(exhausted=None, unverified=(), edits="none")
             _start_over(session, phase_too=True)
     try:
         if session.parent is None:
-            configuring.read_files(session)
+            configuration.read_files(session)
         keep_intent = keep_intent and _is_still_granted(session)
     except ConfigError:
         keep_intent = False
@@ -41,17 +44,17 @@ def begin_request(
 
 
 def revoke(session: Session) -> None:
-    with session.changing():
-        session.lock()
+    with session.lock:
+        session.leave_intent()
         session.round += 1
         if session.parent is None:
-            approvals.drop_open(session)
+            session.accounts.drop_unused_approvals()
 
 
 def complete(session: Session) -> None:
-    with session.changing():
+    with session.lock:
         session.move("complete")
-        session.rewrite(unverified=())
+        session.update(unverified=())
         session.round += 1
 
 
@@ -61,11 +64,59 @@ def _is_still_granted(session: Session) -> bool:
         return True
     if refusal_to_select(session, intent.id) is not None:
         return False
-    return session.hooks.bars(session.engine(), intent) is None
+    return session.hooks.refusal_of_intent(session.engine(), intent) is None
 
 
 def _start_over(session: Session, *, phase_too: bool) -> None:
-    with session.changing():
+    with session.lock:
         session.move("begin_request")
         if phase_too and session.conversation.workflow:
             session.enter_phase(session.conversation.workflow[0])
+
+
+def open_response(session: Session, *, anew: bool = False) -> Grant:
+    """Return the grant that the present model response began with, opening one if need be."""
+    session.settled()
+    with session.lock:
+        if anew or session.opening is None:
+            session.opening = session.grant()
+            session.update(opening=session.conversation.grant_inputs, prepared=False)
+            session.round += 1
+            session.completed = False
+        elif session.conversation.prepared:
+            session.update(prepared=False)
+        return session.opening
+
+
+def end_response(session: Session) -> None:
+    with session.lock:
+        session.opening = None
+        session.update(opening=None)
+
+
+def prepare(session: Session) -> None:
+    """Note that the host has set the turn up, which counts from the next call on."""
+    with session.lock:
+        end_response(session)
+        session.update(prepared=True)
+
+
+def complete_in_response(session: Session) -> None:
+    with session.lock:
+        session.move("complete")
+        session.completed = True
+
+
+def count_refusal(session: Session, call: ToolCall) -> int:
+    """Return how often in a row this same call has now been refused. The caller holds the lock."""
+    last, this = session.conversation.repeats, signature(call)
+    times = last.times + 1 if this == last.call else 1
+    session.update(repeats=Repeats(this, times))
+    return times
+
+
+def note_success(session: Session, tool: str, phase_visit: int) -> None:
+    """Count a success for the phase in which the call was made. The caller holds the lock."""
+    succeeded = session.conversation.succeeded
+    if phase_visit == session.phase_visit and tool not in succeeded:
+        session.update(succeeded=succeeded | {tool})

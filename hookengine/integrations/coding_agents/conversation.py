@@ -12,7 +12,7 @@ from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest, squash
 from hookengine.core.tools.tool import Tool
 from hookengine.engine.facade import HookEngine
-from hookengine.engine.lost_work import LostWork
+from hookengine.engine.unfinished_calls import LostWork
 from hookengine.hosting import EngineOptions, Host
 from hookengine.integrations.coding_agents.agent import SETTINGS, CodingAgent
 from hookengine.integrations.coding_agents.client import resident_folder

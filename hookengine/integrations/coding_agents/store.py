@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hookengine.core.errors import ConfigError
-from hookengine.engine.waiting import HandedOver
+from hookengine.engine.unfinished_calls import HandedOver
 from hookengine.workspace.atomic import write_atomically
 from hookengine.workspace.layout import file_stem
 

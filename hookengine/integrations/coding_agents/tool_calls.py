@@ -14,7 +14,7 @@ from hookengine.core.calls import Decision, ToolCall
 from hookengine.core.config.traits import HANDSHAKE, PROPOSAL, WIDENING
 from hookengine.core.errors import HandshakeError
 from hookengine.core.tools.tool import Tool
-from hookengine.engine import waiting
+from hookengine.engine import unfinished_calls
 from hookengine.engine.facade import HookEngine
 from hookengine.hosting import Host
 from hookengine.integrations._adapter import RecordedOutput, as_question, is_engines_own
@@ -114,8 +114,8 @@ class ToolEvent:
             job = None
             if running is not None:
                 host.take_over(ignoring_saved_answer(self._conversation, running))
-                if event.job is not None and waiting.may_change_files(running.call):
-                    following = waiting.Background(host.engine).watch(running.call)
+                if event.job is not None and unfinished_calls.may_change_files(running.call):
+                    following = unfinished_calls.Background(host.engine).watch(running.call)
                     job = running._replace(call=following, job=event.job)
             result = host.engine.record(call, event.output, is_error=event.has_failed)
         # The files change last, so that the event can be handled again if this process dies first.
@@ -163,7 +163,7 @@ class ToolEvent:
         file = self._store.file_of(str(parent)) if parent else None
         if file is None or self._call.name != "apply_patch":
             return None
-        return file if waiting.has_known_writes(read_call(file).call) else None
+        return file if unfinished_calls.has_known_writes(read_call(file).call) else None
 
     def _briefed(self, engine: HookEngine) -> dict[str, object] | None:
         event = self._event

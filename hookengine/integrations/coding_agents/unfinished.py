@@ -10,8 +10,8 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from hookengine.engine import waiting
-from hookengine.engine.lost_work import LostWork
+from hookengine.engine import unfinished_calls
+from hookengine.engine.unfinished_calls import LostWork
 from hookengine.integrations.coding_agents.conversation import Conversation
 from hookengine.integrations.coding_agents.store import Running, read_call
 from hookengine.workspace.file_states import CLOCK_TICK
@@ -30,7 +30,7 @@ def with_start_time(
     What the user did while the agent's permission prompt was open is then not blamed on the call.
     `latest` is when it began if no time has passed since its end.
     """
-    now, since = time.time(), waiting.authorized_at(running.call) - CLOCK_TICK
+    now, since = time.time(), unfinished_calls.authorized_at(running.call) - CLOCK_TICK
     marks = conversation.store.shell_starts() if running.call["tool"] in _MARKED_SHELLS else []
     # Another command's mark can only come too early, which blames more and never less.
     began = next((each for each in marks if each >= since), None)
@@ -40,24 +40,28 @@ def with_start_time(
         return running
     if latest is not None:
         began = latest - _HOOK_DELAY if began is None else min(began, latest)
-    return running._replace(call=waiting.begun_at(began or 0, running.call, conversation.home))
+    return running._replace(
+        call=unfinished_calls.begun_at(began or 0, running.call, conversation.home)
+    )
 
 
 def with_settings_digest(conversation: Conversation, running: Running) -> Running:
-    if not waiting.may_change_files(running.call):
+    if not unfinished_calls.may_change_files(running.call):
         return running._replace(command="")
     settings = conversation.kind.settings_apart_from(running.command, conversation.home)
     return running._replace(settings=settings, command=running.command if settings else "")
 
 
-def ignoring_saved_answer(conversation: Conversation, running: Running) -> waiting.HandedOver:
+def ignoring_saved_answer(
+    conversation: Conversation, running: Running
+) -> unfinished_calls.HandedOver:
     """Return the call without blame for the user's "don't ask again".
 
     The agent saves that answer in its settings just as the command begins.
     """
     now = with_settings_digest(conversation, running).settings or {}
     same = [path for path, each in (running.settings or {}).items() if now.get(path) == each]
-    return waiting.sparing(same, running.call) if same else running.call
+    return unfinished_calls.sparing(same, running.call) if same else running.call
 
 
 def main_agent_calls(conversation: Conversation) -> list[Path]:
@@ -73,10 +77,12 @@ def give_up(conversation: Conversation, files: list[Path]) -> list[Running]:
     store, ended = conversation.store, []
     for file in files:
         running = with_start_time(conversation, read_call(file), None, has_run=False)
-        if conversation.kind.leaves_commands_running and waiting.may_change_files(running.call):
+        if conversation.kind.leaves_commands_running and unfinished_calls.may_change_files(
+            running.call
+        ):
             store.put_call(running._replace(job=""))
         else:
-            waiting.give_up(running.call, conversation.home)
+            unfinished_calls.give_up(running.call, conversation.home)
             ended.append(running)
         file.unlink()
     if not store.files():
@@ -113,7 +119,7 @@ def record_jobs(
         if goes_on and not all_jobs:
             continue
         with conversation.agent(running.checkout) as host:
-            background = waiting.Background(host.engine)
+            background = unfinished_calls.Background(host.engine)
             # The next comparison begins before this one ends, so that no change falls between them.
             following = background.watch(running.call) if goes_on else None
             warnings.append(background.record(ignoring_saved_answer(conversation, running)))

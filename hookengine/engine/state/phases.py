@@ -1,4 +1,4 @@
-"""Moving between the phases of a workflow."""
+"""This module moves a conversation between the phases of its workflow."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from hookengine.core.config.traits import HANDSHAKE, SHELL
 from hookengine.core.errors import HookEngineError
 from hookengine.core.prompts import nameable
 from hookengine.core.text import listing, suggest
-from hookengine.engine.state.selection import selectable
+from hookengine.engine.state.intents import selectable
 from hookengine.engine.state.session import Session
 
 
 class PhaseRefused(HookEngineError):
-    """`for_model` says the same without naming a manual-only tool."""
+    """A phase cannot begin. `for_model` says why without naming a manual-only tool."""
 
     def __init__(self, message: str, for_model: str) -> None:
         super().__init__(message)
@@ -35,6 +35,7 @@ def next_phase(session: Session) -> Phase:
 
 
 def finish_phase(session: Session) -> str | None:
+    """Go on to the next phase, if any. If that is refused, return what to tell the model."""
     refusal = refusal_to_leave(session)
     try:
         if refusal is None and following_phase(session) is not None:
@@ -58,7 +59,7 @@ def refusal_to_leave(session: Session) -> PhaseRefused | None:
 
 
 def within_reach(session: Session, names: list[str]) -> list[str]:
-    """Those of `names` that the model can call now, or could after a handshake."""
+    """Return those of `names` that the model can call now, or could after a handshake."""
     grants = [session.settled()]
     if HANDSHAKE in grants[0].view.names:
         inputs = session.conversation.grant_inputs
@@ -73,11 +74,11 @@ def within_reach(session: Session, names: list[str]) -> list[str]:
 def _go_to(session: Session, target: Phase) -> Phase:
     source = session.conversation.phase
     _check_requirements(session, target)
-    veto = session.hooks.veto("check_phase", engine=session.engine(), phase=target)
-    if veto is not None:
-        message = f"Phase {target.name!r} cannot begin. {veto.message}"
+    refusal = session.hooks.ask_guards("check_phase", engine=session.engine(), phase=target)
+    if refusal is not None:
+        message = f"Phase {target.name!r} cannot begin. {refusal.message}"
         raise PhaseRefused(message, session.setup.catalog.redact(message))
-    with session.changing():
+    with session.lock:
         if session.conversation.phase is not source:
             raise HookEngineError("The phase was changed by someone else in the meantime.")
         _check_requirements(session, target)
@@ -86,7 +87,7 @@ def _go_to(session: Session, target: Phase) -> Phase:
 
 
 def _check_requirements(session: Session, target: Phase) -> None:
-    """Going back is free. Going on needs what this phase and any skipped one require."""
+    """Raise unless this phase and each skipped one have what they require. Going back is free."""
     conversation = session.conversation
     workflow = conversation.workflow
     start = workflow.index(conversation.phase) if conversation.phase else 0

@@ -1,8 +1,7 @@
-"""Taking in a new configuration: other tools, intents or plugins, or the files read again."""
+"""This module takes in other tools, intents or plugins, or the files read again."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 
 from hookengine.core.config.intents import Intent, fingerprint, ineffective_key_warnings
@@ -11,14 +10,17 @@ from hookengine.core.config.policy import find_mode, find_workflow
 from hookengine.core.errors import ConfigError
 from hookengine.core.proposals import still_accepted
 from hookengine.core.tools.catalog import ToolsLike
-from hookengine.engine import setup as setups
 from hookengine.engine.plugins import Plugin
-from hookengine.engine.setup import Setup
-from hookengine.engine.state.selection import refusal_to_select
+from hookengine.engine.setup import (
+    Setup,
+    check_workflow,
+    read_setup_files,
+    report_warnings,
+    with_plugin,
+)
+from hookengine.engine.state.intents import refusal_to_select
 from hookengine.engine.state.session import Session
 from hookengine.workspace import trust
-
-logger = logging.getLogger("hookengine")
 
 
 def set_tools(session: Session, tools: ToolsLike) -> None:
@@ -26,73 +28,72 @@ def set_tools(session: Session, tools: ToolsLike) -> None:
 
 
 def set_intents(session: Session, intents: dict[str, Intent]) -> None:
-    with session.changing():
+    with session.lock:
         _adopt(session, session.setup._replace(intents=intents))
-        session.family.sources = session.family.sources._replace(intents=False)
+        session.shared.sources = session.shared.sources._replace(intents=False)
 
 
 def set_mode(session: Session, name: str) -> None:
-    with session.changing():
+    with session.lock:
         find_mode(session.setup.catalog.policy, name)
-        session.rewrite(mode=name)
+        session.update(mode=name)
         session.regrant()
         session.note_state({"event": "mode", "mode": name})
 
 
 def add_plugin(session: Session, plugin: Plugin) -> None:
     if session.parent is None:
-        return _change(session, lambda setup: setups.with_plugin(setup, plugin))
-    with session.changing():
+        return _change(session, lambda setup: with_plugin(setup, plugin))
+    with session.lock:
         session.own_plugins += (plugin,)
         return session.regrant()
 
 
 def reload(session: Session) -> None:
-    if session.family.sources.keeps_files:
+    if session.shared.sources.keeps_files:
         trust.trust_again(session.disk.home)
     read_files(session, trusting=True, reloading=True)
     session.note_state({"event": "reload"})
 
 
 def read_files(session: Session, *, trusting: bool = False, reloading: bool = False) -> None:
-    """With `trusting`, only the markers on disk decide whether the files are trusted."""
-    family = session.family
+    """Read the files again. With `trusting`, only the markers on disk decide on trust."""
+    shared = session.shared
 
     def read(setup: Setup) -> Setup:
-        earlier, setup = (
-            setup,
-            setup if setup.trusted or not trusting else setup._replace(trusted=True),
-        )
-        if not (family.sources.policy or family.sources.intents):
+        earlier = setup
+        if trusting and not setup.trusted:
+            setup = setup._replace(trusted=True)
+        if not (shared.sources.policy or shared.sources.intents):
             return setup
         allow = setup.catalog.allow_manual
-        setup = setups.read_files(setup, family.disk, family.sources, allow, reloading=reloading)
+        setup = read_setup_files(setup, shared.disk, shared.sources, allow, reloading=reloading)
         # A host without turns reads before every call, for what may be a thousand siblings.
         return earlier if trusting and not reloading and setup == earlier else setup
 
     try:
         _change(session, read)
     except ConfigError as error:
-        with session.changing():
+        with session.lock:
             _lock_all(session, session.setup._replace(problem=str(error)))
         raise
 
 
 def distrust(session: Session) -> None:
-    """A model's command has changed the files."""
-    with session.changing():
+    """Lock every agent, because a model's command has changed the files."""
+    with session.lock:
         locking: Session | None = session
         while locking is not None:
-            locking.lock()
+            locking.leave_intent()
             locking = locking.parent
         _lock_all(session, session.setup._replace(trusted=False))
 
 
 def check(session: Session, setup: Setup, workflow: tuple[Phase, ...]) -> None:
     """Raise if the workflow cannot run, and log each new warning once."""
-    family = session.family
-    missing = setups.check_workflow(workflow, setup.catalog, headless=family.headless)
-    setups.report(setup.catalog)
+    shared = session.shared
+    missing = check_workflow(workflow, setup.catalog, headless=shared.headless)
+    report_warnings(setup.catalog)
     warnings = [f"The workflow names {name!r}, which is not registered" for name in missing]
     warnings += [text for each in setup.intents.values() for text in ineffective_key_warnings(each)]
     warnings += [
@@ -102,17 +103,15 @@ def check(session: Session, setup: Setup, workflow: tuple[Phase, ...]) -> None:
         for problem in setup.catalog.unmatched_sources(rules)
     ]
     for warning in warnings:
-        if warning not in family.warned:
-            family.warned += (warning,)
-            logger.warning("%s", warning)
+        shared.warn_once(warning)
 
 
 def _change(session: Session, make: Callable[[Setup], Setup]) -> None:
-    """`make` runs outside the lock, and again if another change has come between."""
+    """Adopt what `make` gives. It runs outside the lock, and again if a change came between."""
     while True:
         before = session.setup
         after = make(before)
-        with session.changing():
+        with session.lock:
             if session.setup is before:
                 return None if after is before else _adopt(session, after)
 
@@ -121,44 +120,50 @@ def _adopt(session: Session, setup: Setup) -> None:
     """Swap the configuration in, or raise if some conversation cannot use it."""
     policy = setup.catalog.policy
     workflows = {}
-    for each in session.family.independent():
+    for each in session.shared.independent():
         find_mode(policy, each.conversation.mode)
         name, workflow = each.conversation.workflow_name, each.conversation.workflow
         workflows[each] = workflow if name is None else find_workflow(policy, name)
         check(each, setup, workflows[each])
-    accounts, was_observing = session.accounts, not session.setup.catalog.policy.enforce
-    before = accounts.accepted
-    accounts.accepted = still_accepted(before, setup.intents, setup.catalog)
-    gone = {
-        each.intent_id
-        for each in before
-        if each.kind == "proposal" and each not in accounts.accepted
-    }
-    session.family.setup = setup
+    was_observing = not session.setup.catalog.policy.enforce
+    gone = _drop_outdated_proposals(session, setup)
+    session.shared.use_setup(setup)
     for each, workflow in workflows.items():
         # While the gate observed, nobody was asked about the intent.
         if (was_observing and policy.enforce) or each.conversation.grant_inputs.intent_id in gone:
-            each.lock()
+            each.leave_intent()
         if workflow != each.conversation.workflow:
             _replace_workflow(each, workflow)
         _follow_intent(each)
         each.regrant()
 
 
+def _drop_outdated_proposals(session: Session, setup: Setup) -> set[str]:
+    """Drop what the new setup would not accept, and return the ids of the proposals that went."""
+    present = session.setup
+    if setup.catalog is present.catalog and setup.intents.keys() == present.intents.keys():
+        return set()
+    before = session.accounts.accepted
+    kept = still_accepted(before, setup.intents, setup.catalog)
+    session.accounts.replace_accepted(kept)
+    proposed = {each.intent_id for each in before if each.kind == "proposal"}
+    return proposed - {each.intent_id for each in kept}
+
+
 def _lock_all(session: Session, setup: Setup) -> None:
-    session.family.setup = setup
-    for each in session.family.independent():
-        each.lock()
+    session.shared.use_setup(setup)
+    for each in session.shared.independent():
+        each.leave_intent()
         each.regrant()
 
 
 def _replace_workflow(session: Session, workflow: tuple[Phase, ...]) -> None:
-    session.rewrite(workflow=workflow)
+    session.update(workflow=workflow)
     same = session.conversation.find_phase(session.conversation.grant_inputs.phase)
     if same is None:
         session.enter_phase(workflow[0])
     else:
-        session.rewrite(phase=same)
+        session.update(phase=same)
 
 
 def _follow_intent(session: Session) -> None:
@@ -166,7 +171,7 @@ def _follow_intent(session: Session) -> None:
     old = session.conversation.intent
     if old is None:
         return
-    new, refusal = session.family.intents.get(old.id), refusal_to_select(session, old.id)
+    new, refusal = session.shared.intent(old.id), refusal_to_select(session, old.id)
     if refusal is not None and refusal.code == "budget":
         session.move("budget")
     elif (
@@ -174,7 +179,7 @@ def _follow_intent(session: Session) -> None:
         or refusal is not None
         or (new.approval and fingerprint(new) != fingerprint(old))
     ):
-        session.lock()
+        session.leave_intent()
     else:
-        session.rewrite(intent=new)
+        session.update(intent=new)
         session.note_choice(new)

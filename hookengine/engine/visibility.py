@@ -1,4 +1,4 @@
-"""What the model is shown at this moment."""
+"""This module says which tools the model is shown at this moment."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ logger = logging.getLogger("hookengine")
 
 
 class Round(NamedTuple):
-    """The tools of one model request, and how they differ from those of the one before."""
+    """A round has the tools of one model request, and how they differ from the one before."""
 
     allowed: frozenset[str]
     added: frozenset[str]
@@ -30,7 +30,7 @@ def shown(session: Session) -> View:
 
 
 def shown_in_request(session: Session) -> View:
-    """Like `shown`, for a request that is really being made: it is logged and observed."""
+    """Return `shown` for a request that is really being made, which is logged and observed."""
     grant = session.settled()
     view = _after_plugins(session, grant)
     if logger.isEnabledFor(logging.DEBUG):
@@ -44,12 +44,12 @@ def shown_in_request(session: Session) -> View:
 def reasons_hidden(
     session: Session, state: ExecutionState, phase: Phase | None, intent: Intent | None
 ) -> dict[str, Code]:
-    """The refusal code of each tool that would be hidden in that state and phase."""
+    """Return the refusal code of each tool that would be hidden in that state and phase."""
     catalog, unlocked = session.setup.catalog, state is ExecutionState.ACTION
     grant = grant_for(catalog, session.conversation.mode, phase, intent, unlocked=unlocked)
-    barriers = {name: grant.hidden_by(entry) for name, entry in catalog.entries.items()}
+    hiding = {name: grant.hidden_by(entry) for name, entry in catalog.entries.items()}
     by_plugins: dict[str, Code] = dict.fromkeys(session.hidden_by_plugins(grant), "plugin")
-    return by_plugins | {name: barrier.code for name, barrier in barriers.items() if barrier}
+    return by_plugins | {name: rule.code for name, rule in hiding.items() if rule}
 
 
 def _after_plugins(session: Session, grant: Grant) -> View:

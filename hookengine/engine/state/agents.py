@@ -1,4 +1,4 @@
-"""The three ways in which a session starts: by itself, as a sub-agent, and as a sibling."""
+"""A session starts in one of three ways: by itself, as a sub-agent, or as a sibling."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from hookengine.core.config.phases import Phase, read_workflow
 from hookengine.core.config.policy import find_workflow
 from hookengine.core.errors import HookEngineError
 from hookengine.engine.setup import Setup, Sources
-from hookengine.engine.state import configuring
-from hookengine.engine.state.baselines import Baselines
+from hookengine.engine.state import configuration
 from hookengine.engine.state.conversation import Conversation, Delegation
-from hookengine.engine.state.family import Family
 from hookengine.engine.state.session import Session
+from hookengine.engine.state.shared import SharedState
+from hookengine.engine.state.stale_files import Baselines
 from hookengine.workspace.disk import Workspace
 
 Workflow = str | Sequence[Phase | Mapping[str, Any]]
@@ -38,9 +38,9 @@ def first_session(
     own_id = str(conversation_id or os.urandom(16).hex())
     conversation = Conversation(own_id, mode, phases, name, phase=next(iter(phases), None))
     session = Session(
-        engine, Family(setup, disk, sources, headless=headless), conversation, Baselines()
+        engine, SharedState(setup, disk, sources, headless=headless), conversation, Baselines()
     )
-    configuring.check(session, setup, phases)
+    configuration.check(session, setup, phases)
     if setup.catalog.allow_manual:
         session.note_state({"event": "opt_in", "tools": sorted(setup.catalog.allow_manual)})
     return session
@@ -49,22 +49,22 @@ def first_session(
 def sub_agent(
     engine: object, parent: Session, scope: list[str] | None, tools: list[str] | None
 ) -> Session:
-    with parent.changing():
+    with parent.lock:
         intent, theirs = parent.settled().intent, parent.conversation
         if intent is None:
             raise HookEngineError("delegate() needs an active intent. Select one first.")
         delegations = (*theirs.delegations, Delegation(intent.id, scope, tools))
         conversation = Conversation(theirs.id, theirs.mode, delegations=delegations)
         session = Session(
-            engine, parent.family, conversation, Baselines(parent=parent.baselines), parent=parent
+            engine, parent.shared, conversation, Baselines(parent=parent.baselines), parent=parent
         )
         session.enter(intent, quietly=True)
         return session
 
 
 def sibling(engine: object, other: Session, agent: str | None) -> Session:
-    """It starts locked, under every bound that the other has."""
-    with other.changing():
+    """Start a locked session, under every limit that the other has."""
+    with other.lock:
         theirs = other.conversation
         conversation = Conversation(
             theirs.id,
@@ -76,15 +76,11 @@ def sibling(engine: object, other: Session, agent: str | None) -> Session:
             delegations=theirs.delegations,
         )
         baselines = other.baselines if agent is None else Baselines(parent=other.baselines)
-        return Session(engine, other.family, conversation, baselines, sibling_of=other, agent=agent)
+        return Session(engine, other.shared, conversation, baselines, sibling_of=other, agent=agent)
 
 
 def share_budgets(session: Session, other: Session) -> None:
-    """Its tools and its rules stay its own, which a sub-agent's and a sibling's are not."""
-    session.family.use_lock_of(other.family)
-    with session.changing():
-        other.accounts.merge(session.accounts.spent, {})
-        session.accounts.spent, session.accounts.clock = other.accounts.spent, other.accounts.clock
-        # So what the user has said holds here too, and what either model writes is known to both.
-        origins = other.accounts.origins or session.accounts.origins
-        session.accounts.origins = other.accounts.origins = origins
+    """Draw on the other's budgets. Unlike a sub-agent, the session keeps its tools and rules."""
+    session.lock.share(other.lock)
+    with session.lock:
+        session.accounts.share_budgets(other.accounts)

@@ -1,4 +1,4 @@
-"""Running a call that has passed: its handler, or the host's dispatcher."""
+"""This module runs a call that has passed, by its handler or by the host's dispatcher."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hookengine.core.calls import ToolCall
+from hookengine.core.effects import Executor
 from hookengine.core.errors import ToolError
 from hookengine.core.grants import Grant, delegation_restriction
-from hookengine.core.text import describe
+from hookengine.core.text import describe, quoted
 from hookengine.core.tools.entries import Entry
 from hookengine.core.tools.tool import current_context
 from hookengine.core.writes import Kind
-from hookengine.engine.calls.resolving import ResolvedCall
 from hookengine.engine.output import drained
-from hookengine.engine.state import running
+from hookengine.engine.state import provenance
+from hookengine.engine.state.open_calls import ResolvedCall
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, Work, settled
 from hookengine.workspace.tools.context import CallContext
@@ -29,7 +30,7 @@ Execute = Callable[[ToolCall], Any]
 def call_context(
     session: Session, resolved: ResolvedCall, grant: Grant | None, context: Any
 ) -> CallContext:
-    """`grant` is None for the user's own call, which nothing bounds."""
+    """Return what a handler may know of its call. `grant` is None for the user's own call."""
     disk, effects = session.disk, resolved.effects
     landed = [(write, path) for write, (path, _) in effects.landings if path is not None]
     if grant is not None and not grant.is_enforced:
@@ -57,11 +58,11 @@ def call_context(
 def execute(
     resolved: ResolvedCall, context: CallContext, dispatcher: Execute | None
 ) -> Steps[object]:
-    """The tool's output. What the tool raises, this raises."""
+    """Return the tool's output, or raise what the tool raises."""
     stop = context.cancelled.set
     token = current_context.set(context)
     try:
-        with running.in_a_tool():
+        with provenance.in_a_tool():
             if dispatcher is None or resolved.entry.engine_tool is not None:
                 arguments = (resolved.call.name, resolved.effects.arguments)
                 output = yield Work(_handler_of(resolved.entry), arguments, stop)
@@ -90,3 +91,14 @@ def _handler_of(entry: Entry) -> Callable[..., Any]:
         return await settled(call_tool(*arguments))
 
     return call_on_the_loop
+
+
+def warn_if_outside_sandbox(session: Session, resolved: ResolvedCall) -> None:
+    """Tell the host once that its own way of running commands gets no sandbox."""
+    is_run_here = resolved.entry.is_builtin and resolved.executor is Executor.HANDLER
+    if resolved.grant.catalog.policy.sandbox.enabled and not is_run_here:
+        session.shared.warn_once(
+            f"The sandbox is on, but the host runs {quoted(resolved.call.name)} itself, so its "
+            "commands are checked and not sandboxed. Only the built-in shell is sandboxed, "
+            "when hookengine runs it."
+        )

@@ -1,0 +1,624 @@
+"""Every call takes the same six steps: check, ask, charge, run, compare, record.
+
+`Pipeline._handle` is that way, and the steps follow it in their order.
+
+- `run` takes all six.
+- `authorize` stops before the run, which is the host's. `record` takes the last two.
+- `check` is the first step alone.
+- The user's own calls and `verify_commands` need no intent, so they join at the ledger.
+
+A step that may block is yielded, so that sync and async hosts share the code (`sync_async.py`).
+Whatever fails, each call gets exactly one result.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from hookengine.core.approvals import ApprovalRequest, Approver
+from hookengine.core.calls import BY_USER, VERIFYING, Decision, ToolCall, ToolResult, refuse
+from hookengine.core.config.intents import id_of
+from hookengine.core.effects import Executor
+from hookengine.core.errors import HandshakeError
+from hookengine.core.grants import Grant
+from hookengine.core.prompts import IntentContext
+from hookengine.core.states import ExecutionState
+from hookengine.core.text import encodable, quoted
+from hookengine.engine.calls import completion
+from hookengine.engine.calls.change_tracker import NO_CHANGES, ChangeTracker, change_events
+from hookengine.engine.calls.checks import (
+    ASK_GUARDS,
+    PASSES,
+    SKIP_GUARDS,
+    Guards,
+    Verdict,
+    as_judged,
+    ask_guards,
+    decision_for_user,
+    decision_on,
+    judge,
+    refusal_by_rules,
+    resolve,
+)
+from hookengine.engine.calls.engine_tools import BEHAVIOURS, Reply
+from hookengine.engine.calls.execution import (
+    Execute,
+    call_context,
+    describe_failure,
+    execute,
+    warn_if_outside_sandbox,
+)
+from hookengine.engine.ledger_events import Event, about, decision_event
+from hookengine.engine.output import as_text
+from hookengine.engine.plugins import forbid_re_entry, withheld
+from hookengine.engine.state import approvals, phases, provenance, turns
+from hookengine.engine.state.accounts import ApprovalStatus, Spending
+from hookengine.engine.state.approvals import Question
+from hookengine.engine.state.conversation import NO_REPEATS
+from hookengine.engine.state.open_calls import OpenCall, ResolvedCall
+from hookengine.engine.state.session import Session
+from hookengine.engine.sync_async import Steps, Work, drive, own_work, together
+from hookengine.workspace import transaction
+
+logger = logging.getLogger("hookengine")
+
+OnResult = Callable[[ToolResult], object]
+
+# Looking an enum's member up is slow enough to show in `check`.
+_HANDLER, _HOST = Executor.HANDLER, Executor.HOST
+_MOST_ATTEMPTS = 20
+_MOST_REPEATS = 3
+_STOP = "You have sent this same call three times or more. Stop, and ask the user how to go on."
+_INTERRUPTED = "Cancelled while it ran. It may have done part of its work."
+_CANCELLED = refuse("rejected", "cancelled", "Cancelled: this call did not run.")
+_UNSETTLED = refuse("plugin", "gate", "The rules kept changing during the check. Send it again.")
+_APPROVER_FAILED = refuse("rejected", "approver", "Asking for approval failed. Tell the user.")
+_UNRECORDED = refuse(
+    "ledger", "ledger", "This cannot be recorded, so it did not run. Tell the user."
+)
+_MANUAL_UNRECORDED = refuse("ledger", BY_USER, "The ledger cannot be written, so it did not run.")
+
+
+class _Route(NamedTuple):
+    """A route says how a call came in, and where its result goes."""
+
+    executor: Executor = _HANDLER
+    # The model's response began with this grant. It is None where no model sent the call.
+    opening: Grant | None = None
+    dispatcher: Execute | None = None
+    on_result: OnResult | None = None
+    # The call's run waits in this list, to start together with others.
+    batch: list[Steps[ToolResult]] | None = None
+
+
+_DIRECT = _Route()
+
+
+class Pipeline:
+    """This takes one agent's calls from their arrival to their results."""
+
+    def __init__(self, session: Session, approver: Approver | None, context: Any) -> None:
+        self.session = session
+        self.approver = approver
+        self.context = context
+        self.tracker = ChangeTracker(session)
+        self._recovered_in_round = -1
+
+    def _handle(self, call: ToolCall, route: _Route) -> Steps[OpenCall]:
+        """Take a call through the steps.
+
+        The first three start over whenever the user has answered or the grant has changed.
+        """
+        session, by_host = self.session, route.opening is None
+        call = told = _copy_of(call)
+        if session.hooks.plugins:
+            forbid_re_entry(session.engine())
+            # Observers get a call of their own, so that they cannot change the one that runs.
+            told = _copy_of(call)
+        open_call: OpenCall | None = None
+        verdict, checked_under, approved, attempts = PASSES, None, "", 0
+        while open_call is None:
+            if route.executor is _HOST and (earlier := self._already_charged(call)):
+                return earlier
+            # 1. Check. The guards are asked once for each grant.
+            grant, attempts = session.settled(), attempts + 1
+            guards = verdict.guards if grant is checked_under else ASK_GUARDS
+            resolved, verdict = yield from self._check(call, grant, route, guards)
+            checked_under = grant
+            if attempts > _MOST_ATTEMPTS:
+                verdict = Verdict(_UNSETTLED)
+            # 2. Ask the user, and for a completion also the `verify_commands`.
+            question = verdict.question
+            if question and question.key == approved:
+                verdict = verdict._replace(question=None)
+            elif question and self.approver and self._status(verdict) == "requested":
+                answer = yield from self._ask(self.approver, question)
+                if answer is not None:
+                    approved = question.key if answer else ""
+                    continue
+                verdict = Verdict(_APPROVER_FAILED)
+            if self._needs_verifying(resolved, verdict):
+                unfinished = yield from self._verify()
+                verdict = verdict if unfinished is None else Verdict(unfinished)
+            # 3. Charge.
+            charge = partial(self._charge, told, grant, resolved, verdict, by_host=by_host)
+            open_call = (yield own_work(charge)) if session.may_wait else charge()
+        # 4. Run. 5. Compare. 6. Record.
+        if route.executor is _HOST:
+            yield from self._leave_run_to_host(open_call)
+        elif route.batch is not None:
+            route.batch.append(self._run(open_call, route))
+        elif not by_host:
+            yield from self._run(open_call, route)
+        return open_call
+
+    # 1. Check.
+
+    def _check(
+        self, call: ToolCall, grant: Grant, route: _Route, guards: Guards
+    ) -> Steps[tuple[ResolvedCall | None, Verdict]]:
+        """Work out what the call would do, and judge that.
+
+        What looks at the disk keeps off an event loop. The guards stay on it, where they can.
+        """
+        session, entry = self.session, grant.catalog.entries.get(call.name)
+        may_wait = session.may_wait
+        guards_later = guards.must_be_asked and grant.is_enforced and not may_wait
+
+        def examine() -> tuple[ResolvedCall | None, Verdict]:
+            resolved = resolve(session, call, grant, route.executor, by_host=route.opening is None)
+            now = SKIP_GUARDS if guards_later else guards
+            return resolved, judge(session, resolved, route.opening, now)
+
+        is_slow = may_wait or (entry is not None and entry.has_effects)
+        resolved, verdict = (yield own_work(examine)) if is_slow else examine()
+        if guards_later and resolved and verdict.refusal is None and session.hooks.plugins:
+            verdict = ask_guards(session, resolved)
+        return resolved, verdict
+
+    def _already_charged(self, call: ToolCall) -> OpenCall | None:
+        """Allow a repeat for free, unless something other than its own cost has come between."""
+        session = self.session
+        earlier = session.open_calls.paid_for(call, session.round)
+        if earlier is None or earlier.resolved is None:
+            return None
+        grant, then = session.settled(), earlier.resolved.grant
+        if then.intent and not grant.unlocked and session.conversation.exhausted == then.intent.id:
+            grant = then
+        if earlier.decision.reply is not None or not grant.is_enforced:
+            return earlier
+        resolved = resolve(session, call, grant, _HANDLER)
+        if resolved is not None and refusal_by_rules(session, resolved, None) is None:
+            return earlier
+        earlier.round = -1
+        return None
+
+    # 2. Ask.
+
+    def _ask(self, approver: Approver, question: Question) -> Steps[bool | None]:
+        """Return the approver's answer, or None if asking failed."""
+        try:
+            answer = yield Work(approver, (question.request,))
+        except Exception:
+            logger.exception("The approver failed, which refuses")
+            return None
+        approvals.note_approvers_answer(self.session, question, answer)
+        return answer is True
+
+    def _status(self, verdict: Verdict) -> ApprovalStatus:
+        question = verdict.question
+        return approvals.status_of(self.session, question) if question else "approved"
+
+    def _needs_verifying(self, resolved: ResolvedCall | None, verdict: Verdict) -> bool:
+        if resolved is None or resolved.entry.engine_tool is None or verdict.refusal is not None:
+            return False
+        return BEHAVIOURS[resolved.call.name].verifies and self._status(verdict) == "approved"
+
+    def _verify(self) -> Steps[Decision | None]:
+        """Run the `verify_commands` that are owed, and return a refusal unless they pass."""
+        session, count_before = self.session, self.session.change_count
+        owed = completion.verifications(session)
+        if owed is None:
+            return completion.CANNOT_VERIFY
+        for resolved in owed:
+            call, grant, decision = resolved.call, resolved.grant, Decision(True, "ok", VERIFYING)
+            open_call = OpenCall(call, decision, id_of(grant.intent), resolved)
+            if not session.note(self._as_event("verify", open_call)):
+                return _UNRECORDED
+            session.announce("on_decision", call=_copy_of(call), decision=decision)
+            result = yield from self._run(open_call, _DIRECT)
+            if result.is_error:
+                return completion.failure(call, result, grant)
+        is_settled = not owed or completion.note_verified(session, count_before)
+        return None if is_settled else completion.OVERTAKEN
+
+    # 3. Charge.
+
+    def _charge(
+        self,
+        call: ToolCall,
+        grant: Grant,
+        resolved: ResolvedCall | None,
+        verdict: Verdict,
+        *,
+        by_host: bool,
+    ) -> OpenCall | None:
+        """Make the decision final, under the lock. Return None if the checks no longer hold."""
+        session = self.session
+        with session.lock:
+            is_host_run = resolved is not None and resolved.executor is _HOST
+            is_repeat = is_host_run and session.open_calls.paid_for(call, session.round)
+            if is_repeat or (verdict.refusal is None and session.grant() is not grant):
+                return None
+            if verdict.question is not None:
+                approvals.request(session, verdict.question)
+            session.note_time()
+            open_call = OpenCall(
+                call,
+                decision_on(session, resolved, verdict),
+                id_of(as_judged(session, grant).intent),
+                resolved,
+                is_recorded=True,
+                round=session.round,
+                phase_visit=session.root.phase_visit,
+            )
+            reply = None
+            if resolved is None or not open_call.decision:
+                self._write_decision(open_call, [], by_host=by_host)
+            else:
+                spending, reply = self._spend(open_call, resolved, verdict.question)
+                if spending is Spending.UNAVAILABLE:
+                    return None
+                if spending is Spending.UNRECORDED:
+                    open_call.decision = _UNRECORDED
+            if not by_host:
+                self._count_repeats(open_call)
+                session.open_calls.add(open_call)
+            session.accounts.take_back(call)
+            # Observers hear of a decision before they hear of what it caused.
+            consequences = session.lock.take_announcements()
+        if reply is not None:
+            open_call.reply = reply()
+            open_call.decision = replace(open_call.decision, reply=str(open_call.reply))
+        if not by_host:
+            self._announce_decision(open_call, was_hidden=verdict.was_hidden)
+        for announce in consequences:
+            announce()
+        if resolved and open_call.decision and reply is None:
+            provenance.note_running(open_call)
+        return open_call
+
+    def _spend(
+        self, open_call: OpenCall, resolved: ResolvedCall, question: Question | None
+    ) -> tuple[Spending, Reply | None]:
+        """Use the approval, write the ledger and charge the budget, and then let the call count.
+
+        One of the engine's own tools is performed here, and its reply is returned.
+        """
+        session, grant, entry = self.session, resolved.grant, resolved.entry
+        payer = grant.intent if grant.is_enforced and not resolved.effects.safe else None
+        plan = BEHAVIOURS[entry.name].plan(session, resolved) if entry.engine_tool else None
+        events = plan.events if plan else []
+        record = partial(self._write_decision, open_call, events, by_host=resolved.by_host)
+        spending = session.accounts.spend(payer, question.key if question else None, record)
+        if spending is not Spending.DONE:
+            return spending, None
+        reply = None
+        open_call.approved = provenance.note_call(session, resolved, open_call.call.arguments)
+        if payer is not None:
+            session.leave_if_spent(payer)
+            completion.note_start(session, payer, open_call)
+        elif plan is not None:
+            reply = plan.perform()
+            open_call.intent_id = id_of(session.conversation.intent) or open_call.intent_id
+        if resolved.by_host:
+            turns.prepare(session)
+        return spending, reply
+
+    def _write_decision(self, open_call: OpenCall, grants: list[Event], *, by_host: bool) -> bool:
+        """Write to the ledger, and tell whether the call may go on.
+
+        A call that is DESTRUCTIVE, is approved or grants rights runs only once it is recorded.
+        """
+        session, resolved = self.session, open_call.resolved
+        if not session.has_ledger:
+            return True
+        events = grants if by_host else [self._as_event("decision", open_call), *grants]
+        if not events or session.note(*events) or resolved is None:
+            return True
+        if not resolved.grant.is_enforced:
+            for each in grants:
+                session.note_state(each)
+            return True
+        is_harmless = resolved.effects.safe and not grants
+        return is_harmless and not approvals.is_delayed(session, open_call.call)
+
+    def _as_event(self, kind: str, open_call: OpenCall) -> Event:
+        session, resolved = self.session, open_call.resolved
+        about = (resolved.entry, resolved.effects) if resolved else (None, None)
+        event = decision_event(
+            kind, open_call.call, open_call.decision, open_call.intent_id, *about, disk=session.disk
+        )
+        if kind == "decision" and not session.setup.catalog.policy.enforce:
+            event["enforced"] = False
+        return event
+
+    def _count_repeats(self, open_call: OpenCall) -> None:
+        session, decision = self.session, open_call.decision
+        if decision:
+            if session.conversation.repeats != NO_REPEATS:
+                session.update(repeats=NO_REPEATS)
+        elif turns.count_refusal(session, open_call.call) >= _MOST_REPEATS:
+            open_call.decision = replace(decision, message=f"{decision.message} {_STOP}")
+
+    def _announce_decision(self, open_call: OpenCall, *, was_hidden: bool) -> None:
+        if was_hidden:
+            logger.warning(
+                "Safety net: refused a call to %s, a tool that was not shown to the model (%s)",
+                quoted(open_call.call.name),
+                open_call.decision.code,
+            )
+        resolved = open_call.resolved
+        if resolved and resolved.entry.command and open_call.decision:
+            warn_if_outside_sandbox(self.session, resolved)
+        self.session.announce("on_decision", call=open_call.call, decision=open_call.decision)
+
+    # 4. Run.
+
+    def _run(self, open_call: OpenCall, route: _Route) -> Steps[ToolResult]:
+        """Run the call if it has passed, and take the last two steps in any case."""
+        decision, resolved = open_call.decision, open_call.resolved
+        output: object = decision.reply if decision else decision.message
+        failed = not decision
+        try:
+            if decision and resolved and not (decision.reply and resolved.entry.is_engines_alone):
+                # Nothing limits the user's own call.
+                grant = None if decision.rule == BY_USER else resolved.grant
+                if resolved.effects.touches_files:
+                    yield own_work(self._look_before, open_call, resolved, grant)
+                context = call_context(self.session, resolved, grant, self.context)
+                output = yield from execute(resolved, context, route.dispatcher)
+        except (Exception, SystemExit) as error:
+            output, failed = describe_failure(error), True
+        except GeneratorExit:
+            raise
+        except BaseException:
+            yield from self._finish(open_call, _INTERRUPTED, route, failed=True, is_ours=True)
+            raise
+        return (yield from self._finish(open_call, output, route, failed=failed))
+
+    def _leave_run_to_host(self, open_call: OpenCall) -> Steps[None]:
+        """Get ready for `record`, which the host calls once it has run the call itself."""
+        decision, resolved = open_call.decision, open_call.resolved
+        if decision and resolved and resolved.effects.touches_files:
+            yield own_work(self._look_before, open_call, resolved, resolved.grant)
+        if decision and decision.reply is None:
+            with self.session.lock:
+                self.session.open_calls.give_to_host(open_call)
+
+    def _look_before(
+        self, open_call: OpenCall, resolved: ResolvedCall, grant: Grant | None
+    ) -> None:
+        open_call.before = self.tracker.before(resolved, grant and as_judged(self.session, grant))
+
+    # 5. Compare. 6. Record.
+
+    def _finish(
+        self,
+        open_call: OpenCall,
+        output: object,
+        route: _Route,
+        *,
+        failed: bool,
+        is_ours: bool = False,
+    ) -> Steps[ToolResult]:
+        """Compare and record, then let the plugins transform and observe the result.
+
+        With `is_ours` the output is the engine's own text, which no plugin needs to transform.
+        """
+        session, call, hooks = self.session, open_call.call, self.session.hooks
+        # The result of the user's own call goes to the user, and not to the model.
+        is_for_model = open_call.decision.rule != BY_USER and not is_ours
+        transforms = is_for_model and hooks.has("transform_result")
+        # A cancellation can come between the stages, and the result must still be handed on.
+        stages: list[ToolResult] = []
+
+        def store() -> None:
+            try:
+                stages.append(self._compare_and_record(open_call, output, failed=failed))
+            finally:
+                session.open_calls.remove(open_call)
+                provenance.note_ended(open_call)
+
+        try:
+            if open_call.before is not None or session.may_wait:
+                yield own_work(store)
+            else:
+                store()
+            if transforms:
+                transform = partial(hooks.transformed, session.engine(), call, stages[0])
+                stages.append((yield own_work(transform)) if hooks.has_async else transform())
+        finally:
+            if stages:
+                result = withheld(stages[0]) if transforms and len(stages) == 1 else stages[-1]
+                session.announce("on_tool_result", call=call, result=result)
+                if route.on_result is not None:
+                    route.on_result(result)
+        return result
+
+    def _compare_and_record(
+        self, open_call: OpenCall, output: object, *, failed: bool
+    ) -> ToolResult:
+        """Return the result as it is before plugins see it. No failure here loses the output."""
+        session, call, decision = self.session, open_call.call, open_call.decision
+        if isinstance(output, ToolResult):
+            failed = failed or output.is_error
+            output = output.content
+        text, before = as_text(output), open_call.before
+        changes = self.tracker.after(before, text) if before else NO_CHANGES
+        result = ToolResult(
+            call.id,
+            encodable(text + self.tracker.warning(open_call, changes)),
+            failed,
+            decision,
+            changes.outside_scope,
+            tuple([each.path for each in changes.files]),
+        )
+        self.tracker.publish(changes)
+        with session.lock:
+            # A refusal that has its `decision` record needs no second one.
+            if session.has_ledger and (decision or not open_call.is_recorded):
+                event = {"event": "result", **about(call, open_call.intent_id), "is_error": failed}
+                session.note(event, *change_events(open_call, changes))
+            if decision and decision.rule != VERIFYING:
+                completion.note_work(session, open_call, changes, failed=failed)
+            if before and decision.rule != BY_USER:
+                self.tracker.take_note(before, changes, failed=failed)
+            if decision and not failed:
+                provenance.note_result(session, open_call, output, text)
+                turns.note_success(session.root, call.name, open_call.phase_visit)
+        return result
+
+    # The ways in.
+
+    def check(self, call: ToolCall) -> Decision:
+        """Return the decision as it would be, without asking or charging."""
+        session = self.session
+        if session.hooks.plugins:
+            forbid_re_entry(session.engine())
+        resolved = resolve(session, call, session.grant(), _HANDLER)
+        return decision_on(session, resolved, judge(session, resolved, session.opening))
+
+    def question(self, call: ToolCall) -> ApprovalRequest | None:
+        """Make pending what the user must answer before this call passes, for hosts that pause."""
+        session, grant = self.session, self.session.settled()
+        entry = grant.catalog.entries.get(call.name)
+        if entry is None or self.approver is not None or not grant.is_enforced:
+            return None
+        if not (entry.may_ask or grant.may_ask or session.hooks.has("check_tool_call")):
+            return None
+        resolved = resolve(session, call, grant, _HOST)
+        forbid_re_entry(session.engine())
+        question = judge(session, resolved, session.opening).question
+        return None if question is None else approvals.request(session, question)
+
+    def run(
+        self,
+        calls: Iterable[ToolCall],
+        dispatcher: Execute | None,
+        on_result: OnResult | None,
+        *,
+        parallel: bool,
+    ) -> Steps[list[ToolResult]]:
+        """Take a whole response. After a cancellation, the remaining calls become errors."""
+        queue = list(calls)
+        arrived: dict[int, ToolResult] = {}
+        results: list[ToolResult] = []
+
+        def keep(place: int, result: ToolResult) -> None:
+            arrived[place] = result
+            while len(results) in arrived:
+                results.append(arrived[len(results)])
+                if on_result is not None:
+                    on_result(results[-1])
+
+        executor = _HANDLER if dispatcher is None else Executor.DISPATCHER
+        may_wait = self.session.may_wait
+        opening = (yield own_work(self._open_response)) if may_wait else self._open_response()
+        batch: list[Steps[ToolResult]] = []
+        try:
+            for place, call in enumerate(queue):
+                joins = parallel and self._only_reads(call)
+                if batch and not joins:
+                    yield Work(together, (batch,))
+                    batch = []
+                route = _Route(executor, opening, dispatcher, partial(keep, place))
+                yield from self._handle(call, route._replace(batch=batch) if joins else route)
+            if batch:
+                yield Work(together, (batch,))
+        finally:
+            turns.end_response(self.session)
+            for place in [each for each in range(len(queue)) if each not in arrived]:
+                unrun, text = OpenCall(queue[place], _CANCELLED), _CANCELLED.message
+                keep(place, drive(self._finish(unrun, text, _DIRECT, failed=True, is_ours=True)))
+        return results
+
+    def authorize(self, call: ToolCall) -> Steps[Decision]:
+        open_call = yield from self._handle(call, _Route(_HOST, self._open_response()))
+        return open_call.decision
+
+    def record(self, call: ToolCall, output: object, *, is_error: bool) -> Steps[ToolResult]:
+        session = self.session
+        with session.lock:
+            open_call = session.open_calls.take_from_host(call, session.root.phase_visit)
+        return self._finish(open_call, output, _DIRECT, failed=is_error)
+
+    def run_as_host(self, call: ToolCall) -> IntentContext:
+        """Make the host's own handshake, proposal or widening, which counts at once."""
+        open_call = drive(self._handle(call, _DIRECT))
+        if not isinstance(open_call.reply, IntentContext):
+            raise HandshakeError(open_call.decision.message)
+        return open_call.reply
+
+    def run_manual(self, call: ToolCall) -> Steps[ToolResult]:
+        """Run the user's own call. It needs no intent, and changes no state."""
+        session = self.session
+        self._recover_patches()
+        resolved = resolve(session, call, session.grant(), _HANDLER)
+        decision = decision_for_user(session, call, resolved)
+        open_call = OpenCall(call, decision, None, resolved, phase_visit=session.root.phase_visit)
+        with session.lock:
+            is_written = session.note(self._as_event("manual", open_call))
+            if decision and resolved and not resolved.effects.safe and not is_written:
+                open_call.decision = _MANUAL_UNRECORDED
+            session.announce("on_decision", call=_copy_of(call), decision=open_call.decision)
+        return (yield from self._run(open_call, _DIRECT))
+
+    def finish_phase(self) -> Steps[Decision | None]:
+        """Hold an answer without a call to all that `attempt_completion` is held to."""
+        session = self.session
+        is_last, redact = completion.is_last_phase(session), session.setup.catalog.redact
+        if (unfinished := phases.finish_phase(session)) is not None:
+            return refuse("phase", "requires", unfinished)
+        if not (is_last and session.grant().is_enforced):
+            return None
+        if (refusal := completion.refusal_by_guards(session)) is not None:
+            return replace(refusal, message=redact(refusal.message))
+        return (yield from self._verify())
+
+    def abandon_open_calls(self) -> None:
+        """Tidy up before a new turn, since no result will come for the calls of the last one."""
+        self._recover_patches()
+        for open_call in self.session.open_calls:
+            provenance.note_ended(open_call)
+            if open_call.before is not None:
+                self.tracker.abandon(open_call.before)
+
+    def _open_response(self) -> Grant:
+        session = self.session
+        opening = turns.open_response(session)
+        if self._recovered_in_round != session.round:
+            self._recover_patches()
+            self._recovered_in_round = session.round
+        # A call that follows `attempt_completion` in one response does not start a new request.
+        if session.conversation.state is ExecutionState.REQUEST and not session.completed:
+            session.begin_reasoning()
+        return opening
+
+    def _only_reads(self, call: ToolCall) -> bool:
+        resolved = resolve(self.session, call, self.session.grant(), _HANDLER)
+        if resolved is None or resolved.entry.engine_tool is not None:
+            return False
+        return resolved.effects.safe and not resolved.effects.writes
+
+    def _recover_patches(self) -> None:
+        sandboxed = self.session.setup.catalog.policy.sandbox.enabled
+        transaction.recover(self.session.disk, sandboxed=sandboxed)
+
+
+def _copy_of(call: ToolCall) -> ToolCall:
+    return ToolCall(call.name, call.arguments, call.id, call.problem)
