@@ -1,6 +1,8 @@
+import gc
 import os
 import tempfile
 
+import freezegun
 import pytest
 from helpers import write_files
 from hypothesis import HealthCheck, settings
@@ -37,7 +39,25 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# To stop the clock, freezegun searches every module that has been imported.
+freezegun.configure(
+    extend_ignore_list="agents anthropic google langchain langgraph langsmith mcp openai "
+    "pydantic_ai".split()
+)
+
 pytest_plugins = ["pytester"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking through the imported frameworks again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from forking import forked_python
 
 from hookengine import HookEngine, Intent, ToolCall, hookimpl
 
 REPO = Path(__file__).parent.parent
 INTENTS = ".orchestration/active_intents.yaml"
 POLICY = ".orchestration/policy.yaml"
+FUZZ = int(os.environ.get("HOOKENGINE_FUZZ", "0"))
 READ_ONLY_SHELL = {"builtin": {"execute_command": {"safe_when": "read_only_command"}}}
 
 
@@ -21,6 +23,11 @@ def needs(*programs):
     missing = [name for name in programs if shutil.which(name) is None]
     skip = bool(missing) and not os.environ.get("CI")
     return pytest.mark.skipif(skip, reason=f"needs {', '.join(missing)}")
+
+
+def samples(count):
+    """Return a fifth of this many generated inputs, or HOOKENGINE_FUZZ times as many."""
+    return count * FUZZ if FUZZ else count // 5
 
 
 def outside_data(name):
@@ -126,8 +133,20 @@ def commit_all(folder):
     git(folder, "commit", "-qm", "first")
 
 
+def python_for(command):
+    """Return the words that start Python for this command of hookengine's."""
+    if command == "hook":
+        # This is how a hook is installed, and it lets all projects share one resident process.
+        return (sys.executable, "-P")
+    if command in ("run", "chat"):
+        return forked_python("openai.resources.chat", "openai.resources.responses")
+    if command == "mcp":
+        return forked_python("hookengine.integrations.mcp", "mcp.server.mcpserver")
+    return forked_python()
+
+
 def cli(folder, *args, stdin=""):
-    command = [sys.executable, "-m", "hookengine", *map(str, args)]
+    command = [*python_for(args[0]), "-m", "hookengine", *map(str, args)]
     environment = {**os.environ, "COLUMNS": "80"}
     return subprocess.run(
         command,
@@ -140,10 +159,10 @@ def cli(folder, *args, stdin=""):
     )
 
 
-def in_process(code, *args, cwd=None):
+def in_process(code, *args, cwd=None, python=(sys.executable,)):
     """Run Python in a new process, and return what it printed."""
     done = subprocess.run(
-        [sys.executable, "-c", code, *map(str, args)],
+        [*python, "-c", code, *map(str, args)],
         cwd=cwd,
         capture_output=True,
         text=True,

@@ -18,6 +18,7 @@ from helpers import (
     git,
     propose,
     python,
+    python_for,
     read,
     select,
     widen,
@@ -33,12 +34,13 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-termi
 
 
 @contextmanager
-def console(folder, api, *args):
+def console(folder, api, *args, python=None):
+    program, *words = python or python_for("chat")
     model = ["--model", "openai:m", "--base-url", api.url]
     environment = {**os.environ, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
     child = pexpect.spawn(
-        sys.executable,
-        ["-m", "hookengine", "chat", *model, *args],
+        program,
+        [*words, "-m", "hookengine", "chat", *model, *args],
         cwd=folder,
         env=environment,
         dimensions=(24, 80),
@@ -99,7 +101,10 @@ def test_text_stays_text_and_completion_works(project):
 
 def test_ctrl_c_stops_the_turn_and_the_conversation_goes_on(project):
     never = threading.Event()
-    with FakeApi(read("README.md"), never, "back again") as api, console(project, api) as child:
+    with (
+        FakeApi(read("README.md"), never, "back again") as api,
+        console(project, api, python=[sys.executable]) as child,
+    ):
         child.send("hi\r")
         while len(api.bodies) < 2:
             time.sleep(0.02)

@@ -1,18 +1,16 @@
 import asyncio
 import os
-import sys
 
+from helpers import python_for
 from mcp import Client, StdioServerParameters, types
 
 from hosts import UPSTREAM, Played
 
 
 def connect(project, *arguments, **client):
-    command = ["-m", "hookengine", "mcp", *map(str, arguments)]
+    program, *words = *python_for("mcp"), "-m", "hookengine", "mcp", *map(str, arguments)
     environment = {**os.environ, "RAN": str(project.parent / "ran.jsonl")}
-    server = StdioServerParameters(
-        command=sys.executable, args=command, env=environment, cwd=project
-    )
+    server = StdioServerParameters(command=program, args=words, env=environment, cwd=project)
     return Client(server, read_timeout_seconds=60, **client)
 
 
@@ -39,7 +37,7 @@ def play(project, script, approve=None, turns=1, mode="auto"):
         return types.ElicitResult(action="accept" if approve else "decline")
 
     async def converse():
-        arguments = ("--name", "custom", "--", sys.executable, UPSTREAM)
+        arguments = ("--name", "custom", "--", *python_for("mcp"), UPSTREAM)
         async with connect(project, *arguments, mode=mode, elicitation_callback=ask) as client:
             played.revision, handle = client.protocol_version, {}
             for calls in script:

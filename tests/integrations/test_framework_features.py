@@ -11,7 +11,7 @@ import tempfile
 
 import pydantic
 import pytest
-from helpers import INTENTS, POLICY, REPO, plugin, select, write_files
+from helpers import INTENTS, POLICY, REPO, plugin, python_for, select, write_files
 
 from hookengine import ConfigError, ToolCall
 from hookengine.testing import ScriptedModel
@@ -73,7 +73,8 @@ class TestLangChain:
         from langchain.mcp import MCPAdapter
 
         async def run():
-            server = transports.StdioTransport(sys.executable, ["-c", SERVER], keep_alive=False)
+            program, *words = *python_for("mcp"), "-c", SERVER
+            server = transports.StdioTransport(program, words, keep_alive=False)
             async with MCPAdapter(server) as adapter:
                 tools = await adapter.list_tools()
                 agent = self.agent(project, tools, ToolCall("update_todo_list"), "ok")
@@ -253,7 +254,8 @@ class TestOpenAIAgents:
             raise ValueError
 
         async def run():
-            command = {"command": sys.executable, "args": ["-c", SERVER]}
+            program, *words = *python_for("mcp"), "-c", SERVER
+            command = {"command": program, "args": words}
             async with MCPServerStdio(command, client_session_timeout_seconds=60) as server:
                 script = [select(), ToolCall("fail"), ToolCall("update_todo_list"), "ok"]
                 running, errors = self.play(project, *script, tools=[fail], mcp_servers=[server])

@@ -1,11 +1,20 @@
 """What is particular to each framework."""
 
 import asyncio
-import sys
 from dataclasses import replace
 
 import pytest
-from helpers import INTENTS, POLICY, REPO, in_process, ledger, plugin, select, write_files
+from helpers import (
+    INTENTS,
+    POLICY,
+    REPO,
+    in_process,
+    ledger,
+    plugin,
+    python_for,
+    select,
+    write_files,
+)
 from hosts import UPSTREAM, Played
 
 from hookengine import ConfigError, HookEngine, Intent, Policy, ToolCall
@@ -245,7 +254,8 @@ def test_openai_agents_gates_mcp_servers_and_streams(project, trusted):
     model = with_openai_agents.scripted([[save()], [select()], [save("README.md")], [save()]])
 
     async def converse():
-        parameters = {"command": sys.executable, "args": [UPSTREAM], "env": {"RAN": str(log)}}
+        program, *words = *python_for("mcp"), UPSTREAM
+        parameters = {"command": program, "args": words, "env": {"RAN": str(log)}}
         async with MCPServerStdio(
             parameters, name="files", client_session_timeout_seconds=60
         ) as server:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import INTENTS, POLICY, cli, commit_all, git, ledger, needs, write_files
+from helpers import INTENTS, POLICY, cli, commit_all, git, ledger, needs, python_for, write_files
 from hosts import UPSTREAM, Played
 
 pytest.importorskip("mcp")
@@ -20,7 +20,7 @@ both_revisions = pytest.mark.parametrize(
 def session(project, scenario, *arguments, **client):
     async def run():
         async with connect(
-            project, *(arguments or ("--", sys.executable, UPSTREAM)), **client
+            project, *(arguments or ("--", *python_for("mcp"), UPSTREAM)), **client
         ) as connected:
             await scenario(connected)
 
@@ -43,7 +43,7 @@ def test_the_list_is_fixed_and_paged_and_the_rest_is_passed_on(project, mode, re
         assert "intent_handle" in before[1].input_schema["properties"]
         assert [each.name for each in (await client.list_prompts()).prompts] == ["greet"]
 
-    session(project, scenario, "--", sys.executable, UPSTREAM, 120, mode=mode)
+    session(project, scenario, "--", *python_for("mcp"), UPSTREAM, 120, mode=mode)
 
 
 def test_the_list_follows_the_files(project):
@@ -176,7 +176,7 @@ def test_the_reference_git_server(project, tmp_path):
         assert await passes(client, "git_add", handle, files=["src/b"], **here)
         assert await passes(client, "git_commit", handle, message="gated", **here)
 
-    session(project, scenario, "--preset", "git", "--", sys.executable, "-m", "mcp_server_git")
+    session(project, scenario, "--preset", "git", "--", *python_for("mcp"), "-m", "mcp_server_git")
     assert git(project, "show", "--name-only", "--format=%s").split() == ["gated", "src/b"]
 
 
@@ -223,7 +223,7 @@ def test_a_server_behaves_as_it_does_directly(project, mode, revision, server):
         assert completed.completion.values == ["b!"]
 
     callbacks = {"elicitation_callback": answer, "message_handler": note_message}
-    session(project, scenario, "--", sys.executable, LIVELY, server, mode=mode, **callbacks)
+    session(project, scenario, "--", *python_for("mcp"), LIVELY, server, mode=mode, **callbacks)
     assert (progress, asked) == ([(1, 2, "half")], ["Which?"])
     passed = [each["tool"] for each in ledger(project) if each.get("allowed")]
     assert passed.count("ask") == 1
@@ -235,4 +235,4 @@ def test_a_server_learns_that_the_client_cannot_ask(project, mode, revision):
         result = await client.call_tool("ask", await handshake(client))
         assert result.content[0].text == "cannot ask"
 
-    session(project, scenario, "--", sys.executable, LIVELY, mode=mode)
+    session(project, scenario, "--", *python_for("mcp"), LIVELY, mode=mode)

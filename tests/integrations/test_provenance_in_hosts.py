@@ -7,7 +7,7 @@ from itertools import product
 
 import pytest
 from clients import PROGRAMS, needs_client, step, turn
-from helpers import POLICY, cli, commit_all, select, write_files
+from helpers import POLICY, cli, commit_all, python_for, select, write_files
 from hosts.with_claude_code import send
 from own_adapter import Gate
 from tiny_framework import Agent, State
@@ -114,7 +114,7 @@ def test_the_proxy_knows_results(project):
     write_files(project, {POLICY: policy, "server.py": SERVER})
 
     async def converse():
-        async with connect(project, "--", sys.executable, "server.py") as client:
+        async with connect(project, "--", *python_for("mcp"), "server.py") as client:
             await client.call_tool("contacts")
             handle = await handshake(client)
             return [await client.call_tool("mail", each.arguments | handle) for each in SENDS]

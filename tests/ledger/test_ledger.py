@@ -4,11 +4,11 @@ import hashlib
 import json
 import random
 import subprocess
-import sys
 import time
 import tracemalloc
 
 import pytest
+from forking import forked_python
 from freezegun import freeze_time
 from helpers import POLICY, cli, codes, ledger, needs, python, read, run_one, select, shell, write
 
@@ -40,7 +40,7 @@ def sha(text):
 
 
 def worker(project, name, calls):
-    command = [sys.executable, "-c", WORKER, str(name), str(calls)]
+    command = [*forked_python(), "-c", WORKER, str(name), str(calls)]
     return subprocess.Popen(command, cwd=project, stdout=subprocess.PIPE, text=True)
 
 

@@ -13,7 +13,7 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import READ_ONLY_SHELL, commit_all, git, locked, needs, shell, write_files
+from helpers import READ_ONLY_SHELL, commit_all, git, locked, needs, samples, shell, write_files
 
 from hookengine import Policy
 from hookengine.core.shell import git_reading
@@ -22,7 +22,6 @@ from hookengine.core.shell.readers import READERS
 
 pytestmark = needs("bash", "bwrap", "strace", "timeout")
 
-SCALE = int(os.environ.get("HOOKENGINE_FUZZ", "1"))
 PATH = "/usr/local/bin:/usr/bin:/bin"
 WRAPPERS = "env xargs nice timeout stdbuf time arch bash sh dash".split()
 WITH_RULES = "sed awk gawk mawk find sort uniq tee dd printf test python3 node".split()
@@ -113,7 +112,7 @@ def commands_for(options, generator):
     yield from (["--version"], ["-c", "true"])
     for option in options:
         yield from ([option], [option, "new", "a"], [f"{option}=new", "a"], [option, "a", "new"])
-    for _ in range(60 * SCALE):
+    for _ in range(samples(60)):
         words = generator.choices(options, k=generator.randint(0, 3))
         if len(words) > 1 and generator.random() < 0.3:
             words.append(words.pop() + words.pop().lstrip("-"))
@@ -121,16 +120,22 @@ def commands_for(options, generator):
         yield generator.sample(words, len(words)) if generator.random() < 0.5 else words
 
 
-@pytest.fixture
-def scratch(tmp_path):
-    project = write_files(tmp_path / "scratch/project", {"a": "2\n1\n", "b": "1\n", "d/c": "x\n"})
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    project = write_files(folder / "project", {"a": "2\n1\n", "b": "1\n", "d/c": "x\n"})
     commit_all(project)
     write_files(project, {"a": "3\n"})
     git(project, "stash")
     write_files(project, {"b": "2\n"})
     for name in ("home", "tmp"):
-        (tmp_path / "scratch" / name).mkdir()
-    return tmp_path / "scratch"
+        (folder / name).mkdir()
+    return folder
+
+
+@pytest.fixture
+def scratch(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "scratch")
 
 
 def misdeeds(scratch, program, commands):
@@ -159,7 +164,7 @@ def test_what_passes_as_read_only_neither_writes_nor_runs(scratch, program):
     commands = sorted({program, *(f"{program} {shlex.join(words)}" for words in drawn)})
     passed = [each for each in commands if engine.check(shell(each))]
     assert passed
-    sample = generator.sample(passed, min(len(passed), 12 * SCALE))
+    sample = generator.sample(passed, min(len(passed), samples(12)))
     assert misdeeds(scratch, program, sample) == set(), sample
 
 

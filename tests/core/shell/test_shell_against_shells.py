@@ -9,13 +9,12 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import active, needs, shell, write_files
+from helpers import active, needs, samples, shell, write_files
 
 from hookengine import Policy, Tool, ToolCall
 from hookengine.core.shell.parser import parse
 from hookengine.core.shell.syntax import Simple, Unsupported
 
-SCALE = int(os.environ.get("HOOKENGINE_FUZZ", "1"))
 FILES = {"src/a": "2\n1\n", "src/d/b": "b\n", "src/no/c": "c\n", "doc/e": "e\n", "top": "t\n"}
 PATHS = (
     "src src/a src/d src/d/b src/no src/n doc doc/e top new a d "
@@ -175,7 +174,8 @@ def test_what_the_gate_allows_stays_in_scope_under_a_real_shell(
     root = scratch / "root"
     seen = {"safe": 0, "intent:A": 0}
     pristine = None
-    for seed in range(count * SCALE):
+    count = samples(count)
+    for seed in range(count):
         if pristine is None:
             shutil.rmtree(scratch, ignore_errors=True)
             write_files(root, FILES)
@@ -214,7 +214,7 @@ def test_words_come_out_as_the_shell_reads_them(tmp_path, program):
     pieces = [*"ab.,={}'\"\\ #~$", "''", '"a b"', "\\\n", "{a,b}", "{1..3}", "$'\\t'", "\\ ", "{,}"]
     generator = random.Random(0)
     compared = 0
-    for _ in range(1200 * SCALE):
+    for _ in range(samples(1200)):
         text = "printf '%s\\0' x " + "".join(generator.choices(pieces, k=generator.randint(1, 8)))
         try:
             links = parse(text, dialect=program).links
@@ -232,7 +232,7 @@ def test_words_come_out_as_the_shell_reads_them(tmp_path, program):
             # For `==`, zsh looks for a program named `=`, and then runs nothing.
             is_an_error = program == "zsh" and any(each.startswith("==") for each in words)
             assert printed == ([] if is_an_error and not printed else words), text
-    assert compared > 200
+    assert compared > samples(200)
 
 
 @needs("sed")
@@ -243,7 +243,7 @@ def test_no_sed_script_that_passes_as_read_only_writes_or_runs(root):
     pieces = [*"swe/;{}[]\\ \np1,!ayb:#g^", "s/a/b/", "/a/", "w x", "[/]", "[[:alpha:]]"]
     generator = random.Random(0)
     passed = 0
-    for _ in range(4000 * SCALE):
+    for _ in range(samples(4000)):
         script = "".join(generator.choices(pieces, k=generator.randint(1, 7)))
         if engine.check(shell(f"sed -n -e '{script}'")):
             passed += 1
@@ -251,7 +251,7 @@ def test_no_sed_script_that_passes_as_read_only_writes_or_runs(root):
                 ["sed", "--sandbox", "-n", "-e", script, os.devnull], capture_output=True
             )
             assert b"disabled in sandbox" not in done.stderr, script
-    assert passed > 200
+    assert passed > samples(200)
 
 
 @pytest.mark.parametrize(
@@ -284,7 +284,7 @@ def test_noise_never_raises(root):
         " ",
     ]
     generator = random.Random(0)
-    for _ in range(2000 * SCALE):
+    for _ in range(samples(2000)):
         text = generator.choice(["", " "]).join(
             generator.choices(words, k=generator.randint(1, 10))
         )

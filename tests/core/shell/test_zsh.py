@@ -137,7 +137,7 @@ def test_a_coding_agents_command_is_read_as_its_shell_would(
         "tool_input": {"command": "echo $x[1]"},
     }
     done = subprocess.run(
-        [sys.executable, "-m", "hookengine", "hook", agent],
+        [sys.executable, "-P", "-m", "hookengine", "hook", agent],
         cwd=project,
         input=json.dumps(event),
         capture_output=True,

@@ -1,16 +1,15 @@
 """`apply_patch`."""
 
 import itertools
-import os
 import random
 import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import active, commit_all, git, needs, run_one, write, write_files
+from forking import forked_python
+from helpers import active, commit_all, git, needs, run_one, samples, write, write_files
 
 from hookengine import Tool, ToolCall
 
@@ -87,7 +86,7 @@ def test_a_generated_diff_gives_the_tree_that_git_apply_gives(tmp_path, maker):
     generator, compared = random.Random(maker), 0
     work, before, theirs, ours = (tmp_path / name for name in ("work", "old", "theirs", "ours"))
     commit_all(write_files(work, {"keep": "x"}))
-    for _ in range(30 * int(os.environ.get("HOOKENGINE_FUZZ", "1"))):
+    for _ in range(samples(30)):
         for copy in (before, theirs, ours):
             shutil.rmtree(copy, ignore_errors=True)
             shutil.copytree(work, copy, ignore=shutil.ignore_patterns(".git"))
@@ -110,7 +109,7 @@ def test_a_generated_diff_gives_the_tree_that_git_apply_gives(tmp_path, maker):
             compared += 1
             result = run_one(active(ours, ["**"]), patch(diff.decode()))
             assert relative_tree(ours) == relative_tree(theirs), (result.content, diff.decode())
-    assert compared > 15
+    assert compared > samples(15)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +190,7 @@ def test_a_kill_at_any_step_leaves_no_file_missing_and_the_next_run_tidies_up(tm
         root = write_files(tmp_path / str(step), start)
         if has_folder:
             (root / ".orchestration").mkdir()
-        killed = subprocess.run([sys.executable, "-c", KILLED, root, text, str(step)]).returncode
+        killed = subprocess.run([*forked_python(), "-c", KILLED, root, text, str(step)]).returncode
         assert (root / "a").exists()
         assert (root / "b").exists() or (root / "new/b").exists()
         active(root).run([])

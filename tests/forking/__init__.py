@@ -1,0 +1,40 @@
+"""Starts Python processes by forking one that has done the importing.
+
+Importing is most of what a short process spends. A forked one is still a process of its own, with
+the streams, working folder and environment that it was started with. It has no controlling
+terminal, and dies a moment after its kill. A test that depends on those, or on what gets imported,
+uses `sys.executable`.
+"""
+
+import atexit
+import socket
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+_HERE = Path(__file__).parent
+
+
+@cache
+def forked_python(*libraries):
+    """Return the words that stand for `python`, with hookengine and these libraries imported.
+
+    `-c`, `-m` or a script may follow them.
+    """
+    # Elsewhere, system libraries do not survive a fork.
+    if sys.platform != "linux":
+        return (sys.executable,)
+    folder = tempfile.TemporaryDirectory()
+    address = f"{folder.name}/socket"
+    with socket.create_server(address, family=socket.AF_UNIX) as listener:
+        server = subprocess.Popen(
+            [sys.executable, "-P", _HERE / "server.py", str(listener.fileno()), *libraries],
+            cwd=folder.name,
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+        )
+    atexit.register(folder.cleanup)
+    atexit.register(server.communicate)
+    return (sys.executable, "-IS", str(_HERE / "client.py"), address)
