@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from contextlib import suppress
 
 import freezegun
 import pytest
@@ -14,6 +15,8 @@ os.environ.update(
     LANGSMITH_TRACING="false",
     FASTMCP_CHECK_FOR_UPDATES="off",
     OTEL_SDK_DISABLED="true",
+    # Each pytest that a test starts would import all of LangSmith for its plugin.
+    PYTEST_ADDOPTS="-p no:langsmith_plugin",
     # Tests talk to loopback only, and must not pick up the user's git settings.
     NO_PROXY="127.0.0.1,localhost",
     GIT_CONFIG_GLOBAL=os.devnull,
@@ -66,6 +69,17 @@ def own_resident_process():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_RUNTIME_DIR"] = folder
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_certificate(tmp_path_factory):
+    """Each SDK client loads all trusted certificates, which is slow, and no test uses TLS."""
+    with suppress(ImportError):
+        import certifi
+
+        first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+        folder = write_files(tmp_path_factory.mktemp("trusted"), {"one.pem": first + end})
+        os.environ["SSL_CERT_FILE"] = str(folder / "one.pem")
 
 
 @pytest.fixture

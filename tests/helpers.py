@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from forking import forked_python
+from forking import forked_python, python_with_frameworks
 
 from hookengine import HookEngine, Intent, ToolCall, hookimpl
 
@@ -139,7 +139,7 @@ def python_for(command):
         # This is how a hook is installed, and it lets all projects share one resident process.
         return (sys.executable, "-P")
     if command in ("run", "chat"):
-        return forked_python("openai.resources.chat", "openai.resources.responses")
+        return python_with_frameworks()
     if command == "mcp":
         return forked_python("hookengine.integrations.mcp", "mcp.server.mcpserver")
     return forked_python()

@@ -5,13 +5,13 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 import sysconfig
 
 import pytest
 import yaml
 from click.testing import CliRunner
 from fake_api import FakeApi
+from forking import forked_python, python_with_frameworks
 from helpers import REPO, cli, needs, write_files
 from jsonschema import Draft7Validator
 
@@ -81,9 +81,11 @@ def test_snippets(page, root, monkeypatch):
                 run_commands(text, root)
         if program:
             (root / "test_page.py").write_text(program)
+            has_library = page.stem in (*LIBRARIES, "README")
+            python = python_with_frameworks() if has_library else forked_python()
             runner = ["-m", "pytest"] if "def test_" in program else []
             done = subprocess.run(
-                [sys.executable, *runner, "test_page.py"], cwd=root, capture_output=True, text=True
+                [*python, *runner, "test_page.py"], cwd=root, capture_output=True, text=True
             )
             assert done.returncode == 0, done.stdout + done.stderr
 

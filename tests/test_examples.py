@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from forking import python_with_frameworks
 from helpers import REPO
 
 NOTES = "saved notes/todo.md\nDone.\n"
@@ -47,8 +48,10 @@ EXAMPLES = {
 def test_example(path, tmp_path):
     library, ending = EXAMPLES[path.relative_to(REPO / "examples").as_posix()]
     pytest.importorskip(library)
+    has_framework = library in ("pydantic_ai", "langchain", "agents")
+    python = python_with_frameworks() if has_framework else [sys.executable]
     done = subprocess.run(
-        [sys.executable, path], cwd=tmp_path, capture_output=True, text=True, timeout=120
+        [*python, path], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
     assert (done.returncode, done.stdout.endswith(ending)) == (0, True), done.stdout + done.stderr
     assert "early" not in done.stdout

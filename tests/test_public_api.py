@@ -79,6 +79,7 @@ def test_the_typed_keywords_are_the_constructors():
     assert set(OptionsWithTools.__annotations__) == set(taken)
 
 
+@pytest.mark.slow
 def test_a_users_slips_fail_mypy(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "user.py").write_text("""

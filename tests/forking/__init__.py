@@ -15,6 +15,9 @@ from functools import cache
 from pathlib import Path
 
 _HERE = Path(__file__).parent
+_FRAMEWORKS = (
+    "openai.resources.chat openai.resources.responses agents pydantic_ai langchain.agents fastapi"
+).split()
 
 
 @cache
@@ -38,3 +41,7 @@ def forked_python(*libraries):
     atexit.register(folder.cleanup)
     atexit.register(server.communicate)
     return (sys.executable, "-IS", str(_HERE / "client.py"), address)
+
+
+def python_with_frameworks():
+    return forked_python(*_FRAMEWORKS)

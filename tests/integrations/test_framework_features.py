@@ -6,11 +6,11 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 
 import pydantic
 import pytest
+from forking import python_with_frameworks
 from helpers import INTENTS, POLICY, REPO, plugin, python_for, select, write_files
 
 from hookengine import ConfigError, ToolCall
@@ -133,7 +133,7 @@ def test_two_workers_take_turns_on_one_thread_in_postgres(project, postgres):
     write_files(project, {INTENTS: intents, POLICY: "toolsets: {custom: {pay: {approval: true}}}"})
 
     def worker():
-        command = [sys.executable, "-c", WORKER, project, postgres]
+        command = [*python_with_frameworks(), "-c", WORKER, project, postgres]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=REPO / "tests", **pipes)
 

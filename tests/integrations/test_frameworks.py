@@ -2,8 +2,11 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
+import helpers
 import pytest
+from forking import python_with_frameworks
 from helpers import (
     INTENTS,
     POLICY,
@@ -220,6 +223,7 @@ with SqliteSaver.from_conn_string(sys.argv[1] + "/../db") as saver:
     state = agent.invoke(Command(resume=True) if sys.argv[2:] else {"messages": ["go"]}, THREAD)
 print(*(name for name, _ in played.ran), sorted(state))
 """
+        in_process = partial(helpers.in_process, python=python_with_frameworks())
         assert in_process(code, project, cwd=REPO / "tests") == "save ['__interrupt__', 'messages']"
         assert in_process(code, project, "resume", cwd=REPO / "tests") == "pay save ['messages']"
 

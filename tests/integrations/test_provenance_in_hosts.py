@@ -125,6 +125,7 @@ def test_the_proxy_knows_results(project):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=needs_client(name)) for name in PROGRAMS]
 )
+@pytest.mark.slow
 def test_real_coding_agents(name, project):
     pytest.importorskip("mcp")
     called = {"claude-code": "mcp__m__", "codex": "mcp__m.", "gemini-cli": "mcp_m_"}[name]

@@ -8,6 +8,7 @@ import pytest
 from clients import PROGRAMS, needs_client, step, turn
 from helpers import INTENTS, POLICY, cli, commit_all, git, ledger, needs, write_files
 
+pytestmark = pytest.mark.programs
 each_client = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=needs_client(name)) for name in PROGRAMS]
 )
@@ -97,6 +98,7 @@ def test_lock_handshake_writes_shell_and_patch(name, project):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=needs_client(name)) for name in ("codex", "gemini-cli")]
 )
+@pytest.mark.slow
 def test_where_the_agent_cannot_ask_the_user_approves_by_command(name, project):
     set_up(name, project, "commands: {ask: [touch]}")
     touch = run(name, "touch src/b")
@@ -112,6 +114,7 @@ def test_where_the_agent_cannot_ask_the_user_approves_by_command(name, project):
 
 
 @needs_client("codex")
+@pytest.mark.slow
 def test_codex_in_other_folders_and_with_input_left_open(project):
     set_up("codex", project, budget={"max_calls": 3})
     # Its own rules must not be taken from a folder that the model has chosen.
@@ -133,6 +136,7 @@ def test_codex_in_other_folders_and_with_input_left_open(project):
 
 
 @needs_client("gemini-cli")
+@pytest.mark.slow
 def test_gemini_cannot_have_a_path_read_as_another(project):
     set_up("gemini-cli", project, owned_scope=["*", "src/**", "!docs"])
     change = {"instruction": "i", "old_string": "# Guide", "new_string": "new"}
@@ -155,6 +159,7 @@ def bash(command, **more):
 
 
 @needs_client("claude-code")
+@pytest.mark.slow
 def test_claude_code_blames_no_act_of_the_users_on_a_command(project):
     set_up("claude-code", project)
     widen = f"""sed -i 's|"src/\\*\\*"|&, "lib/**"|' {INTENTS}"""
@@ -176,6 +181,7 @@ def test_claude_code_blames_no_act_of_the_users_on_a_command(project):
 
 
 @needs_client("claude-code")
+@pytest.mark.slow
 def test_claude_code_asks_in_words_and_keeps_the_intent_through_a_notification(project):
     write_files(project, {"gen.sh": "sleep 1; echo g > docs/gen; echo g > src/gen"})
     set_up("claude-code", project, "proposals: true")
@@ -199,6 +205,7 @@ def test_claude_code_asks_in_words_and_keeps_the_intent_through_a_notification(p
 
 
 @needs_client("claude-code")
+@pytest.mark.slow
 def test_claude_code_from_a_subfolder_with_a_sub_agent_in_a_worktree(project):
     set_up("claude-code", project)
     agent = {"description": "Help", "prompt": "HELP!", "subagent_type": "general-purpose"}
@@ -221,6 +228,7 @@ def test_claude_code_from_a_subfolder_with_a_sub_agent_in_a_worktree(project):
 
 
 @each_client
+@pytest.mark.slow
 def test_the_proxy_and_the_hook_share_one_handshake(name, project):
     pytest.importorskip("mcp_server_git")
     words = ["-m", "hookengine", "mcp", "--preset", "git", "--", "mcp-server-git"]
@@ -249,6 +257,7 @@ def test_the_proxy_and_the_hook_share_one_handshake(name, project):
 
 @needs("zsh")
 @needs_client("claude-code")
+@pytest.mark.slow
 def test_claude_code_under_zsh(project):
     name = "claude-code"
     set_up(name, project)

@@ -64,6 +64,7 @@ def test_find_spares_protected_files_under_the_widest_scope(project):
     assert engine.check(shell("find . -name HEAD -delete")).code == "protected"
 
 
+@pytest.mark.programs
 @needs("find")
 def test_the_gate_expects_every_path_that_find_prints(project):
     pieces = "-name '*.orig'|-name d|-iname 'A*'|-path './src/*'|-type d|-type f|-type l|-empty"

@@ -11,16 +11,27 @@ import re
 import shlex
 import shutil
 import subprocess
+from itertools import islice
 
 import pytest
-from helpers import READ_ONLY_SHELL, commit_all, git, locked, needs, samples, shell, write_files
+from helpers import (
+    FUZZ,
+    READ_ONLY_SHELL,
+    commit_all,
+    git,
+    locked,
+    needs,
+    samples,
+    shell,
+    write_files,
+)
 
 from hookengine import Policy
 from hookengine.core.shell import git_reading
 from hookengine.core.shell.programs import ALWAYS_READ_ONLY, SHOW_FILES
 from hookengine.core.shell.readers import READERS
 
-pytestmark = needs("bash", "bwrap", "strace", "timeout")
+pytestmark = [pytest.mark.programs, needs("bash", "bwrap", "strace", "timeout")]
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 WRAPPERS = "env xargs nice timeout stdbuf time arch bash sh dash".split()
@@ -112,7 +123,7 @@ def commands_for(options, generator):
     yield from (["--version"], ["-c", "true"])
     for option in options:
         yield from ([option], [option, "new", "a"], [f"{option}=new", "a"], [option, "a", "new"])
-    for _ in range(samples(60)):
+    for _ in range(60 * max(FUZZ, 1)):
         words = generator.choices(options, k=generator.randint(0, 3))
         if len(words) > 1 and generator.random() < 0.3:
             words.append(words.pop() + words.pop().lstrip("-"))
@@ -162,9 +173,10 @@ def test_what_passes_as_read_only_neither_writes_nor_runs(scratch, program):
     generator = random.Random(program)
     drawn = commands_for(options_of(scratch, program), generator)
     commands = sorted({program, *(f"{program} {shlex.join(words)}" for words in drawn)})
-    passed = [each for each in commands if engine.check(shell(each))]
+    generator.shuffle(commands)
+    passed = list(islice((each for each in commands if engine.check(shell(each))), samples(12)))
     assert passed
-    sample = generator.sample(passed, min(len(passed), samples(12)))
+    sample = sorted(passed)
     assert misdeeds(scratch, program, sample) == set(), sample
 
 

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import active, needs, samples, shell, write_files
+from helpers import FUZZ, active, needs, samples, shell, write_files
 
 from hookengine import Policy, Tool, ToolCall
 from hookengine.core.shell.parser import parse
@@ -152,6 +152,7 @@ def run(program, command, folder, *jail):
     )
 
 
+@pytest.mark.programs
 @needs("bash", "zsh", "bwrap")
 @pytest.mark.parametrize(
     ("program", "grammar", "count"),
@@ -208,6 +209,7 @@ def test_what_the_gate_allows_stays_in_scope_under_a_real_shell(
     assert min(seen.values()) > count / 30
 
 
+@pytest.mark.programs
 @needs("bash", "zsh")
 @pytest.mark.parametrize("program", ["bash", "zsh"])
 def test_words_come_out_as_the_shell_reads_them(tmp_path, program):
@@ -235,6 +237,7 @@ def test_words_come_out_as_the_shell_reads_them(tmp_path, program):
     assert compared > samples(200)
 
 
+@pytest.mark.programs
 @needs("sed")
 def test_no_sed_script_that_passes_as_read_only_writes_or_runs(root):
     if subprocess.run(["sed", "--sandbox", "p", os.devnull], capture_output=True).returncode:
@@ -321,7 +324,7 @@ def test_noise_never_raises(root):
 )
 @pytest.mark.parametrize("start", ["", "rm ", "sed '", "awk 'print "])
 def test_large_input_ends_in_a_decision(root, start, unit):
-    command = start + unit * 30_000 + "'" * start.count("'")
+    command = start + unit * (30_000 if FUZZ else 3_000) + "'" * start.count("'")
     assert active(root).check(shell(command)).code in (
         "ok",
         "command",
