@@ -119,30 +119,28 @@ def open_to_append(path: str) -> AbstractContextManager[FileIO]:
         return _open_locked(path, "a+b", _WAIT)
 
 
-if sys.platform == "win32":
+@contextmanager
+def _open_beside_lock(path: str) -> Iterator[FileIO]:
+    with locked(Path(path)), FileIO(path, "a+b") as file:
+        yield file
 
-    @contextmanager
-    def _open_beside_lock(path: str) -> Iterator[FileIO]:
-        with locked(Path(path)), FileIO(path, "a+b") as file:
-            yield file
 
-else:
-
-    def _open_locked(path: str, mode: str, timeout: float) -> FileIO:
-        """Open a file and lock it until it is closed."""
-        pause, waited = 0.0005, 0.0
-        while True:
-            # It is opened anew for each try, since it may have been removed during the wait.
-            file = FileIO(path, mode)
-            try:
+def _open_locked(path: str, mode: str, timeout: float) -> FileIO:
+    """Open a file and lock it until it is closed. This is for POSIX alone."""
+    pause, waited = 0.0005, 0.0
+    while True:
+        # It is opened anew for each try, since it may have been removed during the wait.
+        file = FileIO(path, mode)
+        try:
+            if sys.platform != "win32":
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BaseException as error:
-                file.close()
-                if not isinstance(error, BlockingIOError):
-                    raise
-            else:
-                return file
-            if waited >= timeout:
-                raise TimeoutError(f"{path} has been locked for {timeout:g} s")
-            time.sleep(pause)
-            pause, waited = min(pause * 2, 0.01), waited + pause
+        except BaseException as error:
+            file.close()
+            if not isinstance(error, BlockingIOError):
+                raise
+        else:
+            return file
+        if waited >= timeout:
+            raise TimeoutError(f"{path} has been locked for {timeout:g} s")
+        time.sleep(pause)
+        pause, waited = min(pause * 2, 0.01), waited + pause
