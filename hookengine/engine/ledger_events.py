@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import logging
+import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import islice
@@ -58,7 +59,7 @@ class Ledger(NamedTuple):
         try:
             if self.sink is not None:
                 _give_to(self.sink, stamped(self.conversation_id, records))
-            elif self.needs_folder and not (self.root / FOLDER).is_dir():
+            elif self.needs_folder and not os.path.isdir(f"{self.root}/{FOLDER}"):
                 raise FileNotFoundError(f"{FOLDER}/ is gone")
             else:
                 append(self.root, self.conversation_id, records, fsync=self.fsync)

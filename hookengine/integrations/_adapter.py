@@ -16,6 +16,7 @@ from hookengine.core.calls import Decision, ToolCall
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import digest, jsonable, listed, one_line
 from hookengine.core.tools.tool import Toolset
+from hookengine.engine import snapshot_edits
 from hookengine.engine.facade import HookEngine
 from hookengine.engine.host import InnerHost
 from hookengine.engine.output import TextOf
@@ -29,8 +30,6 @@ OWN_TOOLS = [
 ]
 Saved = Mapping[str, Any]
 IntentIds = Iterable[str] | Callable[[Any], Iterable[str]] | None
-# The keys of a snapshot that follow from each setting.
-_OF = {"mode": ["mode"], "workflow": ["workflow", "phase", "succeeded"]}
 _TEXT_PARTS = ("text", "input_text")
 _CHANGED = "The host changed this call after it had passed, so it is checked again."
 _calling: ContextVar[Run] = ContextVar("hookengine_calling_run")
@@ -159,14 +158,9 @@ class Adapter:
             tools, base | own | {"plugins": list(plugins.values()), "intent_ids": limit}
         )
         saved = other.save()
-        snapshot = saved["snapshot"]
-        snapshot |= {"intent_ids": limit, "opening": None, "open_calls": []}
-        if other is calling_run():
-            intent = snapshot["intent"]
-            snapshot["intent_ids"] = [intent["id"]] if intent else limit
-            # The caller goes on too, and an approved call may run only once.
-            kept = [key for key in snapshot["granted"] if intent and key == intent["fingerprint"]]
-            snapshot |= {"granted": kept, "pending": {}}
+        saved["snapshot"] = snapshot_edits.for_next_agent(
+            saved["snapshot"], limit, giver_goes_on=other is calling_run()
+        )
         run.restore(saved, resumes=False)
         run.host.share_budgets(other.engine)
         run.write_prompt()
@@ -241,11 +235,8 @@ class Run:
         """
         snapshot, theirs = saved.get("snapshot", {}), saved.get("set_up", self._set_up)
         if not resumes and theirs != self._set_up:
-            own = self.engine.snapshot()
-            keys = [
-                key for name in theirs if theirs[name] != self._set_up[name] for key in _OF[name]
-            ]
-            snapshot = {**snapshot, **{key: own[key] for key in keys}}
+            differing = [name for name in theirs if theirs[name] != self._set_up[name]]
+            snapshot = snapshot_edits.with_settings(snapshot, self.engine.snapshot(), differing)
         self.host.restore(snapshot)
         self.prompt, self._phase = saved["prompt"], self.engine.current_phase
         self._set_up = theirs if resumes else self._set_up

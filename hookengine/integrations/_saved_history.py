@@ -9,15 +9,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from hookengine.engine.snapshot_edits import files_seen, with_files_seen
 from hookengine.integrations._adapter import Saved
 
 
 def next_note(earlier: Sequence[Saved], saved: Saved) -> dict[str, Any]:
-    before, now = _files_seen(earlier), saved["snapshot"]["baselines"]
+    before, now = _all_seen(earlier), files_seen(saved["snapshot"])
     changed = {path: state for path, state in now.items() if before.get(path) != state}
     return {
         **saved,
-        "snapshot": {**saved["snapshot"], "baselines": changed},
+        "snapshot": with_files_seen(saved["snapshot"], changed),
         "forgotten": [path for path in before if path not in now],
     }
 
@@ -25,15 +26,15 @@ def next_note(earlier: Sequence[Saved], saved: Saved) -> dict[str, Any]:
 def latest(notes: Sequence[Saved]) -> Saved | None:
     if not notes:
         return None
-    snapshot = {**notes[-1].get("snapshot", {}), "baselines": _files_seen(notes)}
+    snapshot = with_files_seen(notes[-1].get("snapshot", {}), _all_seen(notes))
     return {**notes[-1], "snapshot": snapshot}
 
 
-def _files_seen(notes: Sequence[Saved]) -> dict[str, str]:
+def _all_seen(notes: Sequence[Saved]) -> dict[str, str]:
     seen: dict[str, str] = {}
     for note in notes:
         # A note without this key lists every file.
         for path in note["forgotten"] if "forgotten" in note else list(seen):
             seen.pop(path, None)
-        seen |= note.get("snapshot", {}).get("baselines", {})
+        seen |= files_seen(note.get("snapshot", {}))
     return seen
