@@ -105,7 +105,6 @@ def _scratch_rules(scratch: Scratch, grant: Grant, *, writable: bool) -> Iterato
 
 def _workspace_rules(disk: Workspace, grant: Grant, call: CallContext) -> Iterator[PathRule]:
     """Give the rules for the workspace, and for the paths that the policy makes writable."""
-    yield disk.root, Access.READ_ONLY
     inside = []
     for added in grant.catalog.policy.sandbox.writable:
         path = disk.absolute(os.path.expanduser(added))
@@ -119,6 +118,8 @@ def _workspace_rules(disk: Workspace, grant: Grant, call: CallContext) -> Iterat
             yield path, Access.WRITABLE
         else:
             inside.append(name)
+    # A later rule wins, and one of those paths may hold the workspace.
+    yield disk.root, Access.READ_ONLY
     for path, may_write in workspace_access(
         disk, grant, read_only=call.safe, added=inside, renamed=call.renamed, opaque=call.opaque
     ):

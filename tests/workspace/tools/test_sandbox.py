@@ -43,6 +43,12 @@ class TestSandbox:
         assert not run_one(engine, python("import tempfile; tempfile.mkstemp()")).is_error
         assert run_one(engine, writes("lib/finer.txt")).outside_scope == ("lib/finer.txt",)
 
+    def test_a_writable_folder_that_holds_the_workspace_does_not_open_it(self, project, tmp_path):
+        engine = active(project, policy=Policy(sandbox={"writable": [str(tmp_path)]}))
+        for path in ("docs/new", "src/new", "../beside"):
+            run_one(engine, writes(path))
+            assert (project / path).exists() == (path != "docs/new")
+
     @pytest.mark.parametrize("path", [INTENTS, ".git/config", "sub/.git/config"])
     def test_the_engines_folders_stay_read_only_under_any_scope(self, project, path):
         commit_all(project)
