@@ -126,7 +126,10 @@ class Host:
 
     def share_budgets(self, other: HookEngine) -> None:
         """Draw on the budgets of the engine that started this agent, from now on."""
-        agents.share_budgets(self._session, pipeline_of(other).session)
+        session, theirs = self._session, pipeline_of(other).session
+        session.lock.share(theirs.lock)
+        with session.lock:
+            session.accounts.share_budgets(theirs.accounts)
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         """Restore an engine that no user can reach to `reload()`.

@@ -22,7 +22,6 @@ from hookengine.core.calls import Decision, ToolCall, ToolResult, refuse
 from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.core.text import encodable, misspelling_of, sentence, suggest
 from hookengine.core.tools.catalog import as_toolsets
-from hookengine.core.tools.tool import Toolset
 from hookengine.engine.sync_async import awaited, within
 
 logger = logging.getLogger("hookengine")
@@ -69,12 +68,11 @@ class Plugin:
         self.name: str = getattr(source, "__name__", type(source).__name__)
         self.hooks = _validated_hooks(source, self.name)
         try:
-            brought: list[Any] = [
-                each.function() for each in self.hooks.get("register_toolsets", ())
-            ]
+            brought = [each.function() for each in self.hooks.get("register_toolsets", ())]
         except Exception as error:
             raise ConfigError(f"plugin {self.name}: register_toolsets failed: {error!r}") from error
-        self.toolsets: list[Toolset] = as_toolsets([each for each in brought if each is not None])
+        toolsets: list[Any] = [each for each in brought if each is not None]
+        self.toolsets = as_toolsets(toolsets)
 
 
 class Hooks:
@@ -89,7 +87,7 @@ class Hooks:
                 own = (_Implementation(plugin.name, each) for each in found)
                 self._by_hook.setdefault(hook, []).extend(own)
         for listed in self._by_hook.values():
-            listed.sort(key=lambda each: _rank(each.hook))
+            listed.sort(key=lambda each: (not each.hook.tryfirst, each.hook.trylast))
         self.has_async = any(
             _is_async(each.hook) for listed in self._by_hook.values() for each in listed
         )
@@ -122,11 +120,8 @@ class Hooks:
             elif answer is not None:
                 reason = answer.reason if isinstance(answer, Ask) else answer
                 return refuse("plugin", f"plugin:{each.plugin}", f"Refused: {reason}")
-        if not asking:
-            return None
-        return refuse(
-            "approval_required", f"plugin:{next(iter(asking.values()))}", " ".join(asking)
-        )
+        rule = f"plugin:{next(iter(asking.values()), '')}"
+        return refuse("approval_required", rule, " ".join(asking)) if asking else None
 
     def refusal_of_intent(self, engine: object, intent: object) -> Decision | None:
         """Ask the guards about an active intent. The user was asked when it was selected."""
@@ -167,12 +162,6 @@ class Hooks:
 
 
 NO_HOOKS = Hooks()
-
-
-def _rank(hook: pluggy.HookImpl) -> int:
-    if hook.tryfirst == hook.trylast:
-        return 0
-    return -1 if hook.tryfirst else 1
 
 
 def withheld(result: ToolResult) -> ToolResult:

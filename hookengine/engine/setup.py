@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -12,9 +11,7 @@ from hookengine.core.config.intents import Intent
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import Policy
 from hookengine.core.errors import ConfigError
-from hookengine.core.text import listing
 from hookengine.core.tools.catalog import Catalog, ToolsLike, read_tools
-from hookengine.core.tools.patterns import unmatched_names
 from hookengine.core.tools.tool import Toolset
 from hookengine.engine.ledger_events import LedgerSink
 from hookengine.engine.plugins import NO_HOOKS, Hooks, Plugin
@@ -24,8 +21,6 @@ from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import FOLDER, INTENTS, POLICY, policy_is_gone
 from hookengine.workspace.plugin_modules import load_plugin
 from hookengine.workspace.yaml_file import read_bytes
-
-logger = logging.getLogger("hookengine")
 
 _Intents = Iterable[Intent | Mapping[str, Any]]
 
@@ -143,31 +138,6 @@ def with_plugin(setup: Setup, plugin: Plugin) -> Setup:
     return _with_plugins(setup, plugins, setup.catalog.policy, setup.catalog.allow_manual, [])
 
 
-def report_warnings(catalog: Catalog) -> None:
-    """Log a catalog's warnings once, however many engines share it."""
-    if not catalog.reported:
-        catalog.reported = True
-        for warning in catalog.warnings:
-            logger.warning("%s", warning)
-
-
-def check_workflow(workflow: Sequence[Phase], catalog: Catalog, *, headless: bool) -> list[str]:
-    """Return the names that are not registered. Raise if a headless run needs the user."""
-    missing: dict[str, None] = {}
-    for phase in workflow:
-        names = dict.fromkeys((*phase.tools, *phase.requires))
-        missing |= dict.fromkeys(unmatched_names(names, catalog.entries))
-        manual = [name for name in names if name in catalog.manual]
-        if manual and headless:
-            flags = " ".join(f"--allow-manual {name}" for name in manual)
-            raise ConfigError(
-                f"phase {phase.name!r} names the manual-only tool {listing(manual)}, "
-                "but a headless run has no user to call it",
-                remedy=f"Pass {flags} (allow_manual= in Python) to let the model call it.",
-            )
-    return list(missing)
-
-
 def _with_plugins(
     setup: Setup,
     plugins: list[Plugin],
@@ -203,7 +173,7 @@ def _read_optional(disk: Workspace, name: str) -> bytes:
 
 
 def _default_catalog() -> Catalog:
-    # Imported late: a host that brings its own tools never needs these handlers.
+    # This is imported late, because a host with its own tools never needs these handlers.
     from hookengine.workspace.tools.builtins import builtin_tools
 
     return Catalog(read_tools(builtin_tools()), Policy())

@@ -138,7 +138,7 @@ def awaited(value: T | Awaitable[T]) -> T:
 
     async def wait() -> Any:
         _home.set(None)
-        # On the loop and before the value starts, so that no cancellation can miss it.
+        # This runs on the loop before the value starts, so that no cancellation can miss it.
         if home is not None and (task := asyncio.current_task()) is not None:
             home.when_cancelled(task.cancel)
         return await value

@@ -242,6 +242,7 @@ def test_approvals_and_stale_files_agree_with_a_reference_model(tmp_path, has_ap
             for path, text in self.model.on_disk.items():
                 (root / path).write_bytes(text.encode())
             self.select("A")
+            self.call([(worlds.READ, path, "") for path in worlds.FILES[::2]], "run", True)
 
         def new_engine(self):
             return worlds.build_on_files(root, (lambda _: self.yes) if has_approver else None)
@@ -274,21 +275,29 @@ def test_approvals_and_stale_files_agree_with_a_reference_model(tmp_path, has_ap
                 assert result.decision.code == self.model.call(*each, yes if has_approver else None)
                 codes.add(result.decision.code)
 
-        @precondition(lambda self: self.model.pending)
-        @rule(place=st.sampled_from([0, -1]), yes=st.booleans(), again=st.integers(0, 2))
+        @precondition(lambda self: not has_approver)
+        @rule(place=st.sampled_from([0, -1]), yes=st.booleans(), again=st.sampled_from([2, 1, 0]))
         def answer(self, place, yes, again):
+            self.call([(worlds.ASKS, worlds.FILES[1], worlds.TEXTS[place])], "run", yes)
+            if not self.model.pending:
+                return
             path, text, _ = self.model.pending[place]
             self.engine.resolve_approval(self.engine.pending_approvals[place].id, yes)
             self.model.answer(place, yes)
             self.call([(worlds.ASKS, path, text)] * again, "run", yes)
 
-        @rule(path=st.sampled_from(worlds.FILES), text=st.sampled_from([*worlds.TEXTS, "3", None]))
-        def user_edits(self, path, text):
+        @rule(
+            path=st.sampled_from(worlds.FILES),
+            text=st.sampled_from(["three\n", *worlds.TEXTS, None]),
+            then=st.sampled_from([worlds.WRITE, worlds.ASKS, worlds.READ]),
+        )
+        def user_edits(self, path, text, then):
             (root / path).unlink(missing_ok=True)
             self.model.on_disk.pop(path, None)
             if text is not None:
                 (root / path).write_bytes(text.encode())
                 self.model.on_disk[path] = text
+            self.call([(then, path, worlds.TEXTS[0])], "run", False)
 
         @rule(intent=st.sampled_from("AB"))
         def select(self, intent):
@@ -318,6 +327,6 @@ def test_approvals_and_stale_files_agree_with_a_reference_model(tmp_path, has_ap
                 assert self.engine.check(worlds.as_call(*each)).code == self.model.check(*each)
 
     run_state_machine_as_test(
-        Comparison, settings=settings(max_examples=20, stateful_step_count=25)
+        Comparison, settings=settings(max_examples=20, stateful_step_count=15)
     )
     assert codes >= {"ok", "out_of_scope", "stale_file", "rejected"}

@@ -9,6 +9,7 @@ import logging
 import os
 import time
 from collections import deque
+from dataclasses import replace
 from typing import NamedTuple
 
 from hookengine.core.decide_paths import protecting_rule
@@ -22,18 +23,9 @@ from hookengine.engine.state.open_calls import OpenCall, ResolvedCall, Workspace
 from hookengine.engine.state.session import Session
 from hookengine.engine.state.stale_files import ShownFile, files_shown, note_seen
 from hookengine.ledger.reader import changes_since
-from hookengine.workspace import trust
+from hookengine.workspace import file_states, trust
 from hookengine.workspace.disk import Workspace
-from hookengine.workspace.file_states import (
-    Change,
-    FileStates,
-    compared_files,
-    last_touched,
-    states_of,
-    store_states,
-    stored_states,
-)
-from hookengine.workspace.file_states import changes as changes_between
+from hookengine.workspace.file_states import Change, FileStates, last_touched, states_of
 from hookengine.workspace.layout import INTENTS, POLICY
 
 logger = logging.getLogger("hookengine")
@@ -98,18 +90,9 @@ class ChangeTracker:
         """Note the files anew, for a command that goes on in the background."""
         started, is_opaque = time.time(), earlier.is_opaque
         files, base = self._survey([] if is_opaque else list(earlier.files), whole=is_opaque)
-        before = WorkspaceBefore(
-            earlier.scopes,
-            files,
-            {},
-            is_command=True,
-            is_opaque=is_opaque,
-            config_digest=trust.config_digest(self._disk.home),
-            started=started,
-            in_background=True,
-            base=base,
-        )
-        return self._marked(before)
+        before = WorkspaceBefore(earlier.scopes, files, {}, is_command=True, is_opaque=is_opaque)
+        before.config_digest = trust.config_digest(self._disk.home)
+        return self._marked(replace(before, started=started, in_background=True, base=base))
 
     def after(self, before: WorkspaceBefore, output: str) -> Changes:
         """Return what has changed since `before`, and what the output shows of the files read."""
@@ -149,7 +132,7 @@ class ChangeTracker:
 
     def warning(self, open_call: OpenCall, changes: Changes) -> str:
         """Return the text to append to the result, which is empty if all is well."""
-        if not self._session.setup.catalog.policy.enforce:
+        if not self._session.policy.enforce:
             return ""
         text = ""
         if changes.incomplete:
@@ -180,7 +163,7 @@ class ChangeTracker:
         paths = [*paths, *self._session.baselines.own, *self._watched(listed)]
         known = shared.file_states
         if not known and shared.sources.keeps_files:
-            known = stored_states(disk.home)
+            known = file_states.stored_states(disk.home)
         return states_of(disk.root, paths, known), list(base) if base else None
 
     def _watched(self, listed: list[str] | None) -> list[str]:
@@ -191,7 +174,7 @@ class ChangeTracker:
         guarded = (path for path in disk.guarded if not path.endswith("."))
         if listed is not None:
             listed = [each for each in listed if not each.startswith(worktrees)]
-        files = (*compared_files(disk.root, listed), *guarded)
+        files = (*file_states.compared_files(disk.root, listed), *guarded)
         return [each for each in files if not each.startswith(worktrees)]
 
     def _states_after(self, before: WorkspaceBefore) -> FileStates:
@@ -209,7 +192,7 @@ class ChangeTracker:
             files.update(committed_states(root, base, after.keys() - files.keys()))
         shared.file_states = after
         if before.is_from_elsewhere and shared.sources.keeps_files:
-            store_states(self._disk.home, after)
+            file_states.store_states(self._disk.home, after)
         return after
 
     # Whose change it is.
@@ -217,9 +200,8 @@ class ChangeTracker:
     def _own_changes(self, before: WorkspaceBefore, after: FileStates) -> list[Change]:
         """Return the changes, without those that someone else is known to have made."""
         disk = self._disk
-        found = [
-            each for each in changes_between(before.files, after) if each.path not in before.spared
-        ]
+        changes = file_states.changes(before.files, after)
+        found = [each for each in changes if each.path not in before.spared]
         if before.began:
             found = [
                 each
@@ -281,16 +263,11 @@ class ChangeTracker:
 
 def change_events(open_call: OpenCall, changes: Changes) -> list[Event]:
     """Return a ledger record for each changed file."""
-    subject, outside = about(open_call.call, open_call.intent_id), set(changes.outside_scope)
+    event = {"event": "change", **about(open_call.call, open_call.intent_id)}
+    outside = set(changes.outside_scope)
     more = {"background": True} if _is_in_background(open_call) else {}
     return [
-        {
-            "event": "change",
-            **subject,
-            **each._asdict(),
-            "in_scope": each.path not in outside,
-            **more,
-        }
+        {**event, **each._asdict(), "in_scope": each.path not in outside, **more}
         for each in changes.files
     ]
 

@@ -101,7 +101,7 @@ def decision_on(session: Session, resolved: ResolvedCall | None, verdict: Verdic
     """Turn a verdict into a decision, by the answers that the user has given so far."""
     if verdict.refusal is not None or resolved is None:
         return UNKNOWN_TOOL if verdict.refusal is None else verdict.refusal
-    if verdict.question and approvals.status_of(session, verdict.question) != "approved":
+    if verdict.question and not session.accounts.is_granted(verdict.question.key):
         return _unapproved(session, verdict.question)
     if resolved.grant.is_enforced:
         return _permission(resolved, resolved.grant)
@@ -181,18 +181,13 @@ def _conversion_problem(
     session: Session, grant: Grant, entry: Entry, call: ToolCall, effects: Effects
 ) -> str | None:
     """Refuse a value that was converted for a check, since the host runs what was sent."""
-    converted = [
-        name
-        for name, sent in call.arguments.items()
-        if was_converted(sent, effects.arguments.get(name))
-    ]
+    sent, checked_as = call.arguments, effects.arguments
+    converted = [name for name in sent if was_converted(sent[name], checked_as.get(name))]
     if not converted:
         return None
     checked = {*entry.writes, *entry.reads, entry.command, entry.patch, entry.base}
-    checked |= {
-        *entry.folder_arguments,
-        *(entry.safe_when if isinstance(entry.safe_when, dict) else ()),
-    }
+    checked.update(entry.folder_arguments)
+    checked.update(entry.safe_when if isinstance(entry.safe_when, dict) else ())
     checked |= {name for _, rules in grant.rules_for(entry) for name in rules}
     checked |= {steps_of(name)[0] for name in checked if name}
     # The user and the guards see every argument.
@@ -254,11 +249,9 @@ def _unapproved(session: Session, question: Question) -> Decision:
     if reason is None:
         message = f"{redact(question.request.reason)} {_REQUESTED}".strip()
         return refuse("approval_required", "approval", message)
-    message = "The user said no. Do not ask again; do without it."
-    if reason:
-        message = (
-            f"The user said no, so do not send this call again. Their reason: {redact(reason)}"
-        )
+    if not reason:
+        return refuse("rejected", "approval", "The user said no. Do not ask again; do without it.")
+    message = f"The user said no, so do not send this call again. Their reason: {redact(reason)}"
     return refuse("rejected", "approval", message)
 
 
@@ -293,13 +286,10 @@ def _lasting_refusal(session: Session, resolved: ResolvedCall) -> Verdict | None
     if refusal is None and effects.problem and (is_run_here or resolved.call.problem):
         refusal = invalid(effects.problem)
     if refusal is None and entry.engine_tool is not None and entry.name != COMPLETION:
-        # The engine cannot select an intent that does not exist.
-        if (
-            entry.engine_tool.proposes
-            and not entry.unlocks
-            and (hiding := grant.hiding_rule(entry, True))
-        ):
+        is_widening = entry.engine_tool.proposes and not entry.unlocks
+        if is_widening and (hiding := grant.hiding_rule(entry, True)):
             return Verdict(refusal_of_hidden_tool(grant, entry, hiding))
+        # The engine cannot select an intent that does not exist.
         refusal = BEHAVIOURS[entry.name].refusal(session, resolved)
     return None if refusal is None else Verdict(refusal, was_hidden=entry.manual)
 
@@ -312,11 +302,8 @@ def as_judged(session: Session, grant: Grant) -> Grant:
     if grant.is_enforced or grant.unlocked or session.accounts.has_any_opened:
         return grant
     ids = session.conversation.intent_ids
-    open_ = [
-        each.id
-        for each in session.setup.intents.values()
-        if is_open(each) and (ids is None or each.id in ids)
-    ]
-    if len(open_) != 1:
+    open_ids = [name for name, each in session.setup.intents.items() if is_open(each)]
+    choices = [name for name in open_ids if ids is None or name in ids]
+    if len(choices) != 1:
         return grant
-    return session.build(session.conversation.grant_inputs._replace(intent_id=open_[0]))
+    return session.build(session.conversation.grant_inputs._replace(intent_id=choices[0]))

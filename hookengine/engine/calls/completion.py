@@ -66,13 +66,8 @@ def verifications(session: Session) -> list[ResolvedCall] | None:
         return None
     calls = {}
     for intent in owing:
-        under = Grant(
-            grant.catalog,
-            [*bounds, intent_restriction(intent)],
-            intent,
-            unlocked=True,
-            disk=session.disk,
-        )
+        limits = [*bounds, intent_restriction(intent)]
+        under = Grant(grant.catalog, limits, intent, unlocked=True, disk=session.disk)
         for command in intent.verify_commands:
             call = ToolCall(SHELL, {"command": command, "timeout": _SECONDS})
             effects = effects_of(entry, call, grant.catalog.policy, session.disk, Executor.HANDLER)
@@ -227,7 +222,7 @@ def _add(session: Session, works: Iterable[UnverifiedWork]) -> None:
 def _definition(session: Session, intent_id: str) -> Intent | None:
     """Find the intent. Work under a proposal that has ended still owes the ceiling's commands."""
     intent = session.shared.intent(intent_id)
-    ceiling = session.setup.catalog.policy.proposals.auto_accept
+    ceiling = session.policy.proposals.auto_accept
     if intent is not None or ceiling is None or not intent_id.startswith(PROPOSED):
         return intent
     return Intent(

@@ -16,18 +16,9 @@ from hookengine.core.prompts import intent_context
 from hookengine.core.proposals import Accepted, new_id, read_proposal, what_is_added
 from hookengine.engine.calls import completion
 from hookengine.engine.ledger_events import Event
-from hookengine.engine.state import approvals, phases, turns
+from hookengine.engine.state import approvals, intents, phases, turns
 from hookengine.engine.state.accounts import SHARED
 from hookengine.engine.state.approvals import Question
-from hookengine.engine.state.intents import (
-    accept,
-    as_event,
-    existing_intent,
-    intent_after,
-    refusal_by_the_files,
-    refusal_to_select,
-    way_for,
-)
 from hookengine.engine.state.open_calls import ResolvedCall
 from hookengine.engine.state.session import Session
 
@@ -43,7 +34,7 @@ class Plan(NamedTuple):
 
 
 class Behaviour:
-    """A behaviour says what a tool adds to each step. Only `perform` changes anything."""
+    """A behaviour says what a tool adds to each step. Only its plan changes anything."""
 
     # The tool passes only once the `verify_commands` that are owed have.
     verifies = False
@@ -66,10 +57,7 @@ class Behaviour:
         return None
 
     def plan(self, session: Session, resolved: ResolvedCall) -> Plan:
-        return Plan([], partial(self.perform, session, resolved))
-
-    def perform(self, session: Session, resolved: ResolvedCall) -> Reply:
-        """Do the work, under the lock and under the grant that the call was checked with."""
+        """Say what the call will do. It is asked under the lock, once the checks have held."""
         raise NotImplementedError
 
 
@@ -77,15 +65,13 @@ class _Handshake(Behaviour):
     """`select_active_intent` makes an intent the active one."""
 
     def refusal(self, session: Session, resolved: ResolvedCall) -> Decision | None:
-        return refusal_to_select(session, resolved.effects.arguments["intent_id"])
+        return intents.refusal_to_select(session, resolved.effects.arguments["intent_id"])
 
     def ask_guards(self, session: Session, resolved: ResolvedCall) -> Decision | None:
         intent = self._intent(session, resolved)
-        return (
-            None
-            if intent is None
-            else session.hooks.ask_guards("check_intent", engine=session.engine(), intent=intent)
-        )
+        if intent is None:
+            return None
+        return session.hooks.ask_guards("check_intent", engine=session.engine(), intent=intent)
 
     def question(
         self, session: Session, resolved: ResolvedCall, *, insists: bool
@@ -93,7 +79,7 @@ class _Handshake(Behaviour):
         intent, active = self._intent(session, resolved), resolved.grant.intent
         if intent is None or (active is not None and active.id == intent.id):
             return None
-        # Else the model could leave the host's intent for one that nobody has seen.
+        # Without asking, the model could leave the host's intent for one that nobody has seen.
         accounts = session.accounts
         is_unseen = accounts.host_has_chosen and accounts.is_auto_accepted(intent.id)
         asks = intent.approval or insists or (is_unseen and not resolved.by_host)
@@ -102,9 +88,9 @@ class _Handshake(Behaviour):
     def rule(self, resolved: ResolvedCall) -> str:
         return f"intent:{resolved.effects.arguments['intent_id']}"
 
-    def perform(self, session: Session, resolved: ResolvedCall) -> Reply:
-        intent = existing_intent(session, resolved.effects.arguments["intent_id"])
-        return _enter(session, intent)
+    def plan(self, session: Session, resolved: ResolvedCall) -> Plan:
+        intent = intents.existing_intent(session, resolved.effects.arguments["intent_id"])
+        return Plan([], partial(_enter, session, intent))
 
     def _intent(self, session: Session, resolved: ResolvedCall) -> Intent | None:
         """Return None if the intents have just changed. The call is then checked again."""
@@ -123,12 +109,8 @@ class _Completion(Behaviour):
         unfinished = phases.refusal_to_leave(session)
         return None if unfinished is None else refuse("phase", "requires", unfinished.for_model)
 
-    def perform(self, session: Session, resolved: ResolvedCall) -> Reply:
-        if phases.following_phase(session) is not None:
-            # Only the host moves between phases.
-            return lambda: "Noted. This phase is finished; wait for the next one to begin."
-        turns.complete_in_response(session)
-        return lambda: resolved.effects.arguments.get("result") or "Done."
+    def plan(self, session: Session, resolved: ResolvedCall) -> Plan:
+        return Plan([], partial(_complete, session, resolved.effects.arguments.get("result")))
 
 
 class _RightsRequest(Behaviour):
@@ -141,13 +123,13 @@ class _RightsRequest(Behaviour):
     def refusal(self, session: Session, resolved: ResolvedCall) -> Decision | None:
         if not resolved.grant.may_propose:  # The host's own call has skipped the check on tools.
             return refusal_of_hidden_tool(resolved.grant, resolved.entry, NO_PROPOSALS)
-        if (refusal := refusal_by_the_files(session)) is not None:
+        if (refusal := intents.refusal_by_the_files(session)) is not None:
             return refusal
         try:
             accepted = self.accepted(session, resolved)
         except (ConfigError, ValueError) as error:
             return invalid(resolved.grant.catalog.redact(str(error).rstrip(".")))
-        intent = intent_after(session, accepted)
+        intent = intents.intent_after(session, accepted)
         if typo := resolved.grant.catalog.misspelt_rule(intent):
             message = (
                 f"The user must first correct the policy: {resolved.grant.catalog.redact(typo)}"
@@ -159,7 +141,7 @@ class _RightsRequest(Behaviour):
         return None
 
     def ask_guards(self, session: Session, resolved: ResolvedCall) -> Decision | None:
-        intent = intent_after(session, self.accepted(session, resolved))
+        intent = intents.intent_after(session, self.accepted(session, resolved))
         return session.hooks.ask_guards("check_intent", engine=session.engine(), intent=intent)
 
     def question(
@@ -176,7 +158,9 @@ class _RightsRequest(Behaviour):
         accepted = self.accepted(session, resolved)
         by = session.accounts.granted_by(approvals.about_proposal(accepted).key)
         signed = accepted._replace(by=by if accepted.way == "asked" else accepted.way)
-        return Plan([as_event(signed)], lambda: _enter(session, accept(session, signed)))
+        return Plan(
+            [intents.as_event(signed)], lambda: _enter(session, intents.accept(session, signed))
+        )
 
 
 class _Proposal(_RightsRequest):
@@ -186,7 +170,7 @@ class _Proposal(_RightsRequest):
         arguments = resolved.effects.arguments
         proposal = read_proposal(arguments["goal"], arguments, session.disk.root)
         intent_id = new_id(proposal, session.setup.intents, session.accounts.accepted_for)
-        way = "asked" if resolved.by_host else way_for(session, proposal)
+        way = "asked" if resolved.by_host else intents.way_for(session, proposal)
         return Accepted("proposal", intent_id, proposal, way, "")
 
 
@@ -199,8 +183,17 @@ class _Widening(_RightsRequest):
             raise ValueError("no intent is active")
         proposal = read_proposal(arguments["reason"], arguments, session.disk.root)
         proposal = what_is_added(proposal, intent, resolved.grant.catalog)
-        way = "asked" if resolved.by_host else way_for(session, proposal, intent)
+        way = "asked" if resolved.by_host else intents.way_for(session, proposal, intent)
         return Accepted("widening", intent.id, proposal, way, "")
+
+
+def _complete(session: Session, result: object) -> Reply:
+    if phases.following_phase(session) is not None:
+        # Only the host moves between phases.
+        return lambda: "Noted. This phase is finished; wait for the next one to begin."
+    session.move("complete")
+    session.completed = True
+    return lambda: result or "Done."
 
 
 def _enter(session: Session, intent: Intent) -> Reply:

@@ -34,7 +34,7 @@ def call_context(
     disk, effects = session.disk, resolved.effects
     landed = [(write, path) for write, (path, _) in effects.landings if path is not None]
     if grant is not None and not grant.is_enforced:
-        # So that the sandbox holds the command to no scope either.
+        # The gate only observes, so the sandbox holds the command to no scope either.
         unbounded = delegation_restriction(["**"], None)._replace(rule="intent:")
         grant = Grant(grant.catalog, [unbounded], None, unlocked=True, disk=disk)
     return CallContext(

@@ -28,35 +28,16 @@ from hookengine.core.grants import Grant
 from hookengine.core.prompts import IntentContext
 from hookengine.core.states import ExecutionState
 from hookengine.core.text import encodable, quoted
-from hookengine.engine.calls import completion
+from hookengine.engine.calls import checks, completion, execution
 from hookengine.engine.calls.change_tracker import NO_CHANGES, ChangeTracker, change_events
-from hookengine.engine.calls.checks import (
-    ASK_GUARDS,
-    PASSES,
-    SKIP_GUARDS,
-    Guards,
-    Verdict,
-    as_judged,
-    ask_guards,
-    decision_for_user,
-    decision_on,
-    judge,
-    refusal_by_rules,
-    resolve,
-)
+from hookengine.engine.calls.checks import ASK_GUARDS, PASSES, SKIP_GUARDS, Guards, Verdict
 from hookengine.engine.calls.engine_tools import BEHAVIOURS, Reply
-from hookengine.engine.calls.execution import (
-    Execute,
-    call_context,
-    describe_failure,
-    execute,
-    warn_if_outside_sandbox,
-)
+from hookengine.engine.calls.execution import Execute
 from hookengine.engine.ledger_events import Event, about, decision_event
 from hookengine.engine.output import as_text
 from hookengine.engine.plugins import forbid_re_entry, withheld
 from hookengine.engine.state import approvals, phases, provenance, turns
-from hookengine.engine.state.accounts import ApprovalStatus, Spending
+from hookengine.engine.state.accounts import Spending
 from hookengine.engine.state.approvals import Question
 from hookengine.engine.state.conversation import NO_REPEATS
 from hookengine.engine.state.open_calls import OpenCall, ResolvedCall
@@ -135,7 +116,7 @@ class Pipeline:
             question = verdict.question
             if question and question.key == approved:
                 verdict = verdict._replace(question=None)
-            elif question and self.approver and self._status(verdict) == "requested":
+            elif question and self.approver and approvals.is_unanswered(session, question):
                 answer = yield from self._ask(self.approver, question)
                 if answer is not None:
                     approved = question.key if answer else ""
@@ -170,14 +151,16 @@ class Pipeline:
         guards_later = guards.must_be_asked and grant.is_enforced and not may_wait
 
         def examine() -> tuple[ResolvedCall | None, Verdict]:
-            resolved = resolve(session, call, grant, route.executor, by_host=route.opening is None)
+            resolved = checks.resolve(
+                session, call, grant, route.executor, by_host=route.opening is None
+            )
             now = SKIP_GUARDS if guards_later else guards
-            return resolved, judge(session, resolved, route.opening, now)
+            return resolved, checks.judge(session, resolved, route.opening, now)
 
         is_slow = may_wait or (entry is not None and entry.has_effects)
         resolved, verdict = (yield own_work(examine)) if is_slow else examine()
         if guards_later and resolved and verdict.refusal is None and session.hooks.plugins:
-            verdict = ask_guards(session, resolved)
+            verdict = checks.ask_guards(session, resolved)
         return resolved, verdict
 
     def _already_charged(self, call: ToolCall) -> OpenCall | None:
@@ -191,8 +174,8 @@ class Pipeline:
             grant = then
         if earlier.decision.reply is not None or not grant.is_enforced:
             return earlier
-        resolved = resolve(session, call, grant, _HANDLER)
-        if resolved is not None and refusal_by_rules(session, resolved, None) is None:
+        resolved = checks.resolve(session, call, grant, _HANDLER)
+        if resolved is not None and checks.refusal_by_rules(session, resolved, None) is None:
             return earlier
         earlier.round = -1
         return None
@@ -209,14 +192,11 @@ class Pipeline:
         approvals.note_approvers_answer(self.session, question, answer)
         return answer is True
 
-    def _status(self, verdict: Verdict) -> ApprovalStatus:
-        question = verdict.question
-        return approvals.status_of(self.session, question) if question else "approved"
-
     def _needs_verifying(self, resolved: ResolvedCall | None, verdict: Verdict) -> bool:
         if resolved is None or resolved.entry.engine_tool is None or verdict.refusal is not None:
             return False
-        return BEHAVIOURS[resolved.call.name].verifies and self._status(verdict) == "approved"
+        is_approved = not verdict.question or self.session.accounts.is_granted(verdict.question.key)
+        return is_approved and BEHAVIOURS[resolved.call.name].verifies
 
     def _verify(self) -> Steps[Decision | None]:
         """Run the `verify_commands` that are owed, and return a refusal unless they pass."""
@@ -256,11 +236,11 @@ class Pipeline:
                 return None
             if verdict.question is not None:
                 approvals.request(session, verdict.question)
-            session.note_time()
+            session.accounts.note_time(session.shared.timed_accounts)
             open_call = OpenCall(
                 call,
-                decision_on(session, resolved, verdict),
-                id_of(as_judged(session, grant).intent),
+                checks.decision_on(session, resolved, verdict),
+                id_of(checks.as_judged(session, grant).intent),
                 resolved,
                 is_recorded=True,
                 round=session.round,
@@ -343,7 +323,7 @@ class Pipeline:
         event = decision_event(
             kind, open_call.call, open_call.decision, open_call.intent_id, *about, disk=session.disk
         )
-        if kind == "decision" and not session.setup.catalog.policy.enforce:
+        if kind == "decision" and not session.policy.enforce:
             event["enforced"] = False
         return event
 
@@ -364,7 +344,7 @@ class Pipeline:
             )
         resolved = open_call.resolved
         if resolved and resolved.entry.command and open_call.decision:
-            warn_if_outside_sandbox(self.session, resolved)
+            execution.warn_if_outside_sandbox(self.session, resolved)
         self.session.announce("on_decision", call=open_call.call, decision=open_call.decision)
 
     # 4. Run.
@@ -380,10 +360,10 @@ class Pipeline:
                 grant = None if decision.rule == BY_USER else resolved.grant
                 if resolved.effects.touches_files:
                     yield own_work(self._look_before, open_call, resolved, grant)
-                context = call_context(self.session, resolved, grant, self.context)
-                output = yield from execute(resolved, context, route.dispatcher)
+                context = execution.call_context(self.session, resolved, grant, self.context)
+                output = yield from execution.execute(resolved, context, route.dispatcher)
         except (Exception, SystemExit) as error:
-            output, failed = describe_failure(error), True
+            output, failed = execution.describe_failure(error), True
         except GeneratorExit:
             raise
         except BaseException:
@@ -403,7 +383,9 @@ class Pipeline:
     def _look_before(
         self, open_call: OpenCall, resolved: ResolvedCall, grant: Grant | None
     ) -> None:
-        open_call.before = self.tracker.before(resolved, grant and as_judged(self.session, grant))
+        open_call.before = self.tracker.before(
+            resolved, grant and checks.as_judged(self.session, grant)
+        )
 
     # 5. Compare. 6. Record.
 
@@ -490,8 +472,10 @@ class Pipeline:
         session = self.session
         if session.hooks.plugins:
             forbid_re_entry(session.engine())
-        resolved = resolve(session, call, session.grant(), _HANDLER)
-        return decision_on(session, resolved, judge(session, resolved, session.opening))
+        resolved = checks.resolve(session, call, session.grant(), _HANDLER)
+        return checks.decision_on(
+            session, resolved, checks.judge(session, resolved, session.opening)
+        )
 
     def question(self, call: ToolCall) -> ApprovalRequest | None:
         """Make pending what the user must answer before this call passes, for hosts that pause."""
@@ -501,9 +485,9 @@ class Pipeline:
             return None
         if not (entry.may_ask or grant.may_ask or session.hooks.has("check_tool_call")):
             return None
-        resolved = resolve(session, call, grant, _HOST)
+        resolved = checks.resolve(session, call, grant, _HOST)
         forbid_re_entry(session.engine())
-        question = judge(session, resolved, session.opening).question
+        question = checks.judge(session, resolved, session.opening).question
         return None if question is None else approvals.request(session, question)
 
     def run(
@@ -568,8 +552,8 @@ class Pipeline:
         """Run the user's own call. It needs no intent, and changes no state."""
         session = self.session
         self._recover_patches()
-        resolved = resolve(session, call, session.grant(), _HANDLER)
-        decision = decision_for_user(session, call, resolved)
+        resolved = checks.resolve(session, call, session.grant(), _HANDLER)
+        decision = checks.decision_for_user(session, call, resolved)
         open_call = OpenCall(call, decision, None, resolved, phase_visit=session.root.phase_visit)
         with session.lock:
             is_written = session.note(self._as_event("manual", open_call))
@@ -610,13 +594,13 @@ class Pipeline:
         return opening
 
     def _only_reads(self, call: ToolCall) -> bool:
-        resolved = resolve(self.session, call, self.session.grant(), _HANDLER)
+        resolved = checks.resolve(self.session, call, self.session.grant(), _HANDLER)
         if resolved is None or resolved.entry.engine_tool is not None:
             return False
         return resolved.effects.safe and not resolved.effects.writes
 
     def _recover_patches(self) -> None:
-        sandboxed = self.session.setup.catalog.policy.sandbox.enabled
+        sandboxed = self.session.policy.sandbox.enabled
         transaction.recover(self.session.disk, sandboxed=sandboxed)
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from math import ceil
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall
@@ -28,9 +28,6 @@ SHARED = " auto_accept"
 _reading = threading.Lock()
 
 
-ApprovalStatus = Literal["requested", "approved", "rejected", "left_to_host"]
-
-
 class Clock:
     """Budgets count in this time, which is the system's plus all that it was seen to lose.
 
@@ -41,7 +38,7 @@ class Clock:
     __slots__ = ("_latest", "lost", "noted")
 
     def __init__(self, noted: float = 0.0, lost: float = 0.0) -> None:
-        # The reading that a snapshot holds. Merely looking at the time changes no snapshot.
+        # A snapshot holds this reading. Merely looking at the time changes no snapshot.
         self.noted = self._latest = noted
         self.lost = lost
 
@@ -52,16 +49,12 @@ class Clock:
             self._latest = max(self._latest, reading)
             return self._latest
 
-    def note(self) -> float:
-        self.noted = self.now()
-        return self.noted
-
 
 class Spent(NamedTuple):
     """An intent has used this much of its budget."""
 
     calls: int
-    # When the intent was first selected, in seconds since the epoch.
+    # The intent was first selected at this time, in seconds since the epoch.
     since: float
 
 
@@ -159,7 +152,7 @@ class Accounts:
     def note_time(self, timed_accounts: Collection[str]) -> None:
         """Keep the time for the snapshot, if one of these budgets has started."""
         if not self._spent.keys().isdisjoint(timed_accounts):
-            self._clock.note()
+            self._clock.noted = self._clock.now()
 
     def _account_of(self, intent: Intent) -> str:
         return SHARED if self._accepted and self.is_auto_accepted(intent.id) else intent.id
@@ -179,10 +172,6 @@ class Accounts:
     def granted_by(self, key: str) -> str:
         return self._granted_by.get(key, "user")
 
-    @property
-    def has_rejections(self) -> bool:
-        return bool(self._rejected)
-
     def rejection(self, key: str) -> str | None:
         """Return the user's reason, which may be empty, or None if they have not said no."""
         return self._rejected.get(key)
@@ -191,9 +180,6 @@ class Accounts:
         """Make the request pending, or return the one that is pending under this key."""
         return self._pending.setdefault(key, request)
 
-    def close_request(self, key: str) -> None:
-        del self._pending[key]
-
     def grant(self, key: str, *, by: str = "", left_to_host: ToolCall | None = None) -> None:
         self._granted.add(key)
         if by:
@@ -201,13 +187,15 @@ class Accounts:
         if left_to_host is not None:
             self._left_to_host[str(left_to_host.id)] = key
 
+    def close_request(self, key: str) -> None:
+        del self._pending[key]
+
     def reject(self, key: str, reason: str) -> None:
         self._rejected[key] = reason
 
     def take_back(self, call: ToolCall) -> None:
         """Drop an approval that was left to the host, which never asks about a refused call."""
-        if self._left_to_host:
-            self._granted.discard(self._left_to_host.pop(str(call.id), ""))
+        self._granted.discard(self._left_to_host.pop(str(call.id), ""))
 
     def drop_unused_approvals(self) -> None:
         self._pending.clear()

@@ -66,21 +66,9 @@ def sibling(engine: object, other: Session, agent: str | None) -> Session:
     """Start a locked session, under every limit that the other has."""
     with other.lock:
         theirs = other.conversation
-        conversation = Conversation(
-            theirs.id,
-            theirs.mode,
-            theirs.workflow,
-            theirs.workflow_name,
-            phase=theirs.phase,
-            intent_ids=theirs.intent_ids,
-            delegations=theirs.delegations,
+        conversation = Conversation(theirs.id, theirs.mode, theirs.workflow, theirs.workflow_name)
+        conversation = conversation._replace(
+            phase=theirs.phase, intent_ids=theirs.intent_ids, delegations=theirs.delegations
         )
         baselines = other.baselines if agent is None else Baselines(parent=other.baselines)
         return Session(engine, other.shared, conversation, baselines, sibling_of=other, agent=agent)
-
-
-def share_budgets(session: Session, other: Session) -> None:
-    """Draw on the other's budgets. Unlike a sub-agent, the session keeps its tools and rules."""
-    session.lock.share(other.lock)
-    with session.lock:
-        session.accounts.share_budgets(other.accounts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall, signature
@@ -12,11 +12,12 @@ from hookengine.core.proposals import Accepted, as_intent
 from hookengine.core.rights import rights_key
 from hookengine.core.text import digest, encodable, shorten
 from hookengine.core.values import canonical
-from hookengine.engine.state.accounts import ApprovalStatus
 from hookengine.engine.state.session import Session
 from hookengine.ledger.masking import mask_text
 
 _LONGEST_REASON = 2_000
+
+ApprovalStatus = Literal["requested", "approved", "rejected", "left_to_host"]
 
 
 class Question(NamedTuple):
@@ -39,10 +40,8 @@ def about_call(session: Session, call: ToolCall, under: Intent | None, reason: s
     intent, knows = under and fingerprint(under), session.accounts.knows
     key = digest([digest([call.name, canonical(call.arguments), call.problem]), intent])
     stored = digest([signature(call), intent])
-    return Question(
-        stored if knows(stored) and not knows(key) else key,
-        ApprovalRequest(call=call, reason=reason),
-    )
+    request = ApprovalRequest(call=call, reason=reason)
+    return Question(stored if knows(stored) and not knows(key) else key, request)
 
 
 def about_proposal(accepted: Accepted) -> Question:
@@ -58,11 +57,8 @@ def about_proposal(accepted: Accepted) -> Question:
 
 def rejection(session: Session, question: Question) -> str | None:
     """Return the user's reason, which may be empty, or None if they have not said no."""
-    accounts = session.accounts
-    if not accounts.has_rejections:
-        return None
-    reason = accounts.rejection(question.key)
-    return accounts.rejection(_rejection_key(question)) if reason is None else reason
+    reason = session.accounts.rejection(question.key)
+    return session.accounts.rejection(_rejection_key(question)) if reason is None else reason
 
 
 def is_delayed(session: Session, call: ToolCall) -> bool:
@@ -73,17 +69,14 @@ def is_delayed(session: Session, call: ToolCall) -> bool:
     )
 
 
-def status_of(session: Session, question: Question) -> ApprovalStatus:
-    """Return what has become of the question so far."""
-    if session.accounts.is_granted(question.key):
-        return "approved"
-    return "requested" if rejection(session, question) is None else "rejected"
+def is_unanswered(session: Session, question: Question) -> bool:
+    return not session.accounts.is_granted(question.key) and rejection(session, question) is None
 
 
 def request(session: Session, question: Question) -> ApprovalRequest | None:
     """Make the question pending, unless it has its answer."""
     with session.lock:
-        if status_of(session, question) != "requested":
+        if not is_unanswered(session, question):
             return None
         pending = session.accounts.request(*question)
         if pending is question.request:
@@ -125,9 +118,8 @@ def note_approvers_answer(session: Session, question: Question, answer: object) 
     with session.lock:
         if answer is not True:
             session.accounts.reject(_rejection_key(question), _tidy(reason))
-        _note(
-            session, question.request, "approved" if answer is True else "rejected", reason=reason
-        )
+        status: ApprovalStatus = "approved" if answer is True else "rejected"
+        _note(session, question.request, status, reason=reason)
 
 
 def forget_rejections(session: Session, unless_repeating: ToolCall | None = None) -> None:

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hookengine.core.config.intents import Intent, fingerprint, ineffective_key_warnings
 from hookengine.core.config.phases import Phase
 from hookengine.core.config.policy import find_mode, find_workflow
 from hookengine.core.errors import ConfigError
 from hookengine.core.proposals import still_accepted
-from hookengine.core.tools.catalog import ToolsLike
+from hookengine.core.text import listing
+from hookengine.core.tools.catalog import Catalog, ToolsLike
+from hookengine.core.tools.patterns import unmatched_names
 from hookengine.engine.plugins import Plugin
-from hookengine.engine.setup import (
-    Setup,
-    check_workflow,
-    read_setup_files,
-    report_warnings,
-    with_plugin,
-)
+from hookengine.engine.setup import Setup, read_setup_files, with_plugin
 from hookengine.engine.state.intents import refusal_to_select
 from hookengine.engine.state.session import Session
 from hookengine.workspace import trust
@@ -35,7 +31,7 @@ def set_intents(session: Session, intents: dict[str, Intent]) -> None:
 
 def set_mode(session: Session, name: str) -> None:
     with session.lock:
-        find_mode(session.setup.catalog.policy, name)
+        find_mode(session.policy, name)
         session.update(mode=name)
         session.regrant()
         session.note_state({"event": "mode", "mode": name})
@@ -92,9 +88,11 @@ def distrust(session: Session) -> None:
 def check(session: Session, setup: Setup, workflow: tuple[Phase, ...]) -> None:
     """Raise if the workflow cannot run, and log each new warning once."""
     shared = session.shared
-    missing = check_workflow(workflow, setup.catalog, headless=shared.headless)
-    report_warnings(setup.catalog)
-    warnings = [f"The workflow names {name!r}, which is not registered" for name in missing]
+    missing = _check_workflow(workflow, setup.catalog, headless=shared.headless)
+    # A catalog's own warnings are logged once, however many engines share it.
+    warnings = [] if setup.catalog.reported else list(setup.catalog.warnings)
+    setup.catalog.reported = True
+    warnings += [f"The workflow names {name!r}, which is not registered" for name in missing]
     warnings += [text for each in setup.intents.values() for text in ineffective_key_warnings(each)]
     warnings += [
         f"{intent.id}: {problem}"
@@ -104,6 +102,23 @@ def check(session: Session, setup: Setup, workflow: tuple[Phase, ...]) -> None:
     ]
     for warning in warnings:
         shared.warn_once(warning)
+
+
+def _check_workflow(workflow: Sequence[Phase], catalog: Catalog, *, headless: bool) -> list[str]:
+    """Return the names that are not registered. Raise if a headless run needs the user."""
+    missing: dict[str, None] = {}
+    for phase in workflow:
+        names = dict.fromkeys((*phase.tools, *phase.requires))
+        missing |= dict.fromkeys(unmatched_names(names, catalog.entries))
+        manual = [name for name in names if name in catalog.manual]
+        if manual and headless:
+            flags = " ".join(f"--allow-manual {name}" for name in manual)
+            raise ConfigError(
+                f"phase {phase.name!r} names the manual-only tool {listing(manual)}, "
+                "but a headless run has no user to call it",
+                remedy=f"Pass {flags} (allow_manual= in Python) to let the model call it.",
+            )
+    return list(missing)
 
 
 def _change(session: Session, make: Callable[[Setup], Setup]) -> None:
@@ -125,7 +140,7 @@ def _adopt(session: Session, setup: Setup) -> None:
         name, workflow = each.conversation.workflow_name, each.conversation.workflow
         workflows[each] = workflow if name is None else find_workflow(policy, name)
         check(each, setup, workflows[each])
-    was_observing = not session.setup.catalog.policy.enforce
+    was_observing = not session.policy.enforce
     gone = _drop_outdated_proposals(session, setup)
     session.shared.use_setup(setup)
     for each, workflow in workflows.items():
@@ -172,13 +187,10 @@ def _follow_intent(session: Session) -> None:
     if old is None:
         return
     new, refusal = session.shared.intent(old.id), refusal_to_select(session, old.id)
+    needs_approval = new and new.approval and fingerprint(new) != fingerprint(old)
     if refusal is not None and refusal.code == "budget":
         session.move("budget")
-    elif (
-        new is None
-        or refusal is not None
-        or (new.approval and fingerprint(new) != fingerprint(old))
-    ):
+    elif new is None or refusal is not None or needs_approval:
         session.leave_intent()
     else:
         session.update(intent=new)

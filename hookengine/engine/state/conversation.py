@@ -40,7 +40,7 @@ class UnverifiedWork(NamedTuple):
     """An intent's `verify_commands` must run because of this work."""
 
     intent_id: str
-    # Set while that call has no result, so that it is not known whether it has changed anything.
+    # This is set while the call has no result, and so may or may not have changed something.
     call_id: str | None = None
 
 
@@ -54,18 +54,18 @@ class Conversation(NamedTuple):
     state: ExecutionState = ExecutionState.REQUEST
     intent: Intent | None = None
     phase: Phase | None = None
-    # The tools that have succeeded since the phase was entered.
+    # These tools have succeeded since the phase was entered.
     succeeded: frozenset[str] = frozenset()
     intent_ids: frozenset[str] | None = None
-    # The intent whose budget is the reason for being locked.
+    # This intent's spent budget is the reason for being locked.
     exhausted: str | None = None
     delegations: tuple[Delegation, ...] = ()
-    # Where things stood when the present model response began.
+    # The present model response began with these.
     opening: GrantInputs | None = None
     repeats: Repeats = NO_REPEATS
-    # What may have changed something since its intent's `verify_commands` last passed.
+    # This work may have changed something since its intent's `verify_commands` last passed.
     unverified: tuple[UnverifiedWork, ...] = ()
-    # For a phase that `verifies`: whether a command has succeeded since the last edit, if any.
+    # A phase that `verifies` needs to know whether a command has succeeded since the last edit.
     edits: Literal["none", "unchecked", "checked"] = "none"
     # The host has set this turn up, and no model has taken it yet.
     prepared: bool = True

@@ -85,12 +85,8 @@ def way_for(
     catalog, accounts = session.setup.catalog, session.accounts
     ceiling = catalog.policy.proposals.auto_accept
     is_its_own = widening is None or accounts.is_auto_accepted(widening.id)
-    if (
-        ceiling
-        and is_its_own
-        and not accounts.host_has_chosen
-        and is_inside(proposal, ceiling, catalog)
-    ):
+    may_accept = is_its_own and not accounts.host_has_chosen
+    if ceiling and may_accept and is_inside(proposal, ceiling, catalog):
         return "auto_accept"
     return "asked" if catalog.policy.enforce else "observing"
 

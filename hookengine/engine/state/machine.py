@@ -11,6 +11,8 @@ There is one `Machine` for the whole process, and conversations are never regist
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+
 from transitions import Machine
 
 from hookengine.core.states import ExecutionState
@@ -34,15 +36,8 @@ MACHINE = Machine(
 )
 
 
-class _Model:
-    """`transitions` moves an object from state to state, and this is that object."""
-
-    def __init__(self, state: str) -> None:
-        self.state = state
-
-
 def fire(trigger: str, state: ExecutionState) -> ExecutionState:
     """Return the state that `trigger` leads to. Raise if there is no such edge."""
-    model = _Model(state.value)
+    model = SimpleNamespace(state=state.value)
     MACHINE.events[trigger].trigger(model)
     return ExecutionState(model.state)

@@ -15,6 +15,7 @@ from typing import Any
 
 from hookengine.core.config.intents import Intent, id_of
 from hookengine.core.config.phases import Phase
+from hookengine.core.config.policy import Policy
 from hookengine.core.errors import HookEngineError
 from hookengine.core.grants import (
     LOCKED,
@@ -52,7 +53,7 @@ class Session:
         sibling_of: Session | None = None,
         agent: str | None = None,
     ) -> None:
-        # Weak, so that a dropped engine is freed at once.
+        # The reference is weak, so that a dropped engine is freed at once.
         self.engine: weakref.ref[Any] = weakref.ref(engine)
         self.shared = shared
         self.disk = shared.disk
@@ -63,17 +64,17 @@ class Session:
         self.parent = parent
         self.sibling_of = sibling_of
         self.is_sibling = sibling_of is not None
-        # A sibling's name in the ledger.
+        # A sibling has this name in the ledger.
         self.agent = agent
         self.own_plugins: tuple[Plugin, ...] = ()
-        # The grant that the present model response began with, and that response's number.
+        # The present model response began with this grant, and has this number.
         self.opening: Grant | None = None
         self.round = 0
-        # Whether the present response has called `attempt_completion`.
+        # The present response has called `attempt_completion`.
         self.completed = False
         self.phase_visit = 0
         self.own_change_count = 0
-        # A new object each time ACTION is entered. A sub-agent lives as long as its parent's.
+        # This is new each time ACTION is entered. A sub-agent lasts as long as its parent's does.
         self.activation: object | None = None
         self._delegated_in = parent.activation if parent else None
         if parent is None:
@@ -89,7 +90,7 @@ class Session:
 
     @property
     def same_agent(self) -> list[Session]:
-        """Return this session, then those of the same agent. A nameless sibling is no other."""
+        """Return this session and, for a sibling without a name, those that it came from."""
         other = self.sibling_of
         return [self, *other.same_agent] if other and self.agent is None else [self]
 
@@ -103,6 +104,10 @@ class Session:
         return self.shared.setup
 
     @property
+    def policy(self) -> Policy:
+        return self.shared.setup.catalog.policy
+
+    @property
     def accounts(self) -> Accounts:
         return self.shared.accounts
 
@@ -111,11 +116,9 @@ class Session:
         if self.parent is None:
             return self.shared.setup.hooks
         inherited = self.parent.hooks
-        return (
-            Hooks((*inherited.plugins, *self.own_plugins), self.setup.catalog.policy.guard_timeout)
-            if self.own_plugins
-            else inherited
-        )
+        if not self.own_plugins:
+            return inherited
+        return Hooks((*inherited.plugins, *self.own_plugins), self.policy.guard_timeout)
 
     @property
     def phase(self) -> Phase | None:
@@ -124,9 +127,7 @@ class Session:
     @property
     def has_ledger(self) -> bool:
         sources = self.shared.sources
-        return sources.sink is not None or (
-            sources.ledger and self.setup.catalog.policy.ledger.enabled
-        )
+        return sources.sink is not None or (sources.ledger and self.policy.ledger.enabled)
 
     @property
     def ledger(self) -> Ledger | None:
@@ -138,7 +139,7 @@ class Session:
         return Ledger(
             self.disk.home,
             self.conversation.id,
-            self.setup.catalog.policy.ledger.fsync,
+            self.policy.ledger.fsync,
             marks,
             self.setup.has_folder,
             self.shared.sources.sink,
@@ -263,7 +264,7 @@ class Session:
         self.regrant()
         if quietly:
             return
-        self.note_time()
+        self.accounts.note_time(self.shared.timed_accounts)
         if target is not source:
             intent_id = id_of(entering or left)
             event = {"source": source, "target": target, "trigger": trigger, "intent": intent_id}
@@ -289,10 +290,10 @@ class Session:
             self.move("select_active_intent", intent, quietly=quietly)
 
     def note_choice(self, intent: Intent) -> None:
-        has_ceiling = self.setup.catalog.policy.proposals.auto_accept is not None
+        has_ceiling = self.policy.proposals.auto_accept is not None
         if has_ceiling and intent.id in self.setup.intents and not self.accounts.host_has_chosen:
             self.accounts.note_host_choice(True)
-            # New grants, so that a proposal which is already under way is checked again.
+            # With new grants, a proposal that is already under way is checked again.
             for each in self.shared.independent():
                 each.regrant()
 
@@ -308,11 +309,6 @@ class Session:
             if session.conversation.state is ACTION:
                 session.move("budget")
             session = session.parent
-
-    def note_time(self) -> None:
-        """Keep the time for the snapshot, if a budget depends on it. The caller holds the lock."""
-        if self.shared.timed_accounts:
-            self.accounts.note_time(self.shared.timed_accounts)
 
     def enter_phase(self, phase: Phase) -> None:
         with self.lock:

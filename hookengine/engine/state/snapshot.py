@@ -1,10 +1,16 @@
-"""This module takes the snapshot of a session, and restores a session from one."""
+"""A snapshot is a session as JSON data. This module defines, takes and restores it.
+
+The models are version 1 of the format. A new key needs a default, so that old snapshots open.
+"""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from hookengine.core.approvals import ApprovalRequest
 from hookengine.core.calls import ToolCall
@@ -22,7 +28,9 @@ from hookengine.core.proposals import (
     read_proposal,
     still_accepted,
 )
-from hookengine.core.text import jsonable
+from hookengine.core.states import ExecutionState
+from hookengine.core.text import digest, jsonable
+from hookengine.core.tools.schema.validation import describe_error
 from hookengine.engine.state import configuration
 from hookengine.engine.state.accounts import Accounts, Spent, Statement
 from hookengine.engine.state.approvals import about_proposal
@@ -37,13 +45,203 @@ from hookengine.engine.state.intents import refusal_to_select
 from hookengine.engine.state.machine import REASONING, REQUEST
 from hookengine.engine.state.open_calls import OpenCall
 from hookengine.engine.state.session import Session
-from hookengine.engine.state.snapshot_format import (
-    VERSION,
-    ActiveIntent,
-    Proposal,
-    Snapshot,
-    content_digest,
-)
+
+VERSION = 1
+_Digests = Annotated[str, Field(pattern=r"^(?:[A-Za-z0-9_-]{8})*$")]
+
+
+def _whole(value: Any) -> Any:
+    """Turn a whole float into an int, since some stores give every number back as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+_Count = Annotated[int, BeforeValidator(_whole), Field(ge=0)]
+
+
+class _Part(BaseModel):
+    """Each part of a snapshot is strict, and takes no unknown key."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class ActiveIntent(_Part):
+    """This intent was active, and its fingerprint says what it allowed."""
+
+    id: str
+    fingerprint: str
+
+
+class SpentBudget(_Part):
+    """An intent has made this many calls since this time."""
+
+    calls: _Count
+    since: float
+
+
+class ClockReading(_Part):
+    """The budgets' clock last showed `noted`, and the system's has `lost` this much."""
+
+    noted: float
+    lost: float
+
+
+class Call(_Part):
+    """This call waits for approval."""
+
+    name: str
+    arguments: dict[str, Any]
+    id: str
+
+
+class Proposal(_Part):
+    """The model has proposed this intent, or this widening of one."""
+
+    kind: Literal["proposal", "widening"]
+    intent_id: str
+    text: str
+    owned_scope: list[str]
+    commands: list[str] | None
+    tools: list[str] | None
+
+
+class AcceptedProposal(Proposal):
+    """This proposal was accepted in this way, by this person or rule."""
+
+    way: Literal["asked", "auto_accept", "observing"]
+    by: str
+
+
+class PendingRequest(_Part):
+    """The user has yet to answer this request about a call, an intent or a proposal."""
+
+    id: str
+    intent_id: str | None
+    call: Call | None
+    reason: str = ""
+    wish: Proposal | None = None
+
+
+class Narrowing(_Part):
+    """A sub-agent is held to this scope and these tools."""
+
+    intent_id: str
+    owned_scope: list[str] | None
+    tools: list[str] | None
+
+
+class Opening(_Part):
+    """The present model response began with this intent, mode and phase."""
+
+    intent_id: str | None
+    mode: str
+    phase: str | None
+
+
+class Refusals(_Part):
+    """The call with this signature has been refused this often in a row."""
+
+    call: str
+    count: _Count
+
+
+class StoredCall(_Part):
+    """This validates what `OpenCall.as_data` gives."""
+
+    id: str
+    tool: str
+    rule: str
+    intent_id: str | None
+    comparison: dict[str, Any] | None
+    approved: list[str] = []
+
+
+class StartedWork(_Part):
+    """This call has no result yet, and may leave work to be verified."""
+
+    intent_id: str
+    call_id: str
+
+
+class KnownOrigins(_Part):
+    """This says where values came from. Each text is a row of digests, from the oldest on."""
+
+    key: str = Field(pattern=r"^[0-9a-f]{32}$")
+    user: _Digests
+    results: _Digests
+    # This is None once it has overflowed.
+    written: _Digests | None
+
+
+class Snapshot(_Part):
+    """This is a whole snapshot. A key that has its default is not written, and may be missing."""
+
+    version: Annotated[_Count, Field(ge=1, le=VERSION)]
+    revision: _Count
+    conversation_id: str = Field(min_length=1)
+    state: ExecutionState = Field(strict=False)
+    intent: ActiveIntent | None
+    mode: str
+    workflow: str | list[dict[str, Any]] | None
+    phase: str | None
+    succeeded: list[str]
+    intent_ids: list[str] | None
+    spent: dict[str, SpentBudget]
+    exhausted: str | None
+    pending: dict[str, PendingRequest]
+    granted: list[str]
+    rejected: list[str]
+    baselines: dict[str, str]
+    delegations: list[Narrowing]
+    opening: Opening | None
+    refusals: Refusals
+    prepared: bool
+    trusted: bool
+    clock: ClockReading | None = None
+    open_calls: list[StoredCall] = []
+    # The user gave these reasons for some of the `rejected`.
+    reasons: dict[str, str] = {}
+    granted_by: dict[str, str] = {}
+    accepted: list[AcceptedProposal] = []
+    host_has_chosen: bool = False
+    # The gate was not enforcing, so nobody was asked about the intent.
+    observed: bool = False
+    unverified: list[str] = []
+    under_way: list[StartedWork] = []
+    edits: Literal["none", "unchecked", "checked"] = "none"
+    origins: KnownOrigins | None = None
+    delayed: list[dict[str, Any]] = []
+
+    @model_validator(mode="after")
+    def _check_state(self) -> Self:
+        in_action = self.state is ExecutionState.ACTION
+        has_account = {*self.spent, *(each.intent_id for each in self.accepted)}
+        if in_action != bool(self.intent) or (self.intent and self.intent.id not in has_account):
+            raise ValueError("its state and its intent disagree")
+        return self
+
+    @classmethod
+    def read(cls, data: object) -> Self:
+        if not isinstance(data, Mapping):
+            raise ConfigError("the snapshot is damaged: it is not a JSON object")
+        version = data.get("version")
+        if type(version) is int and version > VERSION:
+            raise ConfigError(
+                f"the snapshot has the newer version {version}", remedy="Upgrade hookengine."
+            )
+        try:
+            return cls.model_validate(dict(data))
+        except ValidationError as error:
+            raise ConfigError(f"the snapshot is damaged: {describe_error(error)}") from None
+
+    def write(self) -> dict[str, Any]:
+        # pydantic's JSON mode would refuse a file name that is not valid Unicode.
+        return self.model_dump(exclude_defaults=True) | {"state": self.state.value}
+
+
+def content_digest(written: Mapping[str, Any]) -> str:
+    return digest(
+        {key: value for key, value in written.items() if key not in ("version", "revision")}
+    )
 
 
 def take_snapshot(session: Session) -> dict[str, Any]:
@@ -76,7 +274,7 @@ def restore(session: Session, data: object, *, trust_from_disk: bool = False) ->
             configuration.distrust(session)
         if snapshot.state is not REQUEST:
             session.begin_reasoning(quietly=True)
-    was_unasked = snapshot.observed and session.setup.catalog.policy.enforce
+    was_unasked = snapshot.observed and session.policy.enforce
     kept = snapshot.intent is None or (not was_unasked and _resume_intent(session, snapshot.intent))
     with session.lock:
         if session.conversation.opening is not None:
@@ -115,15 +313,9 @@ def _note_restore(session: Session, snapshot: Snapshot, *, kept: bool) -> None:
     unrecorded = (now.state, id_of(now.intent)) if is_unknown else (REQUEST, None)
     source, intent_before = ledger.last_state() or unrecorded
     if not kept or (source, intent_before) != (now.state, id_of(now.intent)):
-        intent_id = snapshot.intent and snapshot.intent.id
+        event = {"event": "restore", "source": source, "target": now.state}
         session.note_state(
-            {
-                "event": "restore",
-                "source": source,
-                "target": now.state,
-                "intent": intent_id,
-                "kept": kept,
-            }
+            {**event, "intent": snapshot.intent and snapshot.intent.id, "kept": kept}
         )
 
 
@@ -159,11 +351,7 @@ def _as_snapshot(session: Session) -> Snapshot:
             "reasons": {key: reason for key, reason in accounts.rejected.items() if reason},
             "granted_by": accounts.granted_by,
             "accepted": [
-                {
-                    **_as_proposal(each.kind, each.intent_id, each.fields),
-                    "way": each.way,
-                    "by": each.by,
-                }
+                {**_as_proposal(*each[:3]), "way": each.way, "by": each.by}
                 for each in accounts.accepted
             ],
             "unverified": [each.intent_id for each in now.unverified if each.call_id is None],
@@ -172,26 +360,25 @@ def _as_snapshot(session: Session) -> Snapshot:
             "host_has_chosen": accounts.host_has_chosen,
             "origins": origins and origins.as_data(),
             "delayed": session.shared.delayed,
-            "observed": not session.setup.catalog.policy.enforce,
+            "observed": not session.policy.enforce,
         }
     )
 
 
 def _as_pending(request: ApprovalRequest) -> dict[str, Any]:
     call, intent = request.call, request.intent
-    arguments = call and json.loads(json.dumps(call.arguments, default=jsonable))
+    arguments, proposal = call and json.loads(json.dumps(call.arguments, default=jsonable)), None
+    if intent is not None and request.kind != "intent":
+        fields = ProposalFields(
+            intent.description, intent.owned_scope, intent.commands, intent.tools
+        )
+        proposal = _as_proposal(request.kind, intent.id, fields)
     return {
         "id": request.id,
-        "intent_id": id_of(request.intent),
+        "intent_id": id_of(intent),
         "call": call and {"name": call.name, "arguments": arguments, "id": str(call.id)},
         "reason": request.reason,
-        "wish": _as_proposal(
-            request.kind,
-            intent.id,
-            ProposalFields(intent.description, intent.owned_scope, intent.commands, intent.tools),
-        )
-        if intent is not None and request.kind != "intent"
-        else None,
+        "wish": proposal,
     }
 
 
@@ -206,7 +393,7 @@ def _accepted(session: Session, stored: Proposal, way: AcceptedBy, by: str) -> A
 
 
 def _conversation(session: Session, snapshot: Snapshot) -> Conversation:
-    own, policy = session.conversation, session.setup.catalog.policy
+    own, policy = session.conversation, session.policy
     opening = snapshot.opening and GrantInputs(**dict(snapshot.opening))
     for mode in (snapshot.mode, opening.mode if opening else snapshot.mode):
         find_mode(policy, mode)
@@ -240,9 +427,7 @@ def _conversation(session: Session, snapshot: Snapshot) -> Conversation:
 def _with_workflow(session: Session, snapshot: Snapshot, restored: Conversation) -> Conversation:
     own, was = session.conversation, snapshot.workflow
     if isinstance(was, str) and not (own.workflow and own.workflow_name is None):
-        restored = restored._replace(
-            workflow=find_workflow(session.setup.catalog.policy, was), workflow_name=was
-        )
+        restored = restored._replace(workflow=find_workflow(session.policy, was), workflow_name=was)
     elif was is None or own.workflow:
         restored = restored._replace(workflow=own.workflow, workflow_name=own.workflow_name)
     else:

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from hookengine.engine.calls.change_tracker import Changes
     from hookengine.engine.state.session import Session
 
-# Before a SHA-256: the agent has seen enough of that content to edit it, but not to replace it.
+# This prefix of a hash says that the agent saw enough of the file to edit, but not to replace it.
 _PARTLY = "partly:"
-# In place of a SHA-256, so that no content matches.
+# This stands in place of a hash, so that no content matches.
 _UNSEEN = "unseen"
 _LINE_NUMBER = re.compile(r"\s*\d+[\t:\u2192|]")
 # Readers cut long lines short.
@@ -43,7 +43,7 @@ class Baselines:
     def __init__(self, own: dict[str, str] | None = None, parent: Baselines | None = None) -> None:
         self.own = own or {}
         self.parent = parent
-        # For a file that is being read in parts: its SHA-256, and the lines still to be shown.
+        # Each file that is being read in parts has its hash here, and the lines still to be shown.
         self._unshown: dict[str, tuple[str, frozenset[str]]] = {}
 
     def __contains__(self, path: object) -> bool:

@@ -20,7 +20,7 @@ def begin_request(
         prepare(session)
         if session.parent is None:
             approvals.forget_rejections(session)
-        # A new grant, so that a handshake already under way is checked against the new ids.
+        # With a new grant, a handshake that is already under way is checked against the new ids.
         session.regrant()
         if session.parent is None and not session.is_sibling:
             session.accounts.note_host_choice(False)
@@ -38,7 +38,7 @@ def begin_request(
         keep_intent = False
         raise
     finally:
-        # Again, because an observer or another thread may have selected an intent meanwhile.
+        # An observer or another thread may have selected an intent meanwhile, so do it again.
         if not keep_intent or session.conversation.intent is None:
             _start_over(session, phase_too=had_intent or not keep_intent)
 
@@ -99,12 +99,6 @@ def prepare(session: Session) -> None:
     with session.lock:
         end_response(session)
         session.update(prepared=True)
-
-
-def complete_in_response(session: Session) -> None:
-    with session.lock:
-        session.move("complete")
-        session.completed = True
 
 
 def count_refusal(session: Session, call: ToolCall) -> int:
