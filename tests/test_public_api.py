@@ -115,9 +115,9 @@ def test_only_the_state_package_changes_a_session():
         ):
             if isinstance(node, ast.Attribute):
                 owner = ast.unparse(node.value)
-                is_state = any(each in owner for each in ("session", "family", "accounts"))
+                is_state = any(each in owner for each in ("session", "shared", "accounts"))
                 if is_state and (
-                    isinstance(node.ctx, ast.Store) or node.attr in ("rewrite", "move")
+                    isinstance(node.ctx, ast.Store) or node.attr in ("update", "move")
                 ):
                     found.append(f"{path.name}:{node.lineno}")
     assert found == []

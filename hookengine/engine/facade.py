@@ -81,9 +81,7 @@ class HookEngine:
 
     @classmethod
     def from_workspace(
-        cls,
-        path: str | os.PathLike[str] = ".",
-        **same: Unpack[OptionsWithTools],
+        cls, path: str | os.PathLike[str] = ".", **same: Unpack[OptionsWithTools]
     ) -> Self:
         """Make an engine from the `.orchestration/` folder in `path`, and keep a ledger there.
 

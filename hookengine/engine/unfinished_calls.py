@@ -14,6 +14,7 @@ from hookengine.core.config.intents import is_open
 from hookengine.engine.calls import completion
 from hookengine.engine.calls.change_tracker import change_events
 from hookengine.engine.facade import HookEngine, pipeline_of
+from hookengine.engine.state import unverified_work
 from hookengine.engine.state.open_calls import OpenCall, WorkspaceBefore
 from hookengine.ledger.reader import latest_records
 from hookengine.workspace import trust
@@ -86,7 +87,7 @@ class Background:
             session.open_calls.take_from_host(open_call.call, session.root.phase_visit)
             if changes.files:
                 session.note(*change_events(open_call, changes))
-            completion.note_work(session, open_call, changes, failed=False)
+            unverified_work.note_work(session, open_call, changes, failed=False)
             self._tracker.take_note(before, changes, failed=False)
         return self._tracker.warning(open_call, changes).strip()
 
@@ -105,15 +106,15 @@ class LostWork:
             return
         has_changed = completion.has_changed(session, open_call)
         with session.lock:
-            completion.note_end(session, open_call.id, has_changed=has_changed)
+            unverified_work.note_end(session, open_call.id, has_changed=has_changed)
             if has_changed:
-                completion.note_change(session, intent.id)
+                unverified_work.note_change(session, intent.id)
 
     def recover(self) -> None:
         """Take each intent that may have been used in this turn to have changed something."""
         with self._session.lock:
             for intent_id in dict.fromkeys(self._used_in_this_turn()):
-                completion.note_change(self._session, intent_id)
+                unverified_work.note_change(self._session, intent_id)
 
     def _used_in_this_turn(self) -> Iterator[str]:
         session = self._session

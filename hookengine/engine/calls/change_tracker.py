@@ -10,7 +10,6 @@ import os
 import time
 from collections import deque
 from dataclasses import replace
-from typing import NamedTuple
 
 from hookengine.core.decide_paths import protecting_rule
 from hookengine.core.effects import Executor
@@ -19,9 +18,9 @@ from hookengine.core.grants import Grant
 from hookengine.core.text import listing, quoted
 from hookengine.engine.ledger_events import Event, about
 from hookengine.engine.state import configuration
-from hookengine.engine.state.open_calls import OpenCall, ResolvedCall, WorkspaceBefore
+from hookengine.engine.state.open_calls import Changes, OpenCall, ResolvedCall, WorkspaceBefore
 from hookengine.engine.state.session import Session
-from hookengine.engine.state.stale_files import ShownFile, files_shown, note_seen
+from hookengine.engine.state.stale_files import files_shown, note_seen
 from hookengine.ledger.reader import changes_since
 from hookengine.workspace import file_states, trust
 from hookengine.workspace.disk import Workspace
@@ -32,20 +31,6 @@ logger = logging.getLogger("hookengine")
 
 # Engines that keep no ledger can still share a process. Each entry is a root, a time, a change.
 _in_this_process: deque[tuple[str, float, Change]] = deque(maxlen=2_000)
-
-
-class Changes(NamedTuple):
-    """The tracker has found this after a call."""
-
-    after: FileStates
-    files: list[Change]
-    outside_scope: tuple[str, ...]
-    config_changed: bool
-    shown: list[ShownFile]
-    # The workspace could not be compared.
-    incomplete: bool = False
-
-
 NO_CHANGES = Changes({}, [], (), False, [])
 
 
@@ -190,7 +175,7 @@ class ChangeTracker:
             listed = maybe_changed(root, base, before.started)
             after = states_of(root, {*files, *self._watched(listed)}, files)
             files.update(committed_states(root, base, after.keys() - files.keys()))
-        shared.file_states = after
+        shared.remember_files(after)
         if before.is_from_elsewhere and shared.sources.keeps_files:
             file_states.store_states(self._disk.home, after)
         return after

@@ -191,8 +191,7 @@ def _complete(session: Session, result: object) -> Reply:
     if phases.following_phase(session) is not None:
         # Only the host moves between phases.
         return lambda: "Noted. This phase is finished; wait for the next one to begin."
-    session.move("complete")
-    session.completed = True
+    turns.complete_in_response(session)
     return lambda: result or "Done."
 
 

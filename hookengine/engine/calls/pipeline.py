@@ -36,10 +36,9 @@ from hookengine.engine.calls.execution import Execute
 from hookengine.engine.ledger_events import Event, about, decision_event
 from hookengine.engine.output import as_text
 from hookengine.engine.plugins import forbid_re_entry, withheld
-from hookengine.engine.state import approvals, phases, provenance, turns
+from hookengine.engine.state import approvals, phases, provenance, turns, unverified_work
 from hookengine.engine.state.accounts import Spending
 from hookengine.engine.state.approvals import Question
-from hookengine.engine.state.conversation import NO_REPEATS
 from hookengine.engine.state.open_calls import OpenCall, ResolvedCall
 from hookengine.engine.state.session import Session
 from hookengine.engine.sync_async import Steps, Work, drive, own_work, together
@@ -213,7 +212,7 @@ class Pipeline:
             result = yield from self._run(open_call, _DIRECT)
             if result.is_error:
                 return completion.failure(call, result, grant)
-        is_settled = not owed or completion.note_verified(session, count_before)
+        is_settled = not owed or unverified_work.note_verified(session, count_before)
         return None if is_settled else completion.OVERTAKEN
 
     # 3. Charge.
@@ -291,7 +290,7 @@ class Pipeline:
         open_call.approved = provenance.note_call(session, resolved, open_call.call.arguments)
         if payer is not None:
             session.leave_if_spent(payer)
-            completion.note_start(session, payer, open_call)
+            unverified_work.note_start(session, payer, open_call)
         elif plan is not None:
             reply = plan.perform()
             open_call.intent_id = id_of(session.conversation.intent) or open_call.intent_id
@@ -328,11 +327,9 @@ class Pipeline:
         return event
 
     def _count_repeats(self, open_call: OpenCall) -> None:
-        session, decision = self.session, open_call.decision
-        if decision:
-            if session.conversation.repeats != NO_REPEATS:
-                session.update(repeats=NO_REPEATS)
-        elif turns.count_refusal(session, open_call.call) >= _MOST_REPEATS:
+        decision = open_call.decision
+        refused = None if decision else open_call.call
+        if turns.count_refusals(self.session, refused) >= _MOST_REPEATS:
             open_call.decision = replace(decision, message=f"{decision.message} {_STOP}")
 
     def _announce_decision(self, open_call: OpenCall, *, was_hidden: bool) -> None:
@@ -457,7 +454,7 @@ class Pipeline:
                 event = {"event": "result", **about(call, open_call.intent_id), "is_error": failed}
                 session.note(event, *change_events(open_call, changes))
             if decision and decision.rule != VERIFYING:
-                completion.note_work(session, open_call, changes, failed=failed)
+                unverified_work.note_work(session, open_call, changes, failed=failed)
             if before and decision.rule != BY_USER:
                 self.tracker.take_note(before, changes, failed=failed)
             if decision and not failed:

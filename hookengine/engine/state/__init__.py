@@ -1,1 +1,1 @@
-"""This package keeps the state of a conversation. It knows nothing of the pipeline."""
+"""This package keeps the state of a conversation. Only its own operations change it."""

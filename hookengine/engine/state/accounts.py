@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 # All that `auto_accept` accepts has this one budget. No intent's id starts with a blank.
 SHARED = " auto_accept"
-
-
 _reading = threading.Lock()
 
 

@@ -37,9 +37,8 @@ def first_session(
         name, phases = None, read_workflow(list(workflow)) if workflow else ()
     own_id = str(conversation_id or os.urandom(16).hex())
     conversation = Conversation(own_id, mode, phases, name, phase=next(iter(phases), None))
-    session = Session(
-        engine, SharedState(setup, disk, sources, headless=headless), conversation, Baselines()
-    )
+    shared = SharedState(setup, disk, sources, headless=headless)
+    session = Session(engine, shared, conversation, Baselines())
     configuration.check(session, setup, phases)
     if setup.catalog.allow_manual:
         session.note_state({"event": "opt_in", "tools": sorted(setup.catalog.allow_manual)})
@@ -55,9 +54,8 @@ def sub_agent(
             raise HookEngineError("delegate() needs an active intent. Select one first.")
         delegations = (*theirs.delegations, Delegation(intent.id, scope, tools))
         conversation = Conversation(theirs.id, theirs.mode, delegations=delegations)
-        session = Session(
-            engine, parent.shared, conversation, Baselines(parent=parent.baselines), parent=parent
-        )
+        baselines = Baselines(parent=parent.baselines)
+        session = Session(engine, parent.shared, conversation, baselines, parent=parent)
         session.enter(intent, quietly=True)
         return session
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from hookengine.core.calls import Decision, ToolCall, refuse, with_arguments
 from hookengine.core.effects import Effects, Executor
 from hookengine.core.errors import ConfigError
 from hookengine.core.grants import Grant
 from hookengine.core.tools.entries import Entry
-from hookengine.workspace.file_states import CLOCK_TICK, FileStates, read_states
+from hookengine.workspace.file_states import CLOCK_TICK, Change, FileStates, read_states
 
 # A host that never calls `record` must not make the engine or its snapshots grow without end.
 _MOST_OPEN, _MOST_IN_A_SNAPSHOT = 1_000, 100
@@ -99,6 +99,27 @@ class WorkspaceBefore:
             return cls(**known)
         except (KeyError, TypeError, AttributeError):
             return cls([], {}, {}, False, is_partial=True)
+
+
+class ShownFile(NamedTuple):
+    """A result has shown these of a file's lines."""
+
+    path: str
+    sha256: str
+    lines: frozenset[str]
+    shown: frozenset[str]
+
+
+class Changes(NamedTuple):
+    """The change tracker has found this after a call."""
+
+    after: FileStates
+    files: list[Change]
+    outside_scope: tuple[str, ...]
+    config_changed: bool
+    shown: list[ShownFile]
+    # The workspace could not be compared.
+    incomplete: bool = False
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """A `Session` is one agent's live state: its conversation, its grant and its open calls.
 
 Rules:
-- State changes only under `session.lock`.
+- State changes only under `session.lock`, and only by the operations of this package.
 - Each change of what is allowed builds a new `Grant`. So a decision made outside the lock still
   holds inside it exactly when the grant is the same object.
 - A sub-agent works under its parent's intent. A sibling selects one of its own.

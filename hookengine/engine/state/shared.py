@@ -129,6 +129,9 @@ class SharedState:
     def add_independent(self, session: Session) -> None:
         self._independent = [weakref.ref(each) for each in (*self.independent(), session)]
 
+    def remember_files(self, states: FileStates) -> None:
+        self.file_states = states
+
     def warn_once(self, warning: str) -> None:
         if warning not in self._warned:
             self._warned.add(warning)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from hookengine.core.calls import Decision, refuse
 from hookengine.core.text import quoted
-from hookengine.engine.state.open_calls import ResolvedCall, WorkspaceBefore
+from hookengine.engine.state.open_calls import Changes, ResolvedCall, ShownFile, WorkspaceBefore
 from hookengine.workspace.file_states import FileStates, state_of
 from hookengine.workspace.tools.reading import text_with_hash
 
 if TYPE_CHECKING:
-    from hookengine.engine.calls.change_tracker import Changes
     from hookengine.engine.state.session import Session
 
 # This prefix of a hash says that the agent saw enough of the file to edit, but not to replace it.
@@ -23,15 +22,6 @@ _UNSEEN = "unseen"
 _LINE_NUMBER = re.compile(r"\s*\d+[\t:\u2192|]")
 # Readers cut long lines short.
 _COMPARED = 200
-
-
-class ShownFile(NamedTuple):
-    """A result has shown these of a file's lines."""
-
-    path: str
-    sha256: str
-    lines: frozenset[str]
-    shown: frozenset[str]
 
 
 class Baselines:

@@ -101,12 +101,20 @@ def prepare(session: Session) -> None:
         session.update(prepared=True)
 
 
-def count_refusal(session: Session, call: ToolCall) -> int:
-    """Return how often in a row this same call has now been refused. The caller holds the lock."""
-    last, this = session.conversation.repeats, signature(call)
-    times = last.times + 1 if this == last.call else 1
-    session.update(repeats=Repeats(this, times))
-    return times
+def complete_in_response(session: Session) -> None:
+    session.move("complete")
+    session.completed = True
+
+
+def count_refusals(session: Session, refused: ToolCall | None) -> int:
+    """Return how often in a row this call has been refused. None stands for one that passed."""
+    last, now = session.conversation.repeats, NO_REPEATS
+    if refused is not None:
+        this = signature(refused)
+        now = Repeats(this, last.times + 1 if this == last.call else 1)
+    if now != last:
+        session.update(repeats=now)
+    return now.times
 
 
 def note_success(session: Session, tool: str, phase_visit: int) -> None:
