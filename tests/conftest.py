@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import freezegun
 import pytest
-from helpers import write_files
+from helpers import FUZZ, write_files
 from hypothesis import HealthCheck, settings
 
 os.environ.update(
@@ -37,7 +37,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=60,
+    max_examples=60 if FUZZ else 25,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

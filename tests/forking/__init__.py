@@ -7,14 +7,20 @@ uses `sys.executable`.
 """
 
 import atexit
+import os
 import socket
 import subprocess
 import sys
 import tempfile
+import uuid
+import zlib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 _HERE = Path(__file__).parent
+_TEMPORARY = tempfile.gettempdir()
+_RUN = os.environ.get("PYTEST_XDIST_TESTRUNUID") or uuid.uuid4().hex
 _FRAMEWORKS = (
     "openai.resources.chat openai.resources.responses agents pydantic_ai langchain.agents fastapi"
 ).split()
@@ -24,23 +30,30 @@ _FRAMEWORKS = (
 def forked_python(*libraries):
     """Return the words that stand for `python`, with hookengine and these libraries imported.
 
-    `-c`, `-m` or a script may follow them.
+    `-c`, `-m`, `-P -m` or a script may follow them.
     """
     # Elsewhere, system libraries do not survive a fork.
     if sys.platform != "linux":
         return (sys.executable,)
-    folder = tempfile.TemporaryDirectory()
+    # The workers of one run share a server. The first to make the link starts it.
+    link = Path(_TEMPORARY, f"forking-{_RUN}-{zlib.crc32(repr(libraries).encode())}")
+    folder = tempfile.TemporaryDirectory(dir=_TEMPORARY)
+    atexit.register(folder.cleanup)
     address = f"{folder.name}/socket"
-    with socket.create_server(address, family=socket.AF_UNIX) as listener:
+    with (
+        socket.create_server(address, family=socket.AF_UNIX) as listener,
+        suppress(FileExistsError),
+    ):
+        link.symlink_to(address)
+        atexit.register(link.unlink)
         server = subprocess.Popen(
             [sys.executable, "-P", _HERE / "server.py", str(listener.fileno()), *libraries],
             cwd=folder.name,
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
         )
-    atexit.register(folder.cleanup)
-    atexit.register(server.communicate)
-    return (sys.executable, "-IS", str(_HERE / "client.py"), address)
+        atexit.register(server.communicate)
+    return (sys.executable, "-IS", str(_HERE / "client.py"), str(link))
 
 
 def python_with_frameworks():

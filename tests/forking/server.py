@@ -94,10 +94,12 @@ def take_over(connection):
 
 def run(arguments):
     match arguments:
-        case ["-m", module, *rest]:
+        case ["-P", "-m", module, *rest]:
             sys.argv = [module, *rest]
-            sys.path.insert(0, os.getcwd())
             runpy.run_module(module, run_name="__main__", alter_sys=True)
+        case ["-m", *_]:
+            sys.path.insert(0, os.getcwd())
+            run(["-P", *arguments])
         case ["-c", code, *rest]:
             sys.argv = ["-c", *rest]
             sys.path.insert(0, "")

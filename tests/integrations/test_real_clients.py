@@ -1,4 +1,7 @@
-"""The real Claude Code, Codex and Gemini CLI, with the hooks installed."""
+"""The real Claude Code, Codex and Gemini CLI, with the hooks installed.
+
+One test of each is not marked as slow, so that the default run starts them all.
+"""
 
 import json
 import re
@@ -60,6 +63,7 @@ def changes(project):
 
 
 @each_client
+@pytest.mark.slow
 def test_lock_handshake_writes_shell_and_patch(name, project):
     write_files(project, {"hider.py": HIDER, "word": "swordfish\n"})
     set_up(name, project, "plugins: [hider]", verify_commands=["test -e src/tested"])
@@ -114,7 +118,6 @@ def test_where_the_agent_cannot_ask_the_user_approves_by_command(name, project):
 
 
 @needs_client("codex")
-@pytest.mark.slow
 def test_codex_in_other_folders_and_with_input_left_open(project):
     set_up("codex", project, budget={"max_calls": 3})
     # Its own rules must not be taken from a folder that the model has chosen.
@@ -136,7 +139,6 @@ def test_codex_in_other_folders_and_with_input_left_open(project):
 
 
 @needs_client("gemini-cli")
-@pytest.mark.slow
 def test_gemini_cannot_have_a_path_read_as_another(project):
     set_up("gemini-cli", project, owned_scope=["*", "src/**", "!docs"])
     change = {"instruction": "i", "old_string": "# Guide", "new_string": "new"}
@@ -205,7 +207,6 @@ def test_claude_code_asks_in_words_and_keeps_the_intent_through_a_notification(p
 
 
 @needs_client("claude-code")
-@pytest.mark.slow
 def test_claude_code_from_a_subfolder_with_a_sub_agent_in_a_worktree(project):
     set_up("claude-code", project)
     agent = {"description": "Help", "prompt": "HELP!", "subagent_type": "general-purpose"}

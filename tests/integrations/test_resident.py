@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
+from forking import forked_python
 from helpers import INTENTS, POLICY, write_files
 
 import hookengine
@@ -38,8 +39,10 @@ def folder(project, monkeypatch):
 def answerer(project, word="word", **variables):
     """The id of the resident process that answered, or 0 for the hook's own."""
     event = {"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Glob"}
+    # Only a new Python reads PYTHONPATH.
+    python = [sys.executable] if "PYTHONPATH" in variables else forked_python()
     done = subprocess.run(
-        [sys.executable, "-P", "-m", "hookengine", "hook", "claude-code"],
+        [*python, "-P", "-m", "hookengine", "hook", "claude-code"],
         cwd=project,
         env={**os.environ, "WORD": word, **variables},
         input=json.dumps(event),
@@ -148,7 +151,7 @@ def test_if_it_dies_over_an_event_the_answer_is_the_same_and_counts_once(project
     def send(name, command="", **fields):
         event = {"hook_event_name": name, "session_id": "s", "tool_name": "Bash", **fields}
         given = json.dumps({**event, "tool_input": {"command": command}})
-        hook = [sys.executable, "-P", "-m", "hookengine", "hook", "claude-code"]
+        hook = [*forked_python(), "-P", "-m", "hookengine", "hook", "claude-code"]
         variables = {**os.environ, "DIES": when}
         return subprocess.check_output(hook, input=given, cwd=project, env=variables, text=True)
 

@@ -21,7 +21,6 @@ from helpers import (
     git,
     locked,
     needs,
-    samples,
     shell,
     write_files,
 )
@@ -33,6 +32,7 @@ from hookengine.core.shell.readers import READERS
 
 pytestmark = [pytest.mark.programs, needs("bash", "bwrap", "strace", "timeout")]
 
+SCALE = max(FUZZ, 1)
 PATH = "/usr/local/bin:/usr/bin:/bin"
 WRAPPERS = "env xargs nice timeout stdbuf time arch bash sh dash".split()
 WITH_RULES = "sed awk gawk mawk find sort uniq tee dd printf test python3 node".split()
@@ -123,7 +123,7 @@ def commands_for(options, generator):
     yield from (["--version"], ["-c", "true"])
     for option in options:
         yield from ([option], [option, "new", "a"], [f"{option}=new", "a"], [option, "a", "new"])
-    for _ in range(60 * max(FUZZ, 1)):
+    for _ in range(60 * SCALE):
         words = generator.choices(options, k=generator.randint(0, 3))
         if len(words) > 1 and generator.random() < 0.3:
             words.append(words.pop() + words.pop().lstrip("-"))
@@ -166,7 +166,13 @@ def misdeeds(scratch, program, commands):
 
 
 @pytest.mark.parametrize(
-    "program", [each for each in PROGRAMS if shutil.which(each.split()[0], path=PATH)]
+    "program",
+    [
+        # The default run takes every fifth program.
+        pytest.param(each, marks=pytest.mark.slow if number % 5 else ())
+        for number, each in enumerate(PROGRAMS)
+        if shutil.which(each.split()[0], path=PATH)
+    ],
 )
 def test_what_passes_as_read_only_neither_writes_nor_runs(scratch, program):
     engine = locked(scratch / "project", policy=Policy(toolsets=READ_ONLY_SHELL))
@@ -174,7 +180,7 @@ def test_what_passes_as_read_only_neither_writes_nor_runs(scratch, program):
     drawn = commands_for(options_of(scratch, program), generator)
     commands = sorted({program, *(f"{program} {shlex.join(words)}" for words in drawn)})
     generator.shuffle(commands)
-    passed = list(islice((each for each in commands if engine.check(shell(each))), samples(12)))
+    passed = list(islice((each for each in commands if engine.check(shell(each))), 12 * SCALE))
     assert passed
     sample = sorted(passed)
     assert misdeeds(scratch, program, sample) == set(), sample

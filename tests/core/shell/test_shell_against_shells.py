@@ -1,6 +1,6 @@
 """Seeded, generated commands: the analysis against what bash and zsh really do in a scratch folder.
 
-HOOKENGINE_FUZZ multiplies the number of commands.
+HOOKENGINE_FUZZ multiplies the number of commands, of which the default run takes a fifth.
 """
 
 import os
