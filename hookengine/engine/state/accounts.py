@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
 from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
@@ -95,7 +95,11 @@ class Accounts:
         self._left_to_host: dict[str, str] = {}
         self._host_has_chosen = statement.host_has_chosen
         self._origins: Origins | None = None
-        self.replace_accepted(statement.accepted)
+        # Proposals are indexed by intent, so that no call costs more as their number grows.
+        self._accepted: dict[str, tuple[Accepted, ...]] = {}
+        self._in_order: dict[tuple[str, int], Accepted] = {}
+        for each in statement.accepted:
+            self.accept(each)
 
     def spend(
         self, intent: Intent | None, approval: str | None, record: Callable[[], bool]
@@ -230,12 +234,10 @@ class Accounts:
         self._in_order.pop(place, None)
         self._in_order[place] = new
 
-    def replace_accepted(self, accepted: Iterable[Accepted]) -> None:
-        # They are indexed by intent, so that no call costs more as their number grows.
-        self._accepted: dict[str, tuple[Accepted, ...]] = {}
-        self._in_order: dict[tuple[str, int], Accepted] = {}
-        for each in accepted:
-            self.accept(each)
+    def replace_accepted(self, accepted: Sequence[Accepted]) -> None:
+        # The checks read without the lock, so they must never meet a half-built index.
+        built = Accounts(Statement(accepted=accepted))
+        self._accepted, self._in_order = built._accepted, built._in_order
 
     @property
     def host_has_chosen(self) -> bool:
