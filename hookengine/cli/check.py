@@ -16,7 +16,7 @@ from hookengine.core.config.policy import Proposals
 from hookengine.core.errors import ConfigError
 from hookengine.core.text import listing
 from hookengine.integrations.coding_agents.conversation import open_host
-from hookengine.integrations.coding_agents.settings import install_warnings
+from hookengine.integrations.coding_agents.settings import install_warnings, sandbox_warning
 from hookengine.workspace.disk import Workspace
 from hookengine.workspace.layout import find_root
 from hookengine.workspace.trust import UNTRUSTED, last_trusted_policy, trust_again
@@ -53,7 +53,8 @@ def check(mode: str, strict: bool, as_json: bool) -> None:
         logging.disable(logging.NOTSET)
     report = lint.Report(engine, agents, Workspace(find_root()))
     outdated = (each for kind in kinds for each in install_warnings(kind, find_home()))
-    reach, warnings = report.reach(), [*outdated, *report.warnings()]
+    unsandboxed = map(sandbox_warning, kinds) if engine.tools.policy.sandbox.enabled else ()
+    reach, warnings = report.reach(), [*outdated, *unsandboxed, *report.warnings()]
     if as_json:
         print_json({"valid": True, "warnings": warnings, "reach": reach})
     else:

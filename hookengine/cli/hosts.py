@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 
 import click
 
 from hookengine.cli import options
 from hookengine.cli.screen import Screen
-from hookengine.core.errors import HookEngineError
+from hookengine.core.errors import ConfigError, HookEngineError
 from hookengine.core.tools.catalog import CODING_AGENTS
 from hookengine.integrations._adapter import as_question
 from hookengine.integrations.coding_agents import client
 from hookengine.integrations.coding_agents.conversation import Conversation, remember_policy
-from hookengine.integrations.coding_agents.settings import AGENTS, install_hooks
-from hookengine.workspace.config_files import parse_intents
-from hookengine.workspace.layout import INTENTS
+from hookengine.integrations.coding_agents.settings import AGENTS, install_hooks, sandbox_warning
+from hookengine.workspace.config_files import load_policy, parse_intents
+from hookengine.workspace.layout import INTENTS, POLICY
 from hookengine.workspace.worktrees import checkout_at, find_home
 from hookengine.workspace.yaml_file import read_bytes
 
@@ -71,6 +72,10 @@ def install(host: str, undo: bool, local: bool) -> None:
         remember_policy(home)
         if kind.advice:
             screen.say(kind.advice, "yellow")
+        # A policy that is missing or broken is for `check` to report.
+        with suppress(ConfigError):
+            if load_policy(home / POLICY).sandbox.enabled:
+                screen.say(sandbox_warning(kind), "yellow")
 
 
 @click.command()

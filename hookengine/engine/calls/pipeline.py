@@ -86,7 +86,6 @@ class Pipeline:
         self.approver = approver
         self.context = context
         self.tracker = ChangeTracker(session)
-        self._recovered_in_round = -1
 
     def _handle(self, call: ToolCall, route: _Route) -> Steps[OpenCall]:
         """Take a call through the steps.
@@ -274,7 +273,7 @@ class Pipeline:
     def _spend(
         self, open_call: OpenCall, resolved: ResolvedCall, question: Question | None
     ) -> tuple[Spending, Reply | None]:
-        """Use the approval, write the ledger and charge the budget, and then let the call count.
+        """Write the ledger, use the approval and charge the budget, and then let the call count.
 
         One of the engine's own tools is performed here, and its reply is returned.
         """
@@ -581,10 +580,8 @@ class Pipeline:
 
     def _open_response(self) -> Grant:
         session = self.session
+        self._recover_patches()
         opening = turns.open_response(session)
-        if self._recovered_in_round != session.round:
-            self._recover_patches()
-            self._recovered_in_round = session.round
         # A call that follows `attempt_completion` in one response does not start a new request.
         if session.conversation.state is ExecutionState.REQUEST and not session.completed:
             session.begin_reasoning()

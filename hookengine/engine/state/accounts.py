@@ -104,15 +104,15 @@ class Accounts:
     def spend(
         self, intent: Intent | None, approval: str | None, record: Callable[[], bool]
     ) -> Spending:
-        """Use up the approval with this key, record the call and charge the intent, or fail."""
+        """Record the call, use up the approval with this key and charge the intent, or do none."""
         lacks_approval = approval is not None and approval not in self._granted
         if lacks_approval or (intent is not None and not self.has_budget(intent)):
             return Spending.UNAVAILABLE
+        if not record():
+            return Spending.UNRECORDED
         if approval is not None:
             self._granted.remove(approval)
             self._granted_by.pop(approval, None)
-        if not record():
-            return Spending.UNRECORDED
         if intent is not None:
             account = self._account_of(intent)
             calls, since = self._spent[account]

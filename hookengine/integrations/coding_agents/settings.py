@@ -55,6 +55,14 @@ def install_warnings(kind: type[CodingAgent], root: Path) -> Iterator[str]:
         yield f"{last} lacks hooks, so a start in a subfolder is not gated. {remedy}"
 
 
+def sandbox_warning(kind: type[CodingAgent]) -> str:
+    """Say that the sandbox does not hold. A hook cannot, since its output is the protocol."""
+    return (
+        f"The sandbox is on, but {kind.name} runs its commands itself. They are checked, and not "
+        "sandboxed. Turn on its own sandbox."
+    )
+
+
 def _merged(
     kind: type[CodingAgent], path: Path, before: dict[str, Any], *, undo: bool
 ) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A host that runs commands itself is told that they get no sandbox."""
 
 import pytest
-from helpers import needs
+from helpers import POLICY, cli, needs, write_files
 
 from hookengine import HookEngine, Intent, Policy, Tool, ToolCall, builtin_tools
 
@@ -55,3 +55,11 @@ def test_nothing_is_reported_without_the_sandbox_or_a_command_that_runs(root, ca
     assert not engine.authorize(ToolCall("shell", {"command": "rm docs/guide.md"}))
     assert engine.authorize(ToolCall("read_file", {"path": "src/a.py"}))
     assert "sandbox" not in caplog.text
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_the_user_of_a_coding_agent_is_told_by_install_and_check(project, sandbox):
+    write_files(project, {POLICY: f"sandbox: {sandbox}"})
+    for args in (["install", "codex"], ["check"]):
+        printed = " ".join(cli(project, *args).stdout.split())
+        assert ("codex runs its commands itself" in printed) == sandbox
