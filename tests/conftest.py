@@ -7,6 +7,7 @@ import freezegun
 import pytest
 from helpers import FUZZ, write_files
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 os.environ.update(
     PYDANTIC_AI_NO_VERSION_CHECK="1",
@@ -41,6 +42,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis mixes in constants from the modules that happen to be loaded, which undoes the seed.
+providers._get_local_constants = providers.Constants  # noqa: SLF001
 
 # To stop the clock, freezegun searches every module that has been imported.
 freezegun.configure(
