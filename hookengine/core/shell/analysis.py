@@ -351,11 +351,15 @@ class Walker:
         name, values = self._loop_values(loop, frame, situation, piped)
         loops = self._loops
         start = loops.recalled(loop, self._simple(frame, situation).either)
+        if not loops.depth:
+            loops.is_first_pass = True
         while True:
-            mark, moves = len(self._changes), self._moves
+            mark, moves, git_changes = len(self._changes), self._moves, len(self.git_changes)
             if not loops.depth:
                 loops.is_unsettled = False
             self._passes(loop, start, name, values)
+            # What git has staged or stashed in this pass is there for the next one.
+            loops.is_unsettled |= len(self.git_changes) > git_changes
             # Each pass starts where the last one ended, or was cut short.
             has_moved = self._moves > moves
             following = self._or_after(mark, anywhere(start) if has_moved else start)
@@ -363,13 +367,14 @@ class Walker:
                 loops.remember(loop, self._changes[mark:], moves=has_moved)
             if loops.depth or (following == start and not loops.is_unsettled):
                 return following
-            start = following
+            start, loops.is_first_pass = following, False
 
     def _passes(self, loop: Block, start: Situations, name: str | None, values: list[str]) -> None:
         """Walk the body once for each value, or once for all of them if that would be too much."""
         loops, outer = self._loops, self._loops.unrolled
-        if name is None or not loops.is_used(name):
-            values = [any_of(values)] if values[1:] else values
+        if values[1:] and not (name and loops.is_used(name)):
+            values = [any_of(values)]
+            loops.skip_passes()
         loops.depth += 1
         loops.unrolled += 1 if values[1:] else 0
         with self.paths.unordered(True):
@@ -384,6 +389,7 @@ class Walker:
                 self.findings.steps += [
                     Step("echo", names, each, is_captured=True) for each in folders
                 ]
+                loops.skip_passes()
                 self._pass(loop, start, name, any_of(values))
                 break
         loops.depth, loops.unrolled = loops.depth - 1, outer

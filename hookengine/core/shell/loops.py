@@ -31,6 +31,7 @@ class Loops:
         self.depth = self.unrolled = 0
         # An inner loop has learned something in this pass of the outermost one.
         self.is_unsettled = False
+        self.is_first_pass = True
         # Each loop is held too, so that no other can get its id.
         self._changes: dict[int, tuple[Block, dict[str | None, str]]] = {}
         self._moving: set[int] = set()
@@ -41,6 +42,10 @@ class Loops:
             self._mentions = Counter(re.findall(r"\w+", self._source, re.ASCII))
         # `eval` can put a name together, and a function of the outer script can use it.
         return self._mentions[variable] != 1 or "eval" in self._mentions or self._is_inner
+
+    def skip_passes(self) -> None:
+        """Note that one pass stands for several. A second must still follow the first."""
+        self.is_unsettled |= self.is_first_pass
 
     def remember(self, loop: Block, changes: Iterable[Change], *, moves: bool) -> None:
         _, known = self._changes.setdefault(id(loop), (loop, {}))

@@ -1,7 +1,7 @@
 """Only the outermost loop is walked again, so the inner ones must still be followed to the end."""
 
 import pytest
-from helpers import active, each, shell, write_files
+from helpers import active, commit_all, each, shell, write_files
 
 from hookengine import Policy
 
@@ -40,3 +40,15 @@ def test_a_list_that_is_too_deep_to_go_through_hides_no_unreadable_file(root):
     inner = 'for f in README.md .env; do cat "$f"; done'
     command = nested('for v{0} in a b; do echo "$v{0}";', inner, 6)
     assert engine.check(shell(command)).code == "unreadable"
+
+
+@each(r"""
+    for i in 1 2; do git reset --hard; git add -A; done
+    for i in 1 2; do for j in 1; do git reset --hard; done; git add -A; done
+    while :; do git reset --hard; git add -A; done
+    for i in 1 2; do mv src/copy src/moved; cp -r docs src/copy; done
+""")
+def test_a_later_pass_sees_what_an_earlier_one_has_staged_or_copied(root, command):
+    commit_all(root)
+    write_files(root, {"notes.md": "a day of work"})
+    assert active(root).check(shell(command)).code == "out_of_scope"
