@@ -40,8 +40,15 @@ def typed_below(folder: str, enters: Callable[[str], bool]) -> Iterator[tuple[st
         yield "", "d" if os.path.isdir(folder) and not os.path.islink(folder) else None
     for path, entry in below(folder, enters) if enters("") else ():
         if entry is not None:
-            kinds = {"l": entry.is_symlink, "d": entry.is_dir, "f": entry.is_file}
-            yield path, next((letter for letter, is_it in kinds.items() if is_it()), None)
+            yield path, _letter_of(entry)
+
+
+def _letter_of(entry: os.DirEntry[str]) -> str | None:
+    if entry.is_symlink():
+        return "l"
+    if entry.is_dir():
+        return "d"
+    return "f" if entry.is_file() else None
 
 
 def files_below(

@@ -254,7 +254,7 @@ class Walker:
         return self._disk.environment(variables.name_of(assignment)) is not None
 
     def _expander(self, situation: Situation, nested: list[Node]) -> Expander:
-        return Expander(situation, self.paths, nested, self.dialect)
+        return Expander(situation, self.paths, nested)
 
     @contextmanager
     def _capturing(self, captures: bool) -> Iterator[None]:
@@ -386,9 +386,7 @@ class Walker:
                 # A reader that is given the unknown value may still be handed any of these.
                 names = [to_word(each) for each in values]
                 folders = dict.fromkeys(each.folder for each in start)
-                self.findings.steps += [
-                    Step("echo", names, each, is_captured=True) for each in folders
-                ]
+                self.findings.steps += [Step.handing_on(names, each) for each in folders]
                 loops.skip_passes()
                 self._pass(loop, start, name, any_of(values))
                 break
@@ -602,7 +600,7 @@ class Walker:
         for assignment in command.assignments:
             situation = self._assignment(assignment, command, situation)
         # Its arguments may name an unreadable file to a reader that is given unknown words.
-        self.findings.steps.append(Step("echo", args, situation.folder, is_captured=True))
+        self.findings.steps.append(Step.handing_on(args, situation.folder))
         return self._call(function, arguments(values, is_whole=placed == args), situation)
 
     def _call(self, function: Function, given: Mapping[str, str], situation: Situation) -> Ending:

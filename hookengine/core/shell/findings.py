@@ -51,6 +51,11 @@ class Step(NamedTuple):
     # What it prints goes to another command.
     is_captured: bool = False
 
+    @classmethod
+    def handing_on(cls, names: Sequence[Word], folder: str | None) -> Step:
+        """Return a step by which these names may reach a reader, as if `echo` had piped them."""
+        return cls("echo", names, folder, is_captured=True)
+
 
 class Findings:
     """Collects what a command writes, reads and runs, and what cannot be known about it."""

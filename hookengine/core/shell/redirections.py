@@ -97,9 +97,8 @@ def note_redirections(
     takes_names = not command.words or command.words[0].text in ("xargs", "read")
     for descriptor, operator, target, body in command.redirects:
         if operator.startswith("<<"):
-            # It is as if `echo` had piped these words in.
             names = [Word(each) for word in body if takes_names for each in word.text.split()]
-            findings.steps += [Step("echo", names, folder, is_captured=True)] if names else []
+            findings.steps += [Step.handing_on(names, folder)] if names else []
             continue
         if operator in ("<", "<>"):
             findings.steps.append(Step("<", [target], folder, after_link=paths.has_link))

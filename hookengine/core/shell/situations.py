@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hookengine.core.shell.outputs import printed_by
 from hookengine.core.shell.paths import Folder, Paths, join
-from hookengine.core.shell.syntax import ANYTHING, Dialect, Node, Redirect, Simple, Word
+from hookengine.core.shell.syntax import ANYTHING, Node, Redirect, Simple, Word
 from hookengine.core.shell.values import Change, Values, as_value, expand
 from hookengine.core.shell.words import (
     DIGITS,
@@ -74,18 +74,16 @@ def anywhere(situations: Situations) -> Situations:
 class Expander:
     """Expands the words of one command, whose substitutions are `nested`, in one situation."""
 
-    def __init__(
-        self, situation: Situation, paths: Paths, nested: Sequence[Node], dialect: Dialect
-    ) -> None:
+    def __init__(self, situation: Situation, paths: Paths, nested: Sequence[Node]) -> None:
         self._situation = situation
         self._paths = paths
         self._nested = nested
-        self._dialect: Dialect = dialect
 
     def expanded(self, command: Simple) -> Simple:
-        own = Expander(self._situation, self._paths, command.nested, self._dialect)
+        own = Expander(self._situation, self._paths, command.nested)
         declares = (
-            command.words[:1] in ([Word("export")], [Word("local")]) and self._dialect != "dash"
+            command.words[:1] in ([Word("export")], [Word("local")])
+            and self._paths.dialect != "dash"
         )
         words = [
             each
@@ -101,7 +99,7 @@ class Expander:
     def words(self, word: Word) -> list[Word]:
         if word.pattern is None:
             return [word]
-        patterns = expand(self._as_if_made(word), self._value_of, zsh=self._dialect == "zsh")
+        patterns = expand(self._as_if_made(word), self._value_of, zsh=self._paths.dialect == "zsh")
         return [to_word(self._in_scratch(each)) for each in patterns]
 
     def value(self, word: Word) -> str:
@@ -132,7 +130,7 @@ class Expander:
     def _redirect(self, redirect: Redirect) -> Redirect:
         targets = self.words(redirect.target)
         # Dash neither splits a target nor takes it for a glob.
-        if self._dialect == "dash" and redirect.target.pattern is not None:
+        if self._paths.dialect == "dash" and redirect.target.pattern is not None:
             targets = [self.whole(redirect.target)]
         body = [self.whole(each) for each in redirect.body]
         return redirect._replace(target=targets[0] if len(targets) == 1 else ANYTHING, body=body)
@@ -140,9 +138,8 @@ class Expander:
     def _as_if_made(self, word: Word) -> Word:
         """Put a temporary folder in the place of a variable whose `tmp=$(mktemp -d)` was skipped.
 
-        Then `$tmp/new` is a path at the top of the disk.
-
-        If nothing has that name, nothing can be lost there, so it counts as scratch space.
+        Then `$tmp/new` is a path at the top of the disk. If nothing has that name, nothing can be
+        lost there, so it counts as scratch space.
         """
         pattern, values = word.pattern or "", self._situation.values
         found = REFERENCE.match(pattern)

@@ -108,8 +108,6 @@ class _Finder:
         self._handed_folders: list[tuple[Step, Search]] = []
         # The others that take a folder, each with the glob that follows it, as in `"$dir"/*`.
         self._handed_globs: list[tuple[Step, str]] = []
-        # Names may also be handed on in a file.
-        self._writes = bool(shell.writes)
 
     def exposures(self) -> Iterator[Exposure]:
         steps = list({repr(step): step for step in self._shell.steps}.values())
@@ -146,7 +144,8 @@ class _Finder:
         """Tell whether the names that a step prints or is given may reach a reader."""
         runs = step.name == "find" and any(word.text in RUNS for word in step.args)
         keeps = step.name in ("export", "local", "read") or Word("-v") in step.args
-        return _names_only(step) and (step.is_captured or runs or keeps or self._writes)
+        may_be_in_a_file = bool(self._shell.writes)
+        return _names_only(step) and (step.is_captured or runs or keeps or may_be_in_a_file)
 
     def _folders(self, step: Step) -> list[Word]:
         """List the folders that a step may name."""
@@ -257,7 +256,7 @@ class _Finder:
 
     def _is_secret(self, step: Step, text: str, *, is_sure: bool) -> bool:
         """Tell whether the text names an unreadable file. Unless it `is_sure`, that must exist."""
-        if not text or "\0" in text or len(text) > MAX_PATH_LENGTH:
+        if not text or not _is_a_path(text):
             return False
         path = text if text.startswith("~") else join(step.folder, text)
         real = None if path is None else self._disk.real_path(path)
